@@ -1,0 +1,81 @@
+"""What decides whether compiled code on disk is still right: its kernels and all that they read."""
+
+import hashlib
+import inspect
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import attrs
+import numpy as np
+
+from omdkit.state import is_kernel
+
+
+def digest(*things: object) -> str:
+    return hashlib.blake2b(repr(things).encode(), digest_size=10).hexdigest()
+
+
+@cache
+def engine_digest() -> str:
+    folder = Path(__file__).parent
+    sources = [*sorted(folder.glob("*.py")), folder.parent / "state.py"]
+    return digest([source.read_bytes() for source in sources])
+
+
+def kernel_methods(cls: type) -> dict[str, FunctionType]:
+    return {name: member for name in dir(cls) if is_kernel(member := getattr(cls, name, None))}
+
+
+@attrs.define
+class Survey:
+    """Functions reachable from some kernels, and a description of their code and constants.
+
+    Bytecode stands in for source, which a part defined in a notebook does not have.
+    """
+
+    helpers: list[FunctionType] = attrs.Factory(list)
+    facts: list[object] = attrs.Factory(list)
+    _seen: set[object] = attrs.Factory(set)
+
+    def add(self, function: FunctionType) -> None:
+        if function in self._seen:
+            return
+        self._seen.add(function)
+        self.facts.append((getattr(function, "omdkit_kernel", None), function.__defaults__))
+        names: list[str] = []
+        for code in _nested(function.__code__):
+            constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
+            self.facts.append((code.co_code, constants, code.co_names))
+            names += code.co_names
+        for name in names:
+            if name in function.__globals__:
+                self._add_value(function.__globals__[name], names)
+        for cell in function.__closure__ or ():
+            self._add_value(cell.cell_contents, names)
+
+    def _add_value(self, value: Any, names: list[str]) -> None:
+        if isinstance(value, ModuleType):
+            if value.__name__ not in ("math", "numpy") and (value, *names) not in self._seen:
+                self._seen.add((value, *names))
+                for name in filter(vars(value).__contains__, names):
+                    self._add_value(vars(value)[name], names)
+        elif inspect.isfunction(function := getattr(value, "py_func", value)):
+            if is_kernel(value):
+                self.helpers.append(value)
+            self.add(function)
+        elif isinstance(value, np.ndarray):
+            self.facts.append((value.shape, value.dtype.str, value.tobytes()))
+        elif isinstance(value, int | float | str | tuple | np.generic):
+            self.facts.append(value)
+        else:
+            self.facts.append(getattr(value, "__name__", type(value).__name__))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

@@ -1,0 +1,91 @@
+"""Rows in the one form that the loops read, and what a loop can report about a row."""
+
+from enum import IntEnum
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.state import Array
+
+NO_ENTRIES = np.empty(0)
+_NO_POINTERS = np.empty(0, np.int64)
+_NO_INDICES = np.empty(0, np.uint32)
+
+
+class Status(IntEnum):
+    DONE = 0
+    EXTREME = 1  # magnitudes at which the update might overflow; nothing was written
+    UNSORTED = 2
+    BAD_INDEX = 3
+    BAD_TARGET = 4  # the label or the weight
+    NEW_FEATURE = 5
+    OUTSIDE_LOSS = 6
+    NOT_FINITE = 7
+
+
+class Mode(IntEnum):
+    CAREFUL = 0  # stop before an update whose magnitudes are extreme
+    BOLD = 1
+    REHEARSE = 2  # as CAREFUL, but leave out the update itself
+
+
+@attrs.frozen(eq=False)
+class Matrix:
+    """Dense rows laid end to end, or CSR whose `indptr` has been checked.
+
+    The loops check the indices: that they are under `columns`, and that they rise along each row,
+    unless they are known to be `distinct`. Every row counts as at least `min_width` columns wide.
+    """
+
+    rows: int
+    columns: int
+    values: Array
+    indptr: NDArray[np.int64] = _NO_POINTERS
+    indices: NDArray[np.uint32] = _NO_INDICES
+    distinct: bool = False
+    min_width: int = 0
+
+    @property
+    def dense(self) -> bool:
+        return not self.indptr.size
+
+    def row(self, i: int) -> tuple[NDArray[np.intp], Array]:
+        """The columns and values of a row's stored entries."""
+        if self.dense:
+            return np.arange(self.columns), self.values[i * self.columns : (i + 1) * self.columns]
+        span = slice(self.indptr[i], self.indptr[i + 1])
+        return self.indices[span].astype(np.intp), self.values[span]
+
+    def slots(self, start: int, stop: int, intercept: bool) -> NDArray[np.intp] | slice:
+        """The slots of a memory that these rows can write to."""
+        if self.dense or self.indptr[stop] - self.indptr[start] >= self.columns:
+            return slice(self.columns + intercept)
+        columns = self.indices[self.indptr[start] : self.indptr[stop]].astype(np.intp)
+        return np.append(columns[columns < self.columns] + intercept, 0)
+
+    def canonical(self) -> "Matrix":
+        """A copy with each row's entries in order and repeated columns added up."""
+        first, last = self.indptr[0], self.indptr[-1]
+        rows = np.repeat(np.arange(self.rows, dtype=np.int64), np.diff(self.indptr))
+        keys, entry = np.unique(rows << 32 | self.indices[first:last], return_inverse=True)
+        return attrs.evolve(
+            self,
+            values=np.bincount(entry, self.values[first:last], keys.size).astype(np.float64),
+            indptr=np.searchsorted(keys >> 32, np.arange(self.rows + 1)).astype(np.int64),
+            indices=keys.astype(np.uint32),
+            distinct=True,
+        )
+
+
+@attrs.define(eq=False)
+class Job:
+    """Rows with their labels and weights, and where their scores go.
+
+    Without labels the rows are only scored. Without weights each has weight 1.
+    """
+
+    matrix: Matrix
+    labels: Array
+    weights: Array
+    scores: Array

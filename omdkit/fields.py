@@ -1,0 +1,46 @@
+"""How a part declares its parameters, and the state that the model keeps for it."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Final, Literal
+
+import attrs
+
+from omdkit.errors import SpecError
+
+FEATURES: Final = -1
+"""In a `Field`'s shape: an axis with one entry a feature."""
+
+
+@attrs.frozen
+class Field:
+    """One named array of float64 state. It starts at zero, which must mean "nothing seen yet".
+
+    `shape` is `()`, a fixed shape, `(FEATURES,)` or `(FEATURES, FEATURES)`. A "cache" is kept by
+    kernels alone and can be rebuilt from the state; "scratch" is working space and is not saved.
+    `start` gives other initial values to the first entries; per feature, to the first columns.
+    """
+
+    shape: tuple[int, ...] = attrs.field(default=())
+    role: Literal["state", "cache", "scratch"] = "state"
+    start: tuple[float, ...] = ()
+
+    @shape.validator
+    def _check_shape(self, _: object, shape: tuple[int, ...]) -> None:
+        if FEATURES in shape and shape not in ((FEATURES,), (FEATURES, FEATURES)):
+            raise SpecError("a field has a fixed shape, (FEATURES,) or (FEATURES, FEATURES)")
+
+
+def within(wanted: str, holds: Callable[[float], bool]) -> Callable[[Any, Any, Any], None]:
+    """An attrs validator of a finite number, an optional one, or a tuple of them."""
+
+    def validate(_: object, attribute: "attrs.Attribute[Any]", value: Any) -> None:
+        for number in value if isinstance(value, tuple | list) else [value]:
+            if number is not None and not (math.isfinite(number) and holds(number)):
+                raise SpecError(f"must be {wanted}, not {number:g}", (attribute.name,))
+
+    return validate
+
+
+positive = within("finite and above 0", lambda number: number > 0)
+nonnegative = within("finite and at least 0", lambda number: number >= 0)

@@ -1,0 +1,8 @@
+"""Sizes past which input is refused at once. docs/limits.md gives the reasons."""
+
+FEATURES = 2**26
+MATRIX_FEATURES = 8192
+CLASSES = 1000
+LINE_BYTES = 2**26
+SPEC_BYTES = 2**20
+SPEC_DEPTH = 16

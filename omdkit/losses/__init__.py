@@ -1,0 +1,16 @@
+"""The built-in losses."""
+
+from omdkit.losses.classification import HingeLoss, Logistic
+from omdkit.losses.regression import Absolute, Huber, Quantile, Squared
+from omdkit.losses.rewards import Linear, LogWealth
+
+__all__ = [
+    "Absolute",
+    "HingeLoss",
+    "Huber",
+    "Linear",
+    "LogWealth",
+    "Logistic",
+    "Quantile",
+    "Squared",
+]

@@ -1,0 +1,21 @@
+"""The built-in regularizers."""
+
+from omdkit.regularizers.adagrad import AdaGrad
+from omdkit.regularizers.diagonal import Diagonal
+from omdkit.regularizers.entropy import Entropy
+from omdkit.regularizers.euclidean import Euclidean
+from omdkit.regularizers.pnorm import PNorm
+from omdkit.regularizers.scale_invariant import ScaleInvariant
+from omdkit.regularizers.scale_invariant_pnorm import ScaleInvariantPNorm
+from omdkit.regularizers.second_order import SecondOrder
+
+__all__ = [
+    "AdaGrad",
+    "Diagonal",
+    "Entropy",
+    "Euclidean",
+    "PNorm",
+    "ScaleInvariant",
+    "ScaleInvariantPNorm",
+    "SecondOrder",
+]

@@ -1,0 +1,91 @@
+from collections.abc import Collection
+
+import attrs
+import numpy as np
+
+from omdkit.plugin import (
+    Array,
+    Ball,
+    DiagonalQuadratic,
+    Domain,
+    Kernels,
+    Round,
+    State,
+    Trait,
+    Values,
+    WholeSpace,
+    kernel,
+    p_norm,
+    positive,
+)
+from omdkit.regularizers.running_norm import RunningNorm
+
+
+@attrs.frozen
+class Euclidean(DiagonalQuadratic):
+    """strength/2·‖w‖², on a ball if a radius is given"""
+
+    name = "euclidean"
+    strength: float = attrs.field(default=1.0, validator=positive)
+    radius: float | None = attrs.field(default=None, validator=positive)
+
+    @property
+    def provides(self) -> Collection[str]:
+        free = super().provides if self.radius is None else [Trait.NONNEGATIVE]
+        return (Trait.FIXED, Trait.GROWING, *free)
+
+    @property
+    def domain(self) -> Domain:
+        return WholeSpace() if self.radius is None else Ball(self.radius)
+
+    @kernel
+    def curvature(self, state: State) -> Values:
+        return self.strength
+
+    def conjugate(self, theta: Array, state: State) -> float:
+        w = self.mirror(theta, state)
+        return float(np.vdot(w, theta)) - self.value(w, state)
+
+    def mirror(self, theta: Array, state: State) -> Array:
+        return self.domain.project(theta / self.strength)
+
+    def play(self, theta: Array, state: State, round: Round) -> Array:
+        return self.domain.project(super().play(theta, state, round))
+
+    def dual_norm(self, z: Array, state: State) -> float:
+        return p_norm(z, 2.0)
+
+    def sigma(self, state: State) -> float:
+        return self.strength
+
+    @property
+    def kernels(self) -> Kernels:
+        return _Free(self.strength) if self.radius is None else _OnBall(self.strength, self.radius)
+
+
+@attrs.frozen
+class _Free(DiagonalQuadratic):
+    strength: float
+
+    @kernel
+    def curvature(self, state: State) -> Values:
+        return self.strength
+
+
+@attrs.frozen
+class _OnBall(RunningNorm):
+    strength: float
+    radius: float
+
+    @kernel
+    def order(self, state: State) -> float:
+        return 2.0
+
+    @kernel
+    def convexity(self, p: float) -> float:
+        return self.strength
+
+    @kernel
+    def gain(self, p: float, length: float, round: Round) -> float:
+        free = 1.0 / (round.scale * self.strength)
+        return free if free * length <= self.radius else self.radius / length

@@ -1,0 +1,57 @@
+"""A positive definite matrix kept as A = UᵀDU, with U unit upper triangular, and A⁻¹θ as U⁻¹·centre.
+
+Rows join by Givens rotations, whose error is small relative to each column on its own. Updating
+A⁻¹ directly, as in Sherman–Morrison, loses the small columns beside the large ones.
+Only the part of U above the diagonal is stored, so zeros are the identity.
+"""
+
+import math
+
+import numpy as np
+
+from omdkit.plugin import Array, Values, kernel
+
+
+def solve_upper(upper: Array, right: Array, transposed: bool = False) -> Array:
+    """U⁻¹·right, or U⁻ᵀ·right."""
+    from scipy.linalg.blas import dtrsv
+
+    if not right.size:
+        return right
+    solution: Array = dtrsv(upper.T, right, lower=1, trans=int(not transposed), diag=1)
+    return solution
+
+
+def with_row(
+    upper: Array, pivots: Array, centre: Array, x: Array, h: float, c: float
+) -> tuple[Array, Array, Array]:
+    """U, D and the centre for A + h·xxᵀ and θ + c·x, in NumPy."""
+    from scipy.linalg import qr_insert
+
+    if h == 0 or not x.size:
+        return upper, pivots, centre + c * solve_upper(upper, x, transposed=True) / pivots
+    n, root = x.size, math.sqrt(h)
+    stacked = np.sqrt(pivots)[:, None] * np.column_stack([upper + np.eye(n), centre])
+    row = np.append(root * x, c / root)
+    rotated = qr_insert(np.eye(n), stacked, row, n, check_finite=False)[1][:n]
+    diagonal = np.diag(rotated)
+    scaled = rotated / diagonal[:, None]
+    return np.triu(scaled[:, :n], 1), diagonal * diagonal, scaled[:, n]
+
+
+@kernel(fast=True)
+def eliminate(work: Values, upper: Values, i: int, n: int) -> None:
+    """One step of U⁻ᵀ·work, in place."""
+    pivot = work[i]
+    for k in range(np.uint64(i + 1), np.uint64(n)):
+        work[k] -= pivot * upper[i, k]
+
+
+@kernel(fast=True)
+def rotate(work: Values, upper: Values, i: int, n: int, keep: float, take: float) -> None:
+    """`eliminate`, while row i of U becomes keep·itself + take·work."""
+    pivot = work[i]
+    for k in range(np.uint64(i + 1), np.uint64(n)):
+        old, entry = upper[i, k], work[k]
+        work[k] = entry - pivot * old
+        upper[i, k] = keep * old + take * entry

@@ -1,0 +1,112 @@
+import math
+
+import attrs
+import numpy as np
+
+from omdkit.plugin import (
+    FEATURES,
+    Array,
+    Field,
+    Kernels,
+    Regularizer,
+    Round,
+    Row,
+    State,
+    Trait,
+    Values,
+    kernel,
+    p_norm,
+)
+from omdkit.regularizers.ranges import feature_range, safe_range
+from omdkit.regularizers.running_norm import RunningNorm, norm_gradient
+
+
+@attrs.frozen
+class ScaleInvariantPNorm(Regularizer):
+    """½‖b·w‖_q², with bᵢ = max |xᵢ| so far and p = max(2, 2 ln(most non-zeros in a row))"""
+
+    name = "scale_invariant_pnorm"
+    provides = (
+        Trait.RANGE_SCALED_PNORM,
+        Trait.GROWING,
+        Trait.NONNEGATIVE,
+        Trait.HOMOGENEOUS,
+        Trait.TAKES_THRESHOLD,
+    )
+    needs = (Trait.ROWS,)
+    fields = {"b": Field((FEATURES,)), "most": Field()}
+
+    def _p(self, state: State) -> float:
+        return _order(max(state.most, np.count_nonzero(state.row)))
+
+    def value(self, w: Array, state: State) -> float:
+        p = self._p(state)
+        return 0.5 * float(np.square(p_norm(w * feature_range(state), p / (p - 1))))
+
+    def conjugate(self, theta: Array, state: State) -> float:
+        return 0.5 * float(np.square(self.dual_norm(theta, state)))
+
+    def mirror(self, theta: Array, state: State) -> Values:
+        b = safe_range(state)
+        return norm_gradient(theta / b, self._p(state)) / b
+
+    def dual_norm(self, z: Array, state: State) -> float:
+        return p_norm(z / safe_range(state), self._p(state))
+
+    def sigma(self, state: State) -> float:
+        return 1 / (self._p(state) - 1)
+
+    def norm_bound(self, state: State) -> float:
+        return math.e * (self._p(state) - 1)
+
+    def update(self, state: State, z: Array, w: Array, round: Round) -> None:
+        state.b = feature_range(state)
+        state.most = max(state.most, np.count_nonzero(state.row))
+
+    @property
+    def kernels(self) -> Kernels:
+        return _Kernels()
+
+
+@kernel
+def _order(most: float) -> float:
+    return 2 * math.log(most) if most > math.e else 2.0
+
+
+@kernel
+def _most(state: State, x: Row) -> float:
+    count = 0
+    for _, value in x:
+        count += value != 0
+    return max(float(count), float(state.most))
+
+
+@attrs.frozen
+class _Kernels(RunningNorm):
+    follows_rows = True
+
+    @kernel
+    def order(self, state: State) -> float:
+        return _order(state.most)
+
+    @kernel
+    def order_with(self, state: State, x: Row, round: Round) -> float:
+        p = _order(_most(state, x))
+        round.norm_bound = math.e * (p - 1)
+        return p
+
+    @kernel
+    def unit(self, feature: State) -> Values:
+        return safe_range(feature)
+
+    @kernel
+    def convexity(self, p: float) -> float:
+        return 1 / (p - 1)
+
+    @kernel
+    def record_row(self, state: State, x: Row) -> None:
+        state.most = _most(state, x)
+
+    @kernel
+    def record(self, feature: State) -> None:
+        feature.b = feature_range(feature)

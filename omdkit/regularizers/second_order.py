@@ -1,0 +1,130 @@
+import math
+from collections.abc import Collection
+
+import attrs
+import numpy as np
+
+from omdkit.plugin import (
+    FEATURES,
+    Array,
+    Field,
+    Kernels,
+    Regularizer,
+    Round,
+    Row,
+    State,
+    Trait,
+    Values,
+    kernel,
+    positive,
+)
+from omdkit.regularizers.gram import eliminate, rotate, solve_upper, with_row
+
+
+@attrs.frozen
+class SecondOrder(Regularizer, Kernels):
+    """½wᵀAw, with A = aI + Σ h·xxᵀ over past rows, plus the current xxᵀ if lookahead
+
+    A is kept as `gram` describes, with D = a + gain.
+    """
+
+    name = "second_order"
+    needs = (Trait.ROWS,)
+    fields = {
+        "upper": Field((FEATURES, FEATURES)),
+        "gain": Field((FEATURES,)),
+        "centre": Field((FEATURES,)),
+        "work": Field((FEATURES,), "scratch"),
+    }
+    a: float = attrs.field(default=1.0, validator=positive)
+    lookahead: bool = True
+
+    @property
+    def provides(self) -> Collection[str]:
+        ahead = [Trait.LOOKS_AHEAD, Trait.GROWING_IF_ROWS_KEPT]
+        behind = [Trait.GROWING, Trait.TAKES_NEWTON_STEPS]
+        return (Trait.GRAM, Trait.NONNEGATIVE, Trait.HOMOGENEOUS, *(ahead if self.lookahead else behind))
+
+    def value(self, w: Array, state: State) -> float:
+        past = (self.a + state.gain) @ np.square(w + state.upper @ w)
+        return 0.5 * float(past + (np.square(w @ state.row) if self.lookahead else 0))
+
+    def conjugate(self, theta: Array, state: State) -> float:
+        white = self._whiten(theta, state)
+        return 0.5 * float(white @ self._look_ahead(white, state))
+
+    def mirror(self, theta: Array, state: State) -> Array:
+        white = self._look_ahead(self._whiten(theta, state), state)
+        return solve_upper(state.upper, white / np.sqrt(self.a + state.gain))
+
+    def play(self, theta: Array, state: State, round: Round) -> Array:
+        return self.mirror(theta, state) / round.scale
+
+    def dual_norm(self, z: Array, state: State) -> float:
+        return math.sqrt(2 * abs(self.conjugate(z, state)))
+
+    def _whiten(self, z: Array, state: State) -> Values:
+        """z in coordinates where the past rows' A is the identity."""
+        root = np.sqrt(self.a + state.gain)
+        if np.array_equal(z, state.theta):  # the rotations kept digits that θ itself has lost
+            return state.centre * root
+        return solve_upper(state.upper, z, transposed=True) / root
+
+    def _look_ahead(self, white: Array, state: State) -> Values:
+        """(I + xxᵀ)⁻¹·white in those coordinates: the part along x shrinks, and the rest stays."""
+        if not (self.lookahead and state.row.any()):
+            return white
+        x = self._whiten(state.row, state)
+        chi = x @ x
+        along = x * ((x @ white) / chi) if chi else 0.0
+        return white - along + along / (1 + chi)
+
+    def update(self, state: State, z: Array, w: Array, round: Round) -> None:
+        before = self.a + state.gain
+        state.upper, after, state.centre = with_row(
+            state.upper, before, state.centre, state.row, round.h, round.c
+        )
+        state.gain += np.maximum(after - before, 0.0)
+
+    @kernel
+    def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
+        work = _spread(state, x, round.width)
+        score = chi = 0.0
+        for i in range(round.width):
+            if (pivot := work[i]) != 0:
+                feature = state.at(i, pivot)
+                score += pivot * feature.centre
+                chi += pivot * (pivot / (self.a + feature.gain))
+                eliminate(work, state.upper, i, round.width)
+        shrink = 1 / (1 + chi) if self.lookahead else 1.0
+        return score * shrink / round.scale, chi * shrink
+
+    @kernel
+    def commit(self, state: State, x: Row, round: Round) -> None:
+        c, h = round.c, round.h
+        if c == 0 and h == 0:
+            return
+        for j, value in x:
+            state.at(j, value).theta += c * value
+        work = _spread(state, x, round.width)
+        for i in range(round.width):
+            if (pivot := work[i]) != 0:
+                feature = state.at(i, pivot)
+                before, added = self.a + feature.gain, h * pivot * pivot
+                inverse = 1 / (before + added)
+                keep, centre = before * inverse, feature.centre
+                feature.gain += added
+                feature.centre = keep * centre + c * pivot * inverse
+                rotate(work, state.upper, i, round.width, keep, h * pivot * inverse)
+                c, h = keep * (c - h * pivot * centre), keep * h
+
+
+@kernel
+def _spread(state: State, x: Row, width: int) -> Values:
+    """The row as a dense vector in the scratch space."""
+    work = state.work
+    for j in range(width):
+        work[j] = 0.0
+    for j, value in x:
+        work[j] = value
+    return work

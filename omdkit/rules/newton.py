@@ -1,0 +1,46 @@
+import math
+
+import attrs
+
+from omdkit.losses import Squared
+from omdkit.plugin import InputRule, Loss, Round, State, Trait, kernel
+
+# Enough halvings to close any bracket of floats.
+_MOST_STEPS = 2200
+
+
+@attrs.frozen
+class Newton(InputRule):
+    """z = (h·v − ℓ'(v))·x and h = ℓ''(v), at the implicit point v = s − χ·ℓ'(v)"""
+
+    name = "newton"
+    needs = (Trait.TAKES_NEWTON_STEPS, Trait.CURVED, Trait.CONSTANT, Trait.NO_PENALTY)
+    loss: Loss = Squared()
+
+    @kernel
+    def step(self, state: State, round: Round) -> tuple[float, float]:
+        v = self.implicit_point(round.score, round.label, round.weight * round.chi)
+        h = self.loss.curvature(v, round.label)
+        return h * v - self.loss.derivative(v, round.label), h
+
+    @kernel
+    def implicit_point(self, s: float, y: float, reach: float) -> float:
+        """The root of v − s + reach·ℓ'(v), which rises with v."""
+        far = s - reach * self.loss.derivative(s, y)
+        if not abs(far) < math.inf:
+            return math.nan
+        low, high = min(s, far), max(s, far)
+        v, last_move = s, math.inf
+        for _ in range(_MOST_STEPS):
+            excess = v - s + reach * self.loss.derivative(v, y)
+            if abs(excess) <= 1e-15 * (abs(v) + abs(s)):
+                break
+            low, high = (low, v) if excess > 0 else (v, high)
+            move = excess / (1 + reach * self.loss.curvature(v, y))
+            if abs(move) <= 1e-9 * abs(v):  # convergence is quadratic: this step is the last
+                return v - move
+            # Newton's steps can cycle inside the bracket, so bisect unless they keep shrinking.
+            if not (low <= v - move <= high and abs(move) <= 0.5 * last_move):
+                move = v - (0.5 * low + 0.5 * high)
+            v, last_move = v - move, abs(move)
+        return v
