@@ -57,7 +57,9 @@ def provided_by(part: Any) -> set[str]:
 
 def traits_of(parts: Collection[Part], setting: Iterable[str]) -> frozenset[str]:
     penalized = any(kind_of(type(part)) == "penalty" for part in parts)
-    return frozenset(setting).union(*map(provided_by, parts), () if penalized else [Trait.NO_PENALTY])
+    return frozenset(setting).union(
+        *map(provided_by, parts), () if penalized else [Trait.NO_PENALTY]
+    )
 
 
 def unmet_needs(parts: Collection[Part], setting: Iterable[str]) -> list[str]:
@@ -138,13 +140,17 @@ def _label_conflicts(composition: Composition) -> list[str]:
     loss = composition.parts.rule.loss
     conflicts = []
     if task == "regression" and loss.task == "binary":
-        conflicts.append(f"task 'regression' needs a loss for numbers, and {loss.name} is for classes")
+        conflicts.append(
+            f"task 'regression' needs a loss for numbers, and {loss.name} is for classes"
+        )
     if positive is not None and task != "binary":
         conflicts.append(f"`positive` is for task 'binary', and the task is {task!r}")
     if classes is not None and task == "regression":
         conflicts.append("`classes` is for classification, and the task is 'regression'")
     if classes is not None and task == "binary" and len(classes) != 2:
-        conflicts.append(f"task 'binary' has two classes, not {len(classes)}; see task 'multiclass'")
+        conflicts.append(
+            f"task 'binary' has two classes, not {len(classes)}; see task 'multiclass'"
+        )
     if classes is not None and positive is not None and positive not in classes:
         conflicts.append(f"`positive` is {positive!r}, which is not among `classes`")
     return conflicts

@@ -56,7 +56,9 @@ def build(kind: str, given: object) -> Any:
     for key, field in fields.items():
         with under(key):
             if key in parameters or _is_plain(field.default):
-                parameters[key] = _convert(parameters.get(key, field.default), hints.get(field.name))
+                parameters[key] = _convert(
+                    parameters.get(key, field.default), hints.get(field.name)
+                )
             elif field.default is attrs.NOTHING:
                 raise SpecError(f"{cls.name} needs this parameter")
     try:

@@ -112,6 +112,10 @@ class Kernels(Protocol):
     def rebuild(self, state: State) -> None:
         """Recompute the caches from the state, in NumPy."""
 
+    def is_sound(self, state: State) -> bool:
+        """Whether caches from a file are safe to run. Override it if kernels index by them."""
+        return True
+
 
 class Shard(Protocol):
     """One of the models being merged, with its features in the merged model's order."""

@@ -76,7 +76,9 @@ def checked_name(kind: str, target: Any) -> str:
     if not attrs.has(target):
         raise PluginError(f"{target.__name__} must be decorated with @attrs.frozen")
     if inspect.isabstract(target):
-        raise PluginError(f"{target.__name__} lacks {', '.join(sorted(target.__abstractmethods__))}")
+        raise PluginError(
+            f"{target.__name__} lacks {', '.join(sorted(target.__abstractmethods__))}"
+        )
     if reserved := {"name", "package"} & attrs.fields_dict(target).keys():
         raise PluginError(f"{target.__name__} cannot have a parameter called {min(reserved)!r}")
     try:
@@ -141,10 +143,14 @@ class Registry:
         if found:
             return found[0]
         names = {e.qualified if package else e.name for e in entries}
-        raise SpecError(f"no {kind} is called {name!r}.{self._absence(package)} {suggest(name, names)}")
+        raise SpecError(
+            f"no {kind} is called {name!r}.{self._absence(package)} {suggest(name, names)}"
+        )
 
     def _absence(self, package: str) -> str:
-        failed = [f" Plugin {p} was left out: {why}." for p, why in self.failures if package in ("", p)]
+        failed = [
+            f" Plugin {p} was left out: {why}." for p, why in self.failures if package in ("", p)
+        ]
         if failed:
             return "".join(failed)
         if package == LOCAL:
@@ -200,7 +206,9 @@ def registry() -> Registry:
         if _registry is None:
             # Set first, and ours loaded first: a plugin may compose a model while it is imported.
             _registry = Registry()
-            points = [(_package_of(point), point) for point in metadata.entry_points(group="omdkit")]
+            points = [
+                (_package_of(point), point) for point in metadata.entry_points(group="omdkit")
+            ]
             for package, point in sorted(points, key=lambda p: (p[0] != "omdkit", p[0])):
                 if package == "omdkit" or not _plugins_off():
                     _registry.load(point)

@@ -69,9 +69,15 @@ class Assembly:
             (self.penalty, self.penalty, ("prox",)),
         ]
         if hasattr(kernels, "curvature"):  # the coordinate-wise loops call the part's formulas
-            wanted[0] = (self.reg, kernels, ("look", "commit", "play", "mirror", "curvature", "update"))
+            wanted[0] = (
+                self.reg,
+                kernels,
+                ("look", "commit", "play", "mirror", "curvature", "update"),
+            )
         return [
-            part.name for part, holder, methods in wanted if part and not has_kernels(holder, methods)
+            part.name
+            for part, holder, methods in wanted
+            if part and not has_kernels(holder, methods)
         ]
 
 

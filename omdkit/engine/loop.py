@@ -119,7 +119,7 @@ def learn_rows(
         scale = schedule.scale(memory.schedule, round)
         round.scale = scale if scale != 0 else math.inf
         round.score, round.norm = reg.look(state, x, round)
-        if not abs(round.score) < math.inf:
+        if not (abs(round.score) < math.inf and scale < math.inf):
             return here | NOT_FINITE
         scores[i] = round.score
         if weight == 0:

@@ -50,6 +50,15 @@ class Layout:
             len(field.start) for field in fields["reg"].values() if FEATURES in field.shape
         )
 
+    def lasting(self) -> dict[str, Place]:
+        """The fields that outlive a round, as "owner.name"."""
+        return {
+            f"{owner}.{name}": place
+            for owner, places in self.places.items()
+            for name, place in places.items()
+            if place.field.role != "scratch"
+        }
+
 
 def _area(field: Field) -> Literal["fixed", "table", "vector", "matrix"]:
     if field.shape == (FEATURES,):
@@ -134,15 +143,6 @@ class Memory:
             arrays = {name: self.array(place, width) for name, place in places.items()}
             known = self._views[owner] = width, State(arrays)
         return known[1]
-
-    def arrays(self) -> dict[str, Array]:
-        """Views of everything that outlives a round, as "owner.name"."""
-        return {
-            f"{owner}.{name}": self.array(place, self.width)
-            for owner, places in self.layout.places.items()
-            for name, place in places.items()
-            if place.field.role != "scratch"
-        }
 
 
 class Checkpoint:

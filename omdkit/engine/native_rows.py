@@ -72,7 +72,9 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def row_at(typing_context: Any, parts: View, indices: Any, values: Any, begin: Any, end: Any) -> Any:
+def row_at(
+    typing_context: Any, parts: View, indices: Any, values: Any, begin: Any, end: Any
+) -> Any:
     kind = _Row(bool(parts.members["dense"].key), bool(parts.members["intercept"].key))
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:

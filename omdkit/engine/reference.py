@@ -18,7 +18,8 @@ def begin_round(parts: Assembly, memory: Memory, x: Array) -> tuple[Round, Array
     dual_norm = reg.dual_norm(x, state)
     round.norm = dual_norm * dual_norm / reg.sigma(state)
     round.norm_bound = reg.norm_bound(state)
-    round.scale = parts.schedule.scale(memory.state("schedule"), round) or math.inf
+    scale = parts.schedule.scale(memory.state("schedule"), round)
+    round.scale = (scale or math.inf) if scale < math.inf else math.nan
     w = reg.play(state.theta, state, round)
     round.score, round.chi = float(w @ x), round.norm / round.scale
     return round, w

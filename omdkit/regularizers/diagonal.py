@@ -27,7 +27,9 @@ class Diagonal(DiagonalQuadratic):
 
     @property
     def provides(self) -> Collection[str]:
-        growth = [Trait.LOOKS_AHEAD, Trait.GROWING_IF_ROWS_KEPT] if self.lookahead else [Trait.GROWING]
+        growth = (
+            [Trait.LOOKS_AHEAD, Trait.GROWING_IF_ROWS_KEPT] if self.lookahead else [Trait.GROWING]
+        )
         return (Trait.GRAM_DIAGONAL, *growth, *super().provides)
 
     @kernel

@@ -3,7 +3,19 @@ import math
 import attrs
 import numpy as np
 
-from omdkit.plugin import FEATURES, Array, Field, Kernels, Regularizer, Round, Row, Simplex, State, Trait, kernel
+from omdkit.plugin import (
+    FEATURES,
+    Array,
+    Field,
+    Kernels,
+    Regularizer,
+    Round,
+    Row,
+    Simplex,
+    State,
+    Trait,
+    kernel,
+)
 
 
 @attrs.frozen

@@ -26,7 +26,13 @@ class PNorm(Regularizer):
     """
 
     name = "pnorm"
-    provides = (Trait.FIXED, Trait.GROWING, Trait.NONNEGATIVE, Trait.HOMOGENEOUS, Trait.TAKES_THRESHOLD)
+    provides = (
+        Trait.FIXED,
+        Trait.GROWING,
+        Trait.NONNEGATIVE,
+        Trait.HOMOGENEOUS,
+        Trait.TAKES_THRESHOLD,
+    )
     p: float = attrs.field(default=3.0, validator=within("finite and at least 2", lambda p: p >= 2))
     weights: tuple[float, ...] | None = attrs.field(default=None, validator=positive)
 

@@ -5,7 +5,6 @@ import numpy as np
 from omdkit.plugin import State, Values, kernel
 
 
-
 @kernel
 def feature_range(state: State) -> Values:
     """b, the current row included."""

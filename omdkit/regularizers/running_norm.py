@@ -135,7 +135,8 @@ class RunningNorm(Kernels):
         for j, value in x:
             feature = state.at(j, value)
             power, unit = feature.power, self.unit(feature)
-            if self.follows_rows and unit != (old_unit := self.unit(state.at(j, 0.0))):
+            old_unit = self.unit(state.at(j, 0.0))
+            if self.follows_rows and unit != old_unit:
                 total, residue = add(total, residue, -power * (feature.theta / old_unit * inverse))
                 v = feature.theta / unit * inverse
                 power = signed_power(v, p - 1)
@@ -144,7 +145,9 @@ class RunningNorm(Kernels):
         return total + residue, dot
 
     @kernel
-    def fresh_sums(self, state: State, x: Row, p: float, round: Round) -> tuple[float, float, float]:
+    def fresh_sums(
+        self, state: State, x: Row, p: float, round: Round
+    ) -> tuple[float, float, float]:
         """A base, and `cached_sums` for it from θ alone. A penalty shifts every term each round."""
         if self.follows_rows:
             for j, value in x:

@@ -43,7 +43,12 @@ class SecondOrder(Regularizer, Kernels):
     def provides(self) -> Collection[str]:
         ahead = [Trait.LOOKS_AHEAD, Trait.GROWING_IF_ROWS_KEPT]
         behind = [Trait.GROWING, Trait.TAKES_NEWTON_STEPS]
-        return (Trait.GRAM, Trait.NONNEGATIVE, Trait.HOMOGENEOUS, *(ahead if self.lookahead else behind))
+        return (
+            Trait.GRAM,
+            Trait.NONNEGATIVE,
+            Trait.HOMOGENEOUS,
+            *(ahead if self.lookahead else behind),
+        )
 
     def value(self, w: Array, state: State) -> float:
         past = (self.a + state.gain) @ np.square(w + state.upper @ w)
@@ -88,10 +93,12 @@ class SecondOrder(Regularizer, Kernels):
 
     @kernel
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
-        work = _spread(state, x, round.width)
+        work = state.work
+        _spread(x, work, round.width)
         score = chi = 0.0
         for i in range(round.width):
-            if (pivot := work[i]) != 0:
+            pivot = work[i]
+            if pivot != 0:
                 feature = state.at(i, pivot)
                 score += pivot * feature.centre
                 chi += pivot * (pivot / (self.a + feature.gain))
@@ -106,9 +113,11 @@ class SecondOrder(Regularizer, Kernels):
             return
         for j, value in x:
             state.at(j, value).theta += c * value
-        work = _spread(state, x, round.width)
+        work = state.work
+        _spread(x, work, round.width)
         for i in range(round.width):
-            if (pivot := work[i]) != 0:
+            pivot = work[i]
+            if pivot != 0:
                 feature = state.at(i, pivot)
                 before, added = self.a + feature.gain, h * pivot * pivot
                 inverse = 1 / (before + added)
@@ -120,11 +129,8 @@ class SecondOrder(Regularizer, Kernels):
 
 
 @kernel
-def _spread(state: State, x: Row, width: int) -> Values:
-    """The row as a dense vector in the scratch space."""
-    work = state.work
+def _spread(x: Row, work: Values, width: int) -> None:
     for j in range(width):
         work[j] = 0.0
     for j, value in x:
         work[j] = value
-    return work

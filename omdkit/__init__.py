@@ -1,0 +1,21 @@
+"""Online learning by generalized online mirror descent."""
+
+from omdkit.errors import OmdkitError, RowError
+from omdkit.factory import compose, from_spec, load, preset
+from omdkit.game import MirrorDescent
+from omdkit.model import Model
+from omdkit.registry import register
+from omdkit.version import VERSION
+
+__version__ = VERSION
+__all__ = [
+    "MirrorDescent",
+    "Model",
+    "OmdkitError",
+    "RowError",
+    "compose",
+    "from_spec",
+    "load",
+    "preset",
+    "register",
+]

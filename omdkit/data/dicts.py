@@ -1,0 +1,85 @@
+"""Named input: one mapping a row."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from omdkit.data.labels import NUMBERS, as_number
+from omdkit.data.rows import Name, Reading, Rows, category, infinite_problem, missing_problem
+from omdkit.engine.matrix import Matrix
+from omdkit.errors import DataError, brief
+
+_BLOCK_ROWS = 4096
+
+
+def features_of(x: Any, reading: Reading) -> tuple[dict[Name, float], int]:
+    """A row's features and the count of its missing values, or a `DataError` with the cause."""
+    if not isinstance(x, Mapping):
+        raise DataError(f"expected a dict like the other rows, not {brief(x)}")
+    features: dict[Name, float] = {}
+    absent = 0
+    for key, value in x.items():
+        name = key if type(key) is str else _name(key)
+        if type(value) is not float and type(value) is not str:
+            value = _plain(name, value)
+        if value != value or value == "":
+            if reading.missing == "error":
+                raise DataError(missing_problem(name))
+            absent += 1
+            continue
+        if type(value) is str or name in reading.categorical:
+            name, value = category(name, value), 1.0
+        elif not math.isfinite(value := value if type(value) is float else as_number(value)):
+            raise DataError(infinite_problem(name))
+        features[name] = features.get(name, 0.0) + value
+    return features, absent
+
+
+def _name(key: object) -> Name:
+    if isinstance(key, str):
+        return str(key)
+    if isinstance(key, int | np.integer):
+        return int(key)
+    raise DataError(f"a feature's name is text or a whole number, not {brief(key)}")
+
+
+def _plain(name: Name, value: object) -> int | float | str:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, int | np.integer):
+        return int(value)  # as a category, a long identifier must keep its digits
+    if isinstance(value, NUMBERS):
+        return as_number(value)
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return math.nan
+    raise DataError(f"feature {name!r} is {brief(value)}, which is neither a number nor text")
+
+
+def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        columns: dict[Name, int] = {}
+        indptr, problems, absent = [0], {}, 0
+        indices: list[int] = []
+        values: list[float] = []
+        for i, x in enumerate(rows[start : start + _BLOCK_ROWS]):
+            try:
+                features, missing = features_of(x, reading)
+            except DataError as error:
+                problems[i] = str(error)
+            else:
+                indices += [columns.setdefault(name, len(columns)) for name in features]
+                values += features.values()
+                absent += missing
+            indptr.append(len(values))
+        matrix = Matrix(
+            len(indptr) - 1,
+            len(columns),
+            np.array(values, np.float64),
+            np.array(indptr, np.int64),
+            np.array(indices, np.uint32),
+            distinct=True,
+        )
+        yield Rows(matrix, list(columns), problems, absent)

@@ -1,0 +1,74 @@
+"""Tells the forms of X apart."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from omdkit.data.arrays import dense_input, sparse_input
+from omdkit.data.dicts import dict_blocks
+from omdkit.data.hashing import hash_name
+from omdkit.data.rows import Input, Reading, Rows
+from omdkit.errors import DataError
+
+
+def is_sparse(X: object) -> bool:
+    module = sys.modules.get("scipy.sparse")  # whoever has such a matrix has imported it
+    return bool(module and hasattr(module, "issparse") and module.issparse(X))
+
+
+def is_frame(X: object) -> bool:
+    return hasattr(X, "columns") and (hasattr(X, "__arrow_c_stream__") or hasattr(X, "iloc"))
+
+
+def as_input(X: Any, reading: Reading) -> Input:
+    if isinstance(X, Input):
+        return X
+    if isinstance(X, Mapping):
+        raise DataError("X is one dict; pass a list of dicts, or use the methods that end in _one")
+    if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and np.asarray(X).dtype == object):
+        X = list(X)
+    if is_frame(X):
+        from omdkit.data.frames import frame_input
+
+        named = frame_input(X, reading)
+    elif isinstance(X, list | tuple) and (not X or any(isinstance(x, Mapping) for x in X)):
+        named = Input(len(X), "named", 0, dict_blocks(X, reading))
+    elif reading.categorical:
+        raise DataError("`categorical` needs columns with names: a frame, dicts or a table file")
+    else:
+        return sparse_input(X, reading) if is_sparse(X) else dense_input(X, reading)
+    if bits := reading.hash_bits:
+        return attrs.evolve(named, blocks=(_hashed(rows, bits) for rows in named.blocks))
+    return named
+
+
+def as_shared_input(X: Any, reading: Reading) -> Input:
+    """Input that is converted once and can be gone through many times."""
+    given = as_input(X, reading)
+    return attrs.evolve(given, blocks=list(given.blocks))
+
+
+def as_one_row(x: Any) -> Any:
+    """X for a single row: a dict, a 1-D array, or a sparse row or pandas Series."""
+    if isinstance(x, Mapping):
+        return [x]
+    if hasattr(x, "iloc") and x.ndim == 1:
+        return [x.to_dict()]
+    if is_sparse(x) and (x.ndim == 1 or x.shape[0] == 1):
+        return x.reshape(1, -1)
+    if isinstance(x, list | tuple) and all(value is None or np.isscalar(value) for value in x):
+        return [x]
+    if getattr(x, "ndim", None) == 1:
+        return np.asanyarray(x)[None]
+    shape = f" with shape {x.shape}" if hasattr(x, "shape") else ""
+    raise DataError(f"one row is a dict or a 1-D array, not {type(x).__name__}{shape}")
+
+
+def _hashed(rows: Rows, bits: int) -> Rows:
+    slots = np.array([hash_name(name, bits) for name in rows.names or ()], np.uint32)
+    indices = slots[rows.matrix.indices]
+    matrix = attrs.evolve(rows.matrix, columns=1 << bits, indices=indices, distinct=False)
+    return attrs.evolve(rows, matrix=matrix, names=None)

@@ -1,0 +1,84 @@
+"""Labels and row weights, from whatever holds them."""
+
+import math
+import numbers
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.errors import DataError
+from omdkit.state import Array
+
+Label: TypeAlias = bool | int | float | str
+NUMBERS = (numbers.Real, Decimal, np.bool_)
+
+
+def as_label(value: object) -> Label | None:
+    """The plain Python value of a class label, or None if it cannot be one."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        return str(value) or None
+    if isinstance(value, int):
+        return value if isinstance(value, bool) else int(value)
+    return number if math.isfinite(number := as_number(value)) else None
+
+
+def as_number(value: Any) -> float:
+    """NaN for anything but a number."""
+    try:
+        return float(value) if isinstance(value, NUMBERS) else math.nan
+    except OverflowError:
+        return math.inf
+
+
+def rank(label: Label) -> tuple[Any, ...]:
+    """Sorts labels so that the usual positive comes last: 1, True, "yes", "spam"."""
+    return (1, label.casefold(), label) if isinstance(label, str) else (0, label)
+
+
+def looks_positive(label: Label) -> bool:
+    """A guess at whether a lone label will turn out to be the greater of two."""
+    return label.casefold() >= "o" if isinstance(label, str) else label > 0
+
+
+def as_column(values: Any, rows: int, name: str) -> NDArray[Any]:
+    """One value a row, as a 1-D array."""
+    try:
+        column = np.asarray(values)
+    except ValueError:
+        raise DataError(f"{name} must hold one value a row") from None
+    if column.dtype.kind == "U" and isinstance(values, list | tuple):
+        column = np.array(values, dtype=object)  # NumPy would have spelled NaN as "nan"
+    if np.ma.isMaskedArray(values):
+        column = np.where(np.ma.getmaskarray(values), np.array(None), column)
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1:
+        raise DataError(f"{name} must hold one value a row, and its shape is {column.shape}")
+    if column.size != rows:
+        raise DataError(f"X has {rows:,} rows and {name} has {column.size:,}")
+    return column
+
+
+def as_numbers(column: NDArray[Any]) -> Array:
+    if column.dtype.kind in "biuf":
+        return np.require(column, np.float64, "CA")
+    return np.array([as_number(value) for value in column], np.float64)
+
+
+def factorize(column: NDArray[Any]) -> tuple[NDArray[Any], list[Label | None]]:
+    """Each row's index into a list of the distinct labels, where None stands for a bad one."""
+    if column.dtype.kind in "biuf" and column.size:
+        low, high = column.min(), column.max()
+        is_high = column == high
+        if (is_high | (column == low)).all():  # spares binary labels a sort
+            return is_high.view(np.uint8), [as_label(low), as_label(high)]
+    if column.dtype.kind in "biufU":
+        values, codes = np.unique(column, return_inverse=True)
+        return codes, [as_label(value) for value in values]
+    seen: dict[Label | None, int] = {}
+    found = [seen.setdefault(v if type(v) is str and v else as_label(v), len(seen)) for v in column]
+    return np.array(found, np.intp), list(seen)

@@ -1,0 +1,86 @@
+"""The four ways to get a model."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+from omdkit.composition import resolve, resolve_mapping, resolve_preset
+from omdkit.data.labels import Label
+from omdkit.errors import DataError
+from omdkit.game import restore_game
+from omdkit.model import Model, restore_model
+from omdkit.spec import Source, resolve_spec
+from omdkit.storage.archive import read_archive, reporting_damage
+from omdkit.storage.atomic import PathLike
+
+EngineName: TypeAlias = Literal["compiled", "reference"] | None
+
+
+def compose(
+    reg: Any,
+    rule: Any,
+    schedule: Any = "constant",
+    *,
+    penalty: Any = None,
+    intercept: bool | None = None,
+    task: Literal["binary", "multiclass", "regression"] | None = None,
+    positive: Label | None = None,
+    classes: Sequence[Label] | None = None,
+    missing: Literal["error", "absent"] = "error",
+    categorical: Sequence[str | int] = (),
+    hash_bits: int | None = None,
+    engine: EngineName = None,
+) -> Model:
+    """A model from a regularizer, an input rule and a schedule.
+
+    Each part is a name, "package:name", a mapping with `name` and parameters, or an object.
+
+    penalty: a composite term, given in the same way.
+    intercept: by default on, wherever the regularizer's domain allows it.
+    task: by default the loss's own, binary or regression.
+    positive: the binary label that positive scores stand for; by default the greater of the two.
+    classes: all the labels, if they are known in advance.
+    missing: whether a missing value makes its row bad, or is left out.
+    categorical: columns whose numbers are codes, and so are treated as text.
+    hash_bits: fold all features into 2**hash_bits weights.
+    engine: by default the fastest that the parts allow.
+    """
+    composition = resolve(
+        reg,
+        rule,
+        schedule,
+        penalty=penalty,
+        intercept=intercept,
+        task=task,
+        positive=positive,
+        classes=classes,
+        missing=missing,
+        categorical=categorical,
+        hash_bits=hash_bits,
+    )
+    return Model(composition, engine)
+
+
+def preset(name: str, /, *, engine: EngineName = None, **keywords: Any) -> Model:
+    """A named algorithm. It takes its own keywords (see `omdkit list`) and `compose`'s options."""
+    return Model(resolve_preset(name, keywords), engine)
+
+
+def from_spec(source: Source, *, engine: EngineName = None) -> Model:
+    """A model from a YAML file or a mapping: `compose`'s arguments, or `preset` and its keywords."""
+    return Model(resolve_spec(source), engine)
+
+
+def load(path: PathLike, *, engine: EngineName = None) -> Any:
+    """The `Model` or `MirrorDescent` that was saved there. No code in the file is ever run."""
+    snapshot = read_archive(path)
+    header = snapshot.header
+    with reporting_damage(path):
+        if header["kind"] == "game":
+            return restore_game(header["spec"], snapshot)
+        return restore_model(resolve_mapping(header["spec"]), snapshot, engine or header["engine"])
+
+
+def load_model(path: PathLike, engine: EngineName = None) -> Model:
+    if not isinstance(model := load(path, engine=engine), Model):
+        raise DataError(f"{path} holds a MirrorDescent game, which takes no rows")
+    return model

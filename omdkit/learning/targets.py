@@ -1,0 +1,87 @@
+"""One call's labels and weights, as each learner's loop reads them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit import limits
+from omdkit.composition import Composition
+from omdkit.data.labels import Label, as_column, as_label, as_number, as_numbers, factorize
+from omdkit.engine.matrix import NO_ENTRIES
+from omdkit.errors import DataError, brief
+from omdkit.learning.heads import REST, Heads
+from omdkit.state import Array
+
+
+class Targets:
+    """A bad label is held as NaN, at which the loops stop."""
+
+    def __init__(self, composition: Composition, count: int, y: Any, weight: Any) -> None:
+        loss = composition.parts.rule.loss
+        if y is None and loss.default_label is None and count:
+            raise DataError(f"y is needed: the {loss.name} loss compares each score with a label")
+        self.y = as_column(np.full(count, loss.default_label) if y is None else y, count, "y")
+        self._given_weights: NDArray[Any] = NO_ENTRIES
+        if weight is not None:
+            each = np.full(count, weight) if np.isscalar(weight) else weight
+            self._given_weights = as_column(each, count, "weight")
+        self.weights = as_numbers(self._given_weights)
+        self._classify = composition.task != "regression"
+        self._codes, self._labels = factorize(self.y) if self._classify else (NO_ENTRIES, [])
+
+    def for_learner(self, heads: Heads, positive: Label | None) -> Array:
+        if not self._classify:
+            return as_numbers(self.y)
+        signs = [
+            math.nan
+            if label is None or not (heads.has_room or label in heads.classes)
+            else (1.0 if label == positive else -1.0)
+            for label in self._labels
+        ]
+        signed: Array = np.array(signs).take(self._codes)
+        return signed
+
+    def usable(self, heads: Heads, span: slice) -> NDArray[np.bool_]:
+        """The rows that will be learned, as far as their labels and weights show."""
+        usable = np.ones(span.stop - span.start, np.bool_)
+        if self._classify and None in self._labels:
+            usable &= np.array([label is not None for label in self._labels])[self._codes[span]]
+        elif not self._classify:
+            usable &= np.isfinite(as_numbers(self.y[span]))
+        if self.weights.size:
+            usable &= (self.weights[span] > 0) & (self.weights[span] < math.inf)
+        return usable
+
+    def strangers(self, heads: Heads, span: slice) -> NDArray[np.bool_] | None:
+        """The rows whose label would be a new class, if there may be any."""
+        new = [label is not None and label not in heads.classes for label in self._labels]
+        return np.array(new)[self._codes[span]] if heads.has_room and any(new) else None
+
+    def label(self, row: int) -> Label:
+        label = self._labels[self._codes[row]]
+        assert label is not None
+        return label
+
+    def problem(self, heads: Heads, row: int) -> str:
+        if self.weights.size and not 0 <= self.weights[row] < math.inf:
+            return f"a weight is a finite number from 0 up, not {brief(self._given_weights[row])}"
+        return label_problem(heads, self.y[row])
+
+
+def label_problem(heads: Heads, y: Any) -> str:
+    if y is None or (isinstance(y, float | np.floating | str) and (y != y or y == "")):
+        return "the label is missing"
+    if heads.task == "regression":
+        is_infinite = math.isinf(as_number(y))
+        hint = "" if is_infinite else "; classes need task 'binary' or 'multiclass'"
+        return f"the label must be a finite number, not {brief(y)}{hint}"
+    if as_label(y) is None:
+        return f"a label is text, a finite number or a bool, not {brief(y)}"
+    known = ", ".join(map(brief, heads.classes[:10]))
+    if heads.task == "binary":
+        return f"{brief(y)} is a third label, after {known}; more classes need task 'multiclass'"
+    if REST not in heads.memories:
+        return f"{brief(y)} is not among the declared classes: {known}"
+    return f"{brief(y)} is past the limit of {limits.CLASSES:,} classes; is the task 'regression'?"

@@ -1,0 +1,93 @@
+"""A zip of one JSON header and plain arrays.
+
+Nothing is compressed or pickled, so reading runs no code and needs no more memory than the file.
+"""
+
+import json
+import math
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.errors import ModelFileError, OmdkitError, SpecError, file_errors
+from omdkit.storage.atomic import PathLike, replacing
+from omdkit.version import VERSION
+
+FORMAT = 1
+_HEADER = "omdkit.json"
+_DTYPES = (np.dtype("<f8"), np.dtype("<i8"))
+
+
+@attrs.frozen(eq=False)
+class Snapshot:
+    header: dict[str, Any]
+    arrays: Mapping[str, NDArray[Any]]
+
+
+def write_archive(path: PathLike, snapshot: Snapshot) -> None:
+    header = json.dumps({"format": FORMAT, "omdkit": VERSION, **snapshot.header}, indent=1)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so that equal models make equal files.
+        archive.writestr(zipfile.ZipInfo(_HEADER), header)
+        for name, array in snapshot.arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                little = array.astype(array.dtype.newbyteorder("<"), order="C", copy=False)
+                np.lib.format.write_array(member, little, version=(1, 0), allow_pickle=False)
+
+
+@contextmanager
+def reporting_damage(path: PathLike) -> Iterator[None]:
+    """Whatever a file's content makes go wrong inside is reported as the file's fault."""
+    try:
+        yield
+    except (SpecError, ModelFileError) as error:
+        raise ModelFileError(f"{path}: {error}") from None
+    except OmdkitError:
+        raise
+    except MemoryError:
+        raise ModelFileError(f"{path}: the model is too large for this machine's memory") from None
+    except Exception as error:
+        detail = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is cut, damaged or not an omdkit model: {detail}") from error
+
+
+def read_archive(path: PathLike) -> Snapshot:
+    with file_errors("read", path):
+        file = Path(path).open("rb")  # noqa: SIM115
+        size = Path(path).stat().st_size
+    with file, reporting_damage(path), zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        if any(m.compress_type for m in members) or sum(m.file_size for m in members) > size:
+            raise ValueError("its members are compressed, or larger than the file itself")
+        if _HEADER not in archive.namelist():
+            raise KeyError(_HEADER)
+        header = json.loads(archive.read(_HEADER))
+        if header["format"] > FORMAT:
+            raise ModelFileError(
+                f"it has format {header['format']}, from omdkit {header.get('omdkit')}, and this "
+                f"is omdkit {VERSION}, which reads up to format {FORMAT}; upgrade omdkit"
+            )
+        if header["format"] != FORMAT:
+            raise ValueError(f"there is no format {header['format']}")
+        arrays = {
+            member.filename.removesuffix(".npy"): _read_array(archive, member)
+            for member in members
+            if member.filename != _HEADER
+        }
+    return Snapshot(header, arrays)
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    with archive.open(member) as stream:
+        np.lib.format.read_magic(stream)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        content = stream.read()  # to the end, where the checksum is verified
+    if fortran or dtype not in _DTYPES or len(content) != 8 * math.prod(shape):
+        raise ValueError(f"{member.filename} is not the array that it claims to be")
+    return np.frombuffer(content, dtype).reshape(shape)
