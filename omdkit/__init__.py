@@ -1,5 +1,6 @@
 """Online learning by generalized online mirror descent."""
 
+from omdkit.data.files.stream import read
 from omdkit.errors import OmdkitError, RowError
 from omdkit.factory import compose, from_spec, load, preset
 from omdkit.game import MirrorDescent
@@ -17,5 +18,6 @@ __all__ = [
     "from_spec",
     "load",
     "preset",
+    "read",
     "register",
 ]

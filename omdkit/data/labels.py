@@ -3,6 +3,7 @@
 import math
 import numbers
 from decimal import Decimal
+from types import NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -79,6 +80,9 @@ def factorize(column: NDArray[Any]) -> tuple[NDArray[Any], list[Label | None]]:
     if column.dtype.kind in "biufU":
         values, codes = np.unique(column, return_inverse=True)
         return codes, [as_label(value) for value in values]
-    seen: dict[Label | None, int] = {}
-    found = [seen.setdefault(v if type(v) is str and v else as_label(v), len(seen)) for v in column]
-    return np.array(found, np.intp), list(seen)
+    items = column.tolist()
+    if set(map(type, items)) - {str, bool, NoneType}:  # others may be unhashable, or NaN
+        items = [as_label(item) for item in items]
+    code_of = {item: code for code, item in enumerate(dict.fromkeys(items))}
+    codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
+    return codes, [as_label(item) for item in code_of]

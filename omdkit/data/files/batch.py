@@ -1,0 +1,56 @@
+"""Some consecutive rows of a file."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.errors import RowError
+
+
+@attrs.frozen(eq=False)
+class Batch:
+    """X is a SciPy CSR array for svmlight, a list of dicts for JSON Lines, or an Arrow table."""
+
+    X: Any
+    y: NDArray[Any] | None
+    weight: NDArray[Any] | None
+    source: str
+    lines: NDArray[np.int64]
+    """Each row's line in `source`, or its row number where there are no lines."""
+    _unit: str = "line"
+    _problems: Mapping[int, str] = attrs.Factory(dict)
+    """Rows that could not be read. They hold filler, so that positions stay right."""
+    _kept: Mapping[str, NDArray[Any]] = attrs.Factory(dict)
+
+    def __len__(self) -> int:
+        return self.lines.size
+
+    def _place(self, row: int) -> str:
+        return f"{self.source}, {self._unit} {self.lines[row]}"
+
+    def _error(self, row: int, cause: str = "") -> RowError:
+        return RowError(row, self._problems.get(row, cause), place=self._place(row))
+
+    def _slice(self, start: int, stop: int) -> "Batch":
+        if start == 0 and stop >= len(self):
+            return self
+        problems = {i - start: why for i, why in self._problems.items() if start <= i < stop}
+        return self._select(slice(start, stop), self.X[start:stop], problems)
+
+    def _without_problems(self) -> "Batch":
+        rows = np.delete(np.arange(len(self)), list(self._problems))
+        if isinstance(self.X, list):
+            return self._select(rows, [self.X[i] for i in rows], {})
+        return self._select(rows, self.X.take(rows) if hasattr(self.X, "schema") else self.X[rows], {})
+
+    def _select(self, rows: Any, X: Any, problems: Mapping[int, str]) -> "Batch":
+        y, weight = (None if column is None else column[rows] for column in (self.y, self.weight))
+        kept = {name: column[rows] for name, column in self._kept.items()}
+        return Batch(X, y, weight, self.source, self.lines[rows], self._unit, problems, kept)
+
+
+Work: TypeAlias = Callable[[], Batch]
+"""What is left to do for a batch once its bytes are read. It may run on any thread."""

@@ -1,0 +1,75 @@
+"""What users can say about their files, and what a model remembers of its table."""
+
+import codecs
+from typing import Literal, TypeAlias, TypedDict
+
+import attrs
+
+from omdkit.errors import SpecError, brief, suggest
+
+FORMATS = ("csv", "jsonl", "parquet", "svmlight")
+Kind: TypeAlias = Literal["number", "bool", "text"]
+
+
+class TableMemo(TypedDict):
+    """Later files are held to the first: its columns, their kinds, and the options given for it."""
+
+    header: list[str]
+    features: list[str]
+    kinds: dict[str, Kind]
+    target: str | None
+    weight: str | None
+    drop: list[str]
+    na: list[str]
+    decimal: str | None
+    delimiter: str | None
+    encoding: str | None
+
+
+@attrs.frozen(kw_only=True)
+class ReadOptions:
+    target: str | int | None = None
+    weight: str | int | None = None
+    drop: tuple[str | int, ...] = ()
+    categorical: tuple[str | int, ...] = ()
+    format: str | None = None
+    header: bool | None = None
+    skip_lines: int | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    na: tuple[str, ...] = ()
+    encoding: str | None = None
+    keep: tuple[str | int, ...] = ()
+    """Columns to hand over as they are written."""
+    labelled: bool = True
+    """Whether the last column is the target when none is named."""
+    predicting: bool = False
+    """The target may be absent, and columns that the model does not know are left out."""
+    max_index: int = 10**18
+
+    def __attrs_post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            problem = f"cannot be {brief(self.format)}. {suggest(self.format, FORMATS)}"
+            raise SpecError(problem, ("format",))
+        if self.decimal not in (None, ".", ","):
+            raise SpecError(f"must be '.' or ',', not {brief(self.decimal)}", ("decimal",))
+        mark = self.delimiter
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise SpecError(f"must be one character, such as ';', not {brief(mark)}", ("delimiter",))
+        if (self.skip_lines or 0) < 0:
+            raise SpecError("cannot be negative", ("skip_lines",))
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise SpecError(f"no text encoding is called {self.encoding!r}", ("encoding",)) from None
+
+    def with_memo(self, memo: TableMemo | None) -> "ReadOptions":
+        if memo is None:
+            return self
+        return attrs.evolve(
+            self,
+            na=tuple(dict.fromkeys([*memo["na"], *self.na])),
+            decimal=self.decimal or memo["decimal"],
+            delimiter=self.delimiter or memo["delimiter"],
+            encoding=self.encoding or memo["encoding"],
+        )

@@ -1,0 +1,177 @@
+"""svmlight and LIBSVM text: `label index:value ...`. Index k is column k.
+
+A compiled scanner takes the ordinary lines, and hands any other to `parse_line`.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from omdkit.data.files.batch import Batch, Work
+from omdkit.data.files.decimals import byte_at, digit_at, scan_number
+from omdkit.data.files.options import ReadOptions
+from omdkit.data.files.source import NOT_UTF8, Chunk, Source, is_undecoded
+from omdkit.engine.compiled import jit_is_on
+from omdkit.errors import DataError, brief
+from omdkit.state import kernel
+
+_NEWLINE, _SPACE, _TAB, _HASH, _COLON, _Q, _I, _D = b"\n \t#:qid"
+_ENTRY = re.compile(r"([0-9]+):(.+)")
+# The cursor's entries.
+_BYTE, _LINE, _ROW = range(3)
+
+
+@kernel
+def _skip_blanks(data: Any, i: int) -> int:
+    while byte_at(data, i) == _SPACE or byte_at(data, i) == _TAB:
+        i += 1
+    return i
+
+
+@kernel
+def _ends_line(data: Any, i: int) -> bool:
+    return byte_at(data, i) == _NEWLINE or byte_at(data, i) == _HASH
+
+
+@kernel
+def _starts_qid(data: Any, i: int) -> bool:
+    # Each test fails on a newline, so the next is in bounds.
+    named = byte_at(data, i) == _Q and byte_at(data, i + 1) == _I and byte_at(data, i + 2) == _D
+    return named and byte_at(data, i + 3) == _COLON
+
+
+def scan_lines(
+    data: Any,
+    cursor: Any,
+    lines: Any,
+    indptr: Any,
+    indices: Any,
+    labels: Any,
+    values: Any,
+    max_index: int,
+) -> None:
+    """Move the cursor on, to the end or to the start of a line that is not ordinary.
+
+    No scan passes a newline, so the one that ends the data keeps every read in bounds.
+    """
+    if data.size == 0 or byte_at(data, data.size - 1) != _NEWLINE:
+        return
+    while cursor[_BYTE] < data.size and cursor[_ROW] < labels.size:
+        i, row = _skip_blanks(data, cursor[_BYTE]), cursor[_ROW]
+        if not _ends_line(data, i):
+            labels[row], end = scan_number(data, i)
+            if math.isnan(labels[row]):
+                return
+            k, i = indptr[row], _skip_blanks(data, end)
+            while not _ends_line(data, i):
+                if i == end or k >= values.size:
+                    return
+                if _starts_qid(data, i):
+                    end = i + 4
+                    while 0 <= digit_at(data, end) <= 9:
+                        end += 1
+                else:
+                    first, index = i, 0
+                    while 0 <= digit_at(data, i) <= 9 and i < first + 18:
+                        index, i = index * 10 + digit_at(data, i), i + 1
+                    if i == first or byte_at(data, i) != _COLON or index > max_index:
+                        return
+                    value, end = scan_number(data, i + 1)
+                    if math.isnan(value):
+                        return
+                    indices[np.uint64(k)], values[np.uint64(k)] = index, value
+                    k += 1
+                i = _skip_blanks(data, end)
+            lines[row], indptr[row + 1], cursor[_ROW] = cursor[_LINE], k, row + 1
+        while byte_at(data, i) != _NEWLINE:
+            i += 1
+        cursor[_BYTE], cursor[_LINE] = i + 1, cursor[_LINE] + 1
+
+
+@cache
+def _scanner() -> Callable[..., None]:
+    if not jit_is_on():
+        return scan_lines
+    from numba import types
+
+    from omdkit.engine import jit
+
+    text = types.Array(types.uint8, 1, "C", readonly=True)
+    signature = types.none(text, *[types.int64[::1]] * 4, jit.OUTPUT, jit.OUTPUT, types.int64)
+    return jit.compile_function(scan_lines, signature, "the svmlight reader")
+
+
+def parse_line(line: str, max_index: int) -> tuple[float, list[int], list[float]]:
+    """The label, indices and values, or a `DataError` with the cause."""
+    content = line.partition("#")[0]
+    if is_undecoded(content):
+        raise DataError(NOT_UTF8)
+    first, *tokens = content.split() or [""]
+    label, indices, values = _number(first, "a line starts with its label, a number"), [], []
+    for token in tokens:
+        if re.fullmatch(r"qid:\w*", token):
+            continue
+        if not (entry := _ENTRY.fullmatch(token)):
+            raise DataError(f"expected index:value with an index from 0 up, not {brief(token)}")
+        digits = entry[1].lstrip("0") or "0"
+        if len(digits) > 19 or int(digits) > max_index:
+            way_out = "; --hash-bits folds larger ones in" if len(digits) <= 18 else ""
+            raise DataError(f"index {digits[:40]} is past the limit of {max_index:,}{way_out}")
+        indices.append(int(digits))
+        values.append(_number(entry[2], f"the value at index {digits} must be a number"))
+    return label, indices, values
+
+
+def _number(text: str, expectation: str) -> float:
+    try:
+        if text.isascii() and "_" not in text:
+            return float(text)
+    except ValueError:
+        pass
+    raise DataError(f"{expectation}, not {brief(text)}")
+
+
+def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:
+    from scipy.sparse import csr_array
+
+    data, most = chunk.data, len(chunk.data) // 4  # " 0:0" is the shortest entry
+    lines, indptr = np.empty(chunk.lines, np.int64), np.zeros(chunk.lines + 1, np.int64)
+    indices, labels, values = np.empty(most, np.int64), np.empty(chunk.lines), np.empty(most)
+    cursor, problems = np.array([0, chunk.first_line, 0], np.int64), {}
+    arrays = np.frombuffer(data, np.uint8), cursor, lines, indptr, indices, labels, values
+    while True:
+        _scanner()(*arrays, max_index)
+        start, line, row = cursor.tolist()
+        if start == len(data):
+            break
+        end, k = data.index(b"\n", start), indptr[row]
+        try:
+            text = data[start:end].decode("utf-8", "surrogateescape")
+            labels[row], own_indices, own_values = parse_line(text, max_index)
+        except DataError as error:
+            labels[row], own_indices, own_values, problems[row] = math.nan, [], [], str(error)
+        lines[row], indptr[row + 1] = line, k + len(own_indices)
+        indices[k : indptr[row + 1]], values[k : indptr[row + 1]] = own_indices, own_values
+        cursor[:] = end + 1, line + 1, row + 1
+
+    count = indptr[row]
+    width = int(indices[:count].max(initial=-1)) + 1
+    kind = np.int32 if width < 2**31 else np.int64
+    parts = values[:count], indices[:count].astype(kind), indptr[: row + 1].astype(kind)
+    X = csr_array(parts, shape=(row, width))
+    return Batch(X, labels[:row], None, source, lines[:row], problems=problems)
+
+
+def svmlight_work(source: Source, options: ReadOptions) -> Iterator[Work]:
+    for flag in ("target", "weight", "drop", "keep", "categorical"):
+        if getattr(options, flag) not in (None, ()):
+            raise DataError(
+                f"{source.name} is svmlight, whose label comes first and which has no named "
+                f"columns; leave --{flag} out"
+            )
+    for chunk in source.chunks(options.skip_lines or 0):
+        yield partial(parse_chunk, chunk, source.name, options.max_index)
