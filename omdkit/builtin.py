@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
-from omdkit import losses, penalties, presets, regularizers, rules, schedules
+from omdkit import losses, penalties, presets, regularizers, rules, schedules, theorems
 from omdkit.plugin import hookimpl
 
 OMDKIT_API = 1
@@ -37,6 +37,11 @@ def omdkit_losses() -> Iterable[Any]:
 @hookimpl
 def omdkit_penalties() -> Iterable[Any]:
     return _exports(penalties)
+
+
+@hookimpl
+def omdkit_theorems() -> Iterable[Any]:
+    return theorems.ALL
 
 
 @hookimpl

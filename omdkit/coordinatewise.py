@@ -62,6 +62,9 @@ class DiagonalQuadratic(CoordinateWise):
     def value(self, w: Array, state: State) -> float:
         return 0.5 * float(np.vdot(w * self.curvature(state), w))
 
+    def gradient(self, w: Array, state: State) -> Values:
+        return w * self.curvature(state)
+
     def conjugate(self, theta: Array, state: State) -> float:
         return 0.5 * float(np.vdot(theta / self.curvature(state), theta))
 

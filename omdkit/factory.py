@@ -1,6 +1,8 @@
 """The four ways to get a model."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from omdkit.composition import resolve, resolve_mapping, resolve_preset
@@ -84,3 +86,16 @@ def load_model(path: PathLike, engine: EngineName = None) -> Model:
     if not isinstance(model := load(path, engine=engine), Model):
         raise DataError(f"{path} holds a MirrorDescent game, which takes no rows")
     return model
+
+
+def as_blank_model(given: Any) -> Model:
+    """A new model like the given one: a model, a spec, a spec's path or a preset's name."""
+    if isinstance(given, Model):
+        return Model(given._learner.composition, given._wanted_engine)
+    if (
+        isinstance(given, str)
+        and re.fullmatch(r"([\w-]+:)?\w+", given)
+        and not Path(given).is_file()
+    ):
+        return preset(given)
+    return from_spec(given)

@@ -19,11 +19,13 @@ class Field:
     `shape` is `()`, a fixed shape, `(FEATURES,)` or `(FEATURES, FEATURES)`. A "cache" is kept by
     kernels alone and can be rebuilt from the state; "scratch" is working space and is not saved.
     `start` gives other initial values to the first entries; per feature, to the first columns.
+    `combine` says how merged models' values make one.
     """
 
     shape: tuple[int, ...] = attrs.field(default=())
     role: Literal["state", "cache", "scratch"] = "state"
     start: tuple[float, ...] = ()
+    combine: Literal["sum", "max"] | None = None
 
     @shape.validator
     def _check_shape(self, _: object, shape: tuple[int, ...]) -> None:

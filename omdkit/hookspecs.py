@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import pluggy
 
-from omdkit.protocols import InputRule, Loss, Penalty, Regularizer, Schedule
+from omdkit.protocols import InputRule, Loss, Penalty, Regularizer, Schedule, Theorem
 
 API_VERSION = 1
 """A plugin's module sets `OMDKIT_API` to the version that it was written for."""
@@ -35,6 +35,10 @@ class Hooks:
 
     @hookspec
     def omdkit_penalties(self) -> Iterable[type[Penalty]]:
+        return ()
+
+    @hookspec
+    def omdkit_theorems(self) -> Iterable[type[Theorem]]:
         return ()
 
     @hookspec

@@ -3,8 +3,11 @@
 from omdkit.coordinatewise import CoordinateWise, DiagonalQuadratic
 from omdkit.domains import Ball, Box, Domain, Simplex, WholeSpace, p_norm
 from omdkit.fields import FEATURES, Field, nonnegative, positive, within
+from omdkit.guarantees.comparators import best_in_hindsight, minimise_with_regularizer
+from omdkit.guarantees.run import Comparator, Run, Sides
 from omdkit.hookspecs import API_VERSION, hookimpl
-from omdkit.protocols import InputRule, Kernels, Loss, Penalty, Regularizer, Schedule, Shard
+from omdkit.protocols import InputRule, Kernels, Loss, Penalty, Regularizer, Schedule, Theorem
+from omdkit.shards import Shard, mean_weights, play_the_mean
 from omdkit.state import Array, Round, Row, State, Values, kernel
 from omdkit.traits import Trait
 
@@ -14,6 +17,7 @@ __all__ = [
     "Array",
     "Ball",
     "Box",
+    "Comparator",
     "CoordinateWise",
     "DiagonalQuadratic",
     "Domain",
@@ -25,17 +29,24 @@ __all__ = [
     "Regularizer",
     "Round",
     "Row",
+    "Run",
     "Schedule",
     "Shard",
+    "Sides",
     "Simplex",
     "State",
+    "Theorem",
     "Trait",
     "Values",
     "WholeSpace",
+    "best_in_hindsight",
     "hookimpl",
     "kernel",
+    "mean_weights",
+    "minimise_with_regularizer",
     "nonnegative",
     "p_norm",
+    "play_the_mean",
     "positive",
     "within",
 ]

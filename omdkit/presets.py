@@ -16,6 +16,11 @@ def _spec(reg: Spec, rule: Spec, schedule: str = "constant") -> Spec:
     return {"reg": reg, "rule": rule, "schedule": _part(schedule)}
 
 
+def auto(loss: LossSpec = "logistic") -> Spec:
+    """Newton steps on raw data, with nothing to scale or tune. The loss is logistic or squared."""
+    return _spec(_part("hybrid"), _part("newton", loss=loss))
+
+
 def perceptron() -> Spec:
     """The Perceptron (Rosenblatt 1958): w += y·x on each mistake."""
     return _spec(_part("euclidean"), _part("perceptron"))
@@ -98,6 +103,7 @@ def scale_invariant_pnorm(loss: LossSpec = "absolute", eta: float = 1.0) -> Spec
 
 
 ALL = (
+    auto,
     perceptron,
     pnorm_perceptron,
     passive_aggressive,

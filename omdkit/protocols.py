@@ -11,11 +11,15 @@ that changes lives in the `State` that it is handed.
 import math
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from omdkit.domains import Domain, WholeSpace
 from omdkit.fields import Field
+from omdkit.shards import Shard
 from omdkit.state import Array, Round, Row, State, Values, kernel
+
+if TYPE_CHECKING:
+    from omdkit.guarantees.run import Comparator, Run, Sides
 
 
 class Part(Protocol):
@@ -58,6 +62,10 @@ class Regularizer(Part, Protocol):
     def dual_norm(self, z: Array, state: State) -> float:
         """‖z‖*, the dual of the norm in which g is `sigma`-strongly convex."""
 
+    def gradient(self, w: Array, state: State) -> Array:
+        """∇g(w). Optional: `play_the_mean` needs it, and it sharpens the search for comparators."""
+        raise NotImplementedError
+
     def sigma(self, state: State) -> float:
         return 1.0
 
@@ -78,8 +86,11 @@ class Regularizer(Part, Protocol):
     def update(self, state: State, z: Values, w: Values, round: Round) -> None:
         """Move from g_t to g_{t+1}, given the input z and the w just played. θ gains z next."""
 
-    def merge(self, merged: State, shards: Sequence["Shard"], round: Round) -> None:
-        """Fill the blank `merged`, θ included. Models can be merged only if this is overridden."""
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        """Fill `merged`, θ included. Models can be merged only if this is overridden.
+
+        Fields that say how they `combine` are filled already. `round` is the merged model's next.
+        """
         raise NotImplementedError
 
     def is_sound(self, state: State) -> bool:
@@ -115,20 +126,6 @@ class Kernels(Protocol):
     def is_sound(self, state: State) -> bool:
         """Whether caches from a file are safe to run. Override it if kernels index by them."""
         return True
-
-
-class Shard(Protocol):
-    """One of the models being merged, with its features in the merged model's order."""
-
-    @property
-    def state(self) -> State: ...
-
-    @property
-    def weights(self) -> Array: ...
-
-    @property
-    def share(self) -> float:
-        """Its fraction of all the rounds."""
 
 
 class Loss(Part, Protocol):
@@ -206,8 +203,39 @@ class Penalty(Part, Protocol):
     def value(self, w: Array) -> float: ...
 
     @abstractmethod
+    def gradient(self, w: Array) -> Array:
+        """A subgradient of F: 0 where a weight is 0."""
+
+    @abstractmethod
     def prox(self, theta: Values, curvature: Values, amount: float) -> Values:
         """The w that minimises ½·curvature·w² − θw + amount·F(w), entry by entry."""
+
+
+class Theorem(Part, Protocol):
+    """A bound that `certify` evaluates. Its `needs` are its premises."""
+
+    measures: ClassVar[str] = "regret"
+    """What the observed side is, for a plot's axis."""
+
+    def unmet(self, traits: Collection[str]) -> list[str]:
+        """The premises that fail for a composition with these traits."""
+        return [need for need in self.needs if need not in traits]
+
+    def objection(self, run: "Run") -> str | None:
+        """A premise about the stream that fails, if there is one."""
+        return None
+
+    @abstractmethod
+    def tightest(self, run: "Run") -> "Comparator":
+        """The u that brings the two sides closest."""
+
+    def comparator(self, run: "Run") -> "Comparator":
+        """The u to report when users give none."""
+        return self.tightest(run)
+
+    @abstractmethod
+    def sides(self, run: "Run", u: Array) -> "Sides":
+        """The observed quantity and its bound, at each of `run.times`."""
 
 
 def overrides(part: object, protocol: type, method: str) -> bool:

@@ -14,7 +14,7 @@ import typeguard
 
 from omdkit import hookspecs
 from omdkit.errors import PluginError, PluginWarning, SpecError, suggest
-from omdkit.protocols import InputRule, Loss, Penalty, Regularizer, Schedule
+from omdkit.protocols import InputRule, Loss, Penalty, Regularizer, Schedule, Theorem
 
 NO_PLUGINS = "OMDKIT_NO_PLUGINS"
 LOCAL = "local"
@@ -26,6 +26,7 @@ PROTOCOLS: dict[str, type] = {
     "schedule": Schedule,
     "loss": Loss,
     "penalty": Penalty,
+    "theorem": Theorem,
 }
 PLURALS = {kind: f"{kind}s" for kind in (*PROTOCOLS, "preset")}
 PLURALS |= {"loss": "losses", "penalty": "penalties"}

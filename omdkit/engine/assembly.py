@@ -20,6 +20,9 @@ class NoPenalty(Penalty):
     def value(self, w: Array) -> float:
         return 0.0
 
+    def gradient(self, w: Array) -> Array:
+        return 0.0 * w
+
     @kernel
     def prox(self, theta: Values, curvature: Values, amount: float) -> Values:
         # A reciprocal leaves the loop when the curvature is the same for all features.

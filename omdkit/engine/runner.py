@@ -23,9 +23,9 @@ def run(engine: Engine, memory: Memory, job: Job, start: int, stop: int) -> tupl
         start, status = engine.run(memory, job, start, stop)
         if status is Status.UNSORTED:
             job.matrix = job.matrix.canonical()
-        elif status is not Status.EXTREME:
-            return start, status
-        elif status := _run_extreme_row(engine, memory, job, start):
+        elif status is not Status.EXTREME or (
+            status := _run_extreme_row(engine, memory, job, start)
+        ):
             return start, status
         else:
             start += 1

@@ -22,6 +22,9 @@ class L1(Penalty):
     def value(self, w: Array) -> float:
         return self.strength * float(np.abs(w).sum())
 
+    def gradient(self, w: Array) -> Values:
+        return self.strength * np.sign(w)
+
     @kernel
     def prox(self, theta: Values, curvature: Values, amount: float) -> Values:
         return soft(theta, amount * self.strength) * (1.0 / curvature)
@@ -37,6 +40,9 @@ class L2(Penalty):
 
     def value(self, w: Array) -> float:
         return self.strength / 2 * float(np.vdot(w, w))
+
+    def gradient(self, w: Array) -> Values:
+        return self.strength * w
 
     @kernel
     def prox(self, theta: Values, curvature: Values, amount: float) -> Values:
@@ -54,6 +60,9 @@ class ElasticNet(Penalty):
 
     def value(self, w: Array) -> float:
         return self.l1 * float(np.abs(w).sum()) + self.l2 / 2 * float(np.vdot(w, w))
+
+    def gradient(self, w: Array) -> Values:
+        return self.l1 * np.sign(w) + self.l2 * w
 
     @kernel
     def prox(self, theta: Values, curvature: Values, amount: float) -> Values:

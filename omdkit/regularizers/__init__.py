@@ -4,6 +4,7 @@ from omdkit.regularizers.adagrad import AdaGrad
 from omdkit.regularizers.diagonal import Diagonal
 from omdkit.regularizers.entropy import Entropy
 from omdkit.regularizers.euclidean import Euclidean
+from omdkit.regularizers.hybrid import Hybrid
 from omdkit.regularizers.pnorm import PNorm
 from omdkit.regularizers.scale_invariant import ScaleInvariant
 from omdkit.regularizers.scale_invariant_pnorm import ScaleInvariantPNorm
@@ -14,6 +15,7 @@ __all__ = [
     "Diagonal",
     "Entropy",
     "Euclidean",
+    "Hybrid",
     "PNorm",
     "ScaleInvariant",
     "ScaleInvariantPNorm",

@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import attrs
 import numpy as np
@@ -8,10 +8,12 @@ from omdkit.plugin import (
     DiagonalQuadratic,
     Field,
     Round,
+    Shard,
     State,
     Trait,
     Values,
     kernel,
+    play_the_mean,
     positive,
 )
 
@@ -37,3 +39,7 @@ class AdaGrad(DiagonalQuadratic):
         # The root is what is kept, so that scoring takes none.
         gradient = z * (1.0 / round.eta)
         state.root = np.sqrt(state.root * state.root + gradient * gradient)
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        merged.root = np.hypot.reduce([shard.state.root for shard in shards])
+        play_the_mean(self, merged, shards, round)

@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import attrs
 
@@ -7,10 +7,12 @@ from omdkit.plugin import (
     DiagonalQuadratic,
     Field,
     Round,
+    Shard,
     State,
     Trait,
     Values,
     kernel,
+    play_the_mean,
     positive,
 )
 
@@ -21,7 +23,7 @@ class Diagonal(DiagonalQuadratic):
 
     name = "diagonal"
     needs = (Trait.ROWS,)
-    fields = {"gain": Field((FEATURES,))}
+    fields = {"gain": Field((FEATURES,), combine="sum")}
     a: float = attrs.field(default=1.0, validator=positive)
     lookahead: bool = True
 
@@ -39,3 +41,6 @@ class Diagonal(DiagonalQuadratic):
     @kernel
     def update(self, state: State, z: Values, w: Values, round: Round) -> None:
         state.gain += round.h * state.row * state.row
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        play_the_mean(self, merged, shards, round)

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -11,10 +12,13 @@ from omdkit.plugin import (
     Regularizer,
     Round,
     Row,
+    Shard,
     Simplex,
     State,
     Trait,
+    Values,
     kernel,
+    play_the_mean,
 )
 
 
@@ -31,6 +35,9 @@ class Entropy(Regularizer, Kernels):
         held = w[w > 0]
         return float(held @ np.log(held)) + math.log(w.size)
 
+    def gradient(self, w: Array, state: State) -> Values:
+        return np.log(np.maximum(w, np.finfo(float).tiny))  # up to a constant, which changes no w
+
     def conjugate(self, theta: Array, state: State) -> float:
         top = theta.max()
         return float(top + np.log(np.exp(theta - top).mean()))
@@ -41,6 +48,9 @@ class Entropy(Regularizer, Kernels):
 
     def dual_norm(self, z: Array, state: State) -> float:
         return float(np.abs(z).max(initial=0.0))
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        play_the_mean(self, merged, shards, round)
 
     @kernel
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:

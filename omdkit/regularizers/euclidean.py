@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import attrs
 import numpy as np
@@ -10,12 +10,14 @@ from omdkit.plugin import (
     Domain,
     Kernels,
     Round,
+    Shard,
     State,
     Trait,
     Values,
     WholeSpace,
     kernel,
     p_norm,
+    play_the_mean,
     positive,
 )
 from omdkit.regularizers.running_norm import RunningNorm
@@ -57,6 +59,9 @@ class Euclidean(DiagonalQuadratic):
 
     def sigma(self, state: State) -> float:
         return self.strength
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        play_the_mean(self, merged, shards, round)
 
     @property
     def kernels(self) -> Kernels:

@@ -33,10 +33,14 @@ def with_row(
     n, root = x.size, math.sqrt(h)
     stacked = np.sqrt(pivots)[:, None] * np.column_stack([upper + np.eye(n), centre])
     row = np.append(root * x, c / root)
-    rotated = qr_insert(np.eye(n), stacked, row, n, check_finite=False)[1][:n]
-    diagonal = np.diag(rotated)
-    scaled = rotated / diagonal[:, None]
-    return np.triu(scaled[:, :n], 1), diagonal * diagonal, scaled[:, n]
+    return factored(qr_insert(np.eye(n), stacked, row, n, check_finite=False)[1][:n])
+
+
+def factored(root: Array) -> tuple[Array, Array, Array]:
+    """U, D and the centre from [R, R·A⁻¹θ], where R is upper triangular and A = RᵀR."""
+    diagonal = np.diag(root)
+    scaled = root / diagonal[:, None]
+    return np.triu(scaled[:, :-1], 1), diagonal * diagonal, scaled[:, -1]
 
 
 @kernel(fast=True)

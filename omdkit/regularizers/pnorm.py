@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import attrs
 import numpy as np
 
@@ -7,11 +9,14 @@ from omdkit.plugin import (
     Field,
     Kernels,
     Regularizer,
+    Round,
+    Shard,
     State,
     Trait,
     Values,
     kernel,
     p_norm,
+    play_the_mean,
     positive,
     within,
 )
@@ -45,6 +50,9 @@ class PNorm(Regularizer):
         length = p_norm(w * _unit(state), self.p / (self.p - 1))
         return 0.5 * (self.p - 1) * length * length
 
+    def gradient(self, w: Array, state: State) -> Values:
+        return (self.p - 1) * _unit(state) * norm_gradient(w * _unit(state), self.p / (self.p - 1))
+
     def conjugate(self, theta: Array, state: State) -> float:
         return float(np.square(self.dual_norm(theta, state))) / (2 * (self.p - 1))
 
@@ -53,6 +61,9 @@ class PNorm(Regularizer):
 
     def dual_norm(self, z: Array, state: State) -> float:
         return p_norm(z / _unit(state), self.p)
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        play_the_mean(self, merged, shards, round)
 
     @property
     def kernels(self) -> Kernels:

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -11,10 +12,12 @@ from omdkit.plugin import (
     Regularizer,
     Round,
     Row,
+    Shard,
     State,
     Trait,
     Values,
     kernel,
+    play_the_mean,
     positive,
 )
 from omdkit.regularizers.ranges import feature_range, safe_range
@@ -38,7 +41,7 @@ class ScaleInvariant(Regularizer, Kernels):
         Trait.TAKES_PENALTY,
     )
     needs = (Trait.ROWS, Trait.LIPSCHITZ)
-    fields = {"b": Field((FEATURES,)), "root": Field((FEATURES,)), "seen": Field()}
+    fields = {"b": Field((FEATURES,), combine="max"), "root": Field((FEATURES,)), "seen": Field()}
     d: float | None = attrs.field(default=None, validator=positive)
 
     def _stiffness(self, state: State) -> Values:
@@ -47,6 +50,9 @@ class ScaleInvariant(Regularizer, Kernels):
 
     def value(self, w: Array, state: State) -> float:
         return 0.5 * float(np.square(w * feature_range(state)) @ self._stiffness(state))
+
+    def gradient(self, w: Array, state: State) -> Values:
+        return w * feature_range(state) * self._stiffness(state) * feature_range(state)
 
     def conjugate(self, theta: Array, state: State) -> float:
         return 0.5 * float((np.square(theta / safe_range(state)) / self._stiffness(state)).sum())
@@ -66,6 +72,13 @@ class ScaleInvariant(Regularizer, Kernels):
     def update(self, state: State, z: Array, w: Array, round: Round) -> None:
         _record(state, round)
         state.seen = np.count_nonzero(state.b)
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        floor, b = merged.lipschitz**2, safe_range(merged)
+        squares = sum((_root(s.state) ** 2 - floor) * (s.state.b / b) ** 2 for s in shards)
+        merged.root = np.sqrt(floor + squares) * (merged.b > 0)
+        merged.seen = np.count_nonzero(merged.b)
+        play_the_mean(self, merged, shards, round)
 
     @kernel
     def _root_d(self, seen: float) -> float:

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -11,11 +12,13 @@ from omdkit.plugin import (
     Regularizer,
     Round,
     Row,
+    Shard,
     State,
     Trait,
     Values,
     kernel,
     p_norm,
+    play_the_mean,
 )
 from omdkit.regularizers.ranges import feature_range, safe_range
 from omdkit.regularizers.running_norm import RunningNorm, norm_gradient
@@ -34,7 +37,7 @@ class ScaleInvariantPNorm(Regularizer):
         Trait.TAKES_THRESHOLD,
     )
     needs = (Trait.ROWS,)
-    fields = {"b": Field((FEATURES,)), "most": Field()}
+    fields = {"b": Field((FEATURES,), combine="max"), "most": Field(combine="max")}
 
     def _p(self, state: State) -> float:
         return _order(max(state.most, np.count_nonzero(state.row)))
@@ -42,6 +45,10 @@ class ScaleInvariantPNorm(Regularizer):
     def value(self, w: Array, state: State) -> float:
         p = self._p(state)
         return 0.5 * float(np.square(p_norm(w * feature_range(state), p / (p - 1))))
+
+    def gradient(self, w: Array, state: State) -> Values:
+        p, b = self._p(state), feature_range(state)
+        return b * norm_gradient(w * b, p / (p - 1))
 
     def conjugate(self, theta: Array, state: State) -> float:
         return 0.5 * float(np.square(self.dual_norm(theta, state)))
@@ -62,6 +69,9 @@ class ScaleInvariantPNorm(Regularizer):
     def update(self, state: State, z: Array, w: Array, round: Round) -> None:
         state.b = feature_range(state)
         state.most = max(state.most, np.count_nonzero(state.row))
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        play_the_mean(self, merged, shards, round)
 
     @property
     def kernels(self) -> Kernels:

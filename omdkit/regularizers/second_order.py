@@ -1,5 +1,5 @@
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import attrs
 import numpy as np
@@ -12,13 +12,14 @@ from omdkit.plugin import (
     Regularizer,
     Round,
     Row,
+    Shard,
     State,
     Trait,
     Values,
     kernel,
     positive,
 )
-from omdkit.regularizers.gram import eliminate, rotate, solve_upper, with_row
+from omdkit.regularizers.gram import eliminate, factored, rotate, solve_upper, with_row
 
 
 @attrs.frozen
@@ -53,6 +54,10 @@ class SecondOrder(Regularizer, Kernels):
     def value(self, w: Array, state: State) -> float:
         past = (self.a + state.gain) @ np.square(w + state.upper @ w)
         return 0.5 * float(past + (np.square(w @ state.row) if self.lookahead else 0))
+
+    def gradient(self, w: Array, state: State) -> Values:
+        pull = (self.a + state.gain) * (w + state.upper @ w)
+        return pull + pull @ state.upper + (state.row * (w @ state.row) if self.lookahead else 0)
 
     def conjugate(self, theta: Array, state: State) -> float:
         white = self._whiten(theta, state)
@@ -90,6 +95,27 @@ class SecondOrder(Regularizer, Kernels):
             state.upper, before, state.centre, state.row, round.h, round.c
         )
         state.gain += np.maximum(after - before, 0.0)
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        """θ and the data part of A add up. A is never formed, since that would lose digits."""
+        from scipy.linalg import cholesky, solve_triangular
+
+        n = merged.theta.size
+        stacked = np.empty((0, n + 1))
+        for shard in shards:
+            own, gauge = shard.state, round.scale / shard.scale if shard.scale < math.inf else 0.0
+            merged.theta += gauge * own.theta
+            rows = np.column_stack([own.upper + np.eye(n), gauge * own.centre])
+            rows *= np.sqrt(self.a + own.gain)[:, None]
+            stacked = np.linalg.qr(np.vstack([stacked, rows]), mode="r")[:n]
+        # Every shard brought its own aI. Taking the spare ones out is well conditioned here.
+        spare = solve_triangular(stacked[:, :n], math.sqrt(self.a * (len(shards) - 1)) * np.eye(n))
+        rest = cholesky(np.eye(n) - spare.T @ spare)
+        white = solve_triangular(rest, stacked[:, n], trans="T")
+        merged.upper, pivots, merged.centre = factored(
+            np.column_stack([rest @ stacked[:, :n], white])
+        )
+        merged.gain = np.maximum(pivots - self.a, 0.0)
 
     @kernel
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:

@@ -13,7 +13,7 @@ class Aggressive(InputRule):
     name = "aggressive"
     loss = HingeLoss()
     provides = (Trait.MARGIN, Trait.UNIT_ON_MISTAKES)
-    fields = {"largest": Field()}
+    fields = {"largest": Field(combine="max")}
 
     @kernel
     def step(self, state: State, round: Round) -> tuple[float, float]:

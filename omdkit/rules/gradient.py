@@ -11,7 +11,7 @@ class Gradient(InputRule):
     """z = −eta·ℓ'(s, y)·x"""
 
     name = "gradient"
-    loss: Loss = Squared()
+    loss: Loss = attrs.field(default=Squared())
     eta: float = attrs.field(default=1.0, validator=positive)
 
     @property

@@ -15,7 +15,7 @@ class Newton(InputRule):
 
     name = "newton"
     needs = (Trait.TAKES_NEWTON_STEPS, Trait.CURVED, Trait.CONSTANT, Trait.NO_PENALTY)
-    loss: Loss = Squared()
+    loss: Loss = attrs.field(default=Squared())
 
     @kernel
     def step(self, state: State, round: Round) -> tuple[float, float]:

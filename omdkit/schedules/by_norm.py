@@ -14,7 +14,7 @@ class MaxNorm(Schedule):
     name = "max_norm"
     provides = (Trait.MAX_NORM, Trait.NONDECREASING)
     needs = (Trait.ROWS,)
-    fields = {"largest": Field()}
+    fields = {"largest": Field(combine="max")}
 
     @kernel
     def scale(self, state: State, round: Round) -> float:
@@ -32,7 +32,7 @@ class Adaptive(Schedule):
     name = "adaptive"
     provides = (Trait.ADAPTIVE, Trait.NONDECREASING)
     needs = (Trait.ROWS, Trait.LIPSCHITZ)
-    fields = {"largest": Field(), "squares": Field()}
+    fields = {"largest": Field(combine="max"), "squares": Field(combine="sum")}
 
     @kernel
     def scale(self, state: State, round: Round) -> float:

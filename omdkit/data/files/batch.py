@@ -44,7 +44,9 @@ class Batch:
         rows = np.delete(np.arange(len(self)), list(self._problems))
         if isinstance(self.X, list):
             return self._select(rows, [self.X[i] for i in rows], {})
-        return self._select(rows, self.X.take(rows) if hasattr(self.X, "schema") else self.X[rows], {})
+        return self._select(
+            rows, self.X.take(rows) if hasattr(self.X, "schema") else self.X[rows], {}
+        )
 
     def _select(self, rows: Any, X: Any, problems: Mapping[int, str]) -> "Batch":
         y, weight = (None if column is None else column[rows] for column in (self.y, self.weight))

@@ -177,7 +177,9 @@ class _Parser:
         rows, problems = [], {}
         for i, record in enumerate(found):
             try:
-                span = slice(record.line - chunk.first_line, record.last_line - chunk.first_line + 1)
+                span = slice(
+                    record.line - chunk.first_line, record.last_line - chunk.first_line + 1
+                )
                 self._check(record, physical[span])
                 rows.append([self.notation.value(record.cells[j], *about) for j, *about in wanted])
             except DataError as error:
@@ -201,7 +203,9 @@ class _Parser:
         if len(lines) > 1 or text.count('"') % 2:
             stream = io.StringIO(text)
             try:
-                list(csv.reader(stream, delimiter=self.delimiter, skipinitialspace=True, strict=True))
+                list(
+                    csv.reader(stream, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+                )
             except csv.Error:
                 raise DataError("a quote opens here and is not closed") from None
         if len(record.cells) < width or any(record.cells[width:]):

@@ -48,7 +48,9 @@ def _object(line: str) -> dict[str, Any]:
         raise
     except (ValueError, RecursionError) as error:
         cause = getattr(error, "msg", error)
-        raise DataError(f"JSON Lines has one whole object a line, and this is not: {cause}") from None
+        raise DataError(
+            f"JSON Lines has one whole object a line, and this is not: {cause}"
+        ) from None
     if not isinstance(row, dict):
         raise DataError(f"JSON Lines has one object a line, not {brief(row)}")
     return row
@@ -91,7 +93,9 @@ class _Parser:
         memo = state.memo
         self._kinds = {**(memo["kinds"] if memo else {}), **self._columns.kinds}
         self._kinds |= dict.fromkeys(map(str, options.categorical), "text")
-        self._left_out = set(values) - set(self._columns.features) | set(memo["drop"] if memo else ())
+        self._left_out = set(values) - set(self._columns.features) | set(
+            memo["drop"] if memo else ()
+        )
         self._left_out |= {self._columns.target or "", self._columns.weight or ""} - {""}
         self._labelled = not options.predicting or self._columns.target in values
 
@@ -125,7 +129,9 @@ class _Parser:
         if value is None:
             return None
         if isinstance(value, list | dict):
-            raise DataError(f"key {name!r} holds {brief(value)}; flatten it, or pass --drop {name!r}")
+            raise DataError(
+                f"key {name!r} holds {brief(value)}; flatten it, or pass --drop {name!r}"
+            )
         if name not in self._kinds:
             if isinstance(value, str) and self._notation.is_missing(value.strip()):
                 return None
@@ -142,7 +148,9 @@ class _Parser:
     def parse(self, chunk: Chunk) -> Batch:
         columns = self._columns
         rows, numbers, problems = [], [], {}
-        others: dict[str, list[Any]] = {n: [] for n in (columns.target, columns.weight) if n is not None}
+        others: dict[str, list[Any]] = {
+            n: [] for n in (columns.target, columns.weight) if n is not None
+        }
         kept: dict[str, list[Any]] = {name: [] for name in columns.kept}
         for i, (number, line) in enumerate(_lines(chunk)):
             given: dict[str, Any] = {}
@@ -159,8 +167,12 @@ class _Parser:
             for name, column in kept.items():
                 column.append(given.get(name))
         y, weight = (
-            label_array(others[name], self._kinds[name]) if name is not None and self._labelled else None
+            label_array(others[name], self._kinds[name])
+            if name is not None and self._labelled
+            else None
             for name in (columns.target, columns.weight)
         )
         texts = {name: np.fromiter(column, object) for name, column in kept.items()}
-        return Batch(rows, y, weight, self._source, np.array(numbers, np.int64), "line", problems, texts)
+        return Batch(
+            rows, y, weight, self._source, np.array(numbers, np.int64), "line", problems, texts
+        )

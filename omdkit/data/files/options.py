@@ -55,13 +55,17 @@ class ReadOptions:
             raise SpecError(f"must be '.' or ',', not {brief(self.decimal)}", ("decimal",))
         mark = self.delimiter
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise SpecError(f"must be one character, such as ';', not {brief(mark)}", ("delimiter",))
+            raise SpecError(
+                f"must be one character, such as ';', not {brief(mark)}", ("delimiter",)
+            )
         if (self.skip_lines or 0) < 0:
             raise SpecError("cannot be negative", ("skip_lines",))
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
-            raise SpecError(f"no text encoding is called {self.encoding!r}", ("encoding",)) from None
+            raise SpecError(
+                f"no text encoding is called {self.encoding!r}", ("encoding",)
+            ) from None
 
     def with_memo(self, memo: TableMemo | None) -> "ReadOptions":
         if memo is None:

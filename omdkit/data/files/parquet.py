@@ -53,7 +53,9 @@ def _work(source: Source, options: ReadOptions, state: TableState) -> Iterator[W
 
     wanted = list(dict.fromkeys([*columns.kinds, *columns.kept]))
     size, first = max(BLOCK_CELLS // max(len(wanted), 1), 1024), 1
-    for rows in file.iter_batches(size, columns=[stored[n].name for n in wanted], use_threads=False):
+    for rows in file.iter_batches(
+        size, columns=[stored[n].name for n in wanted], use_threads=False
+    ):
         table = pa.table({name: rows.column(stored[name].name) for name in wanted})
         kept = {name: np.fromiter(table[name].to_pylist(), object) for name in columns.kept}
         numbers = first + np.arange(rows.num_rows)

@@ -104,7 +104,9 @@ def open_source(path: str, encoding: str | None) -> Iterator[Source]:
     name = name_of(path)
     with file_errors("read", name), ExitStack() as stack:
         # A descriptor of our own, since a thread that waits on sys.stdin would block the exit.
-        raw = os.fdopen(os.dup(sys.stdin.fileno()), "rb") if path == STDIN else Path(path).open("rb")  # noqa: SIM115
+        raw = (
+            os.fdopen(os.dup(sys.stdin.fileno()), "rb") if path == STDIN else Path(path).open("rb")
+        )  # noqa: SIM115
         stream: Any = stack.enter_context(raw)
         if raw.peek(2).startswith(b"\x1f\x8b"):
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw))

@@ -1,0 +1,203 @@
+"""`certify`: from users' models and data to a run that theorems can be held against."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit import limits
+from omdkit.data.inputs import as_input
+from omdkit.data.rows import Input
+from omdkit.engine.matrix import Matrix
+from omdkit.errors import CompositionError, DataError, brief, suggest
+from omdkit.explanation import title
+from omdkit.factory import as_blank_model
+from omdkit.game import MirrorDescent
+from omdkit.guarantees.evaluation import evaluate
+from omdkit.guarantees.replay import Ledger, replay_rows
+from omdkit.guarantees.report import Report
+from omdkit.guarantees.run import Moment
+from omdkit.learning.learner import Learner
+from omdkit.learning.targets import Targets
+from omdkit.losses import Linear
+from omdkit.model import Model
+from omdkit.parts import label
+from omdkit.protocols import Regularizer
+from omdkit.state import Array
+
+
+def certify(model: Any, X: Any, y: Any = None, u: Any = None) -> Report:
+    """Replay a stream from round 1 and evaluate every theorem whose premises hold.
+
+    model: a model, a spec, or a `MirrorDescent` game with its inputs as X. It is not changed.
+    u: the comparator, with the intercept last; or a mapping from feature names, where None names
+        the intercept. By default regret is against the best u in hindsight, and every other bound
+        uses the u that makes it tightest. "tightest" does that for regret too.
+    """
+    if isinstance(u, str) and u != "tightest":
+        raise DataError(f"u is a vector, a mapping or 'tightest', not {brief(u)}")
+    if isinstance(model, MirrorDescent):
+        with np.errstate(all="ignore"):
+            return _certify_game(model, X, u)
+    blank = as_blank_model(model)
+    return certify_batches(blank, [(as_input(X, blank._learner.reading), y)], u)
+
+
+def check_size(rows: int, entries: int = 0, work: int = 0) -> None:
+    for amount, limit, what in (
+        (rows, limits.CERTIFY_ROWS, "rows"),
+        (entries, limits.CERTIFY_ENTRIES, "stored values"),
+        (work, limits.CERTIFY_WORK, "rows × features in use (squared, for a full matrix)"),
+    ):
+        if amount > limit:
+            raise DataError(
+                f"certify takes at most {limit:,} {what}, and this stream has {amount:,}; "
+                "certify its first rows"
+            )
+
+
+def certify_batches(blank: Model, batches: list[tuple[Input, Any]], u: Any) -> Report:
+    learner = blank._learner
+    composition, intercept = learner.composition, int(learner.composition.parts.intercept)
+    if composition.task == "multiclass":
+        raise CompositionError("the theorems are about one score; certify a class against the rest")
+    X, y = _design(blank, batches)
+    given = None if u is None or isinstance(u, str) else _ordered(learner, u)
+
+    # Columns that no row has change nothing, unless the regularizer counts or weighs them.
+    used = np.arange(X.shape[1])
+    if not (learner.features.fixed_width or learner.features.by_position):
+        used = np.union1d(X.indices, np.flatnonzero(given[intercept:]) if given is not None else [])
+        used = used.astype(np.intp)
+    X = type(X)((X.data, np.searchsorted(used, X.indices), X.indptr), (y.size, used.size))
+    check_size(y.size, X.nnz, y.size * used.size ** (2 if learner.engine.layout.matrices else 1))
+    if not used.size + intercept:
+        raise DataError("there is nothing to certify: no row has a feature")
+    slots = np.append(np.zeros(intercept, np.intp), used + intercept)
+
+    def publish(own: Array) -> Array:
+        whole = np.zeros(learner.slots)
+        whole[slots] = own
+        return np.roll(whole, -intercept)
+
+    indptr, indices = X.indptr.astype(np.int64), X.indices.astype(np.uint32)
+    matrix = Matrix(y.size, used.size, X.data, indptr, indices, True, min_width=used.size)
+    with np.errstate(all="ignore"):
+        run = replay_rows(
+            learner.engine, matrix, _with_intercept(X, intercept), y, composition.traits
+        )
+        return evaluate(title(composition), run, u if given is None else given[slots], publish)
+
+
+def _design(blank: Model, batches: list[tuple[Input, Any]]) -> tuple[Any, Array]:
+    """The rows in the model's columns and the labels as numbers. Bad rows raise as in `learn`."""
+    from scipy.sparse import csr_array, vstack
+
+    learner, count = blank._learner, sum(given.count for given, _ in batches)
+    if not count:
+        raise DataError("there is nothing to certify: the stream has no rows")
+    check_size(
+        count, sum(given.count * given.width for given, _ in batches if given.form == "dense")
+    )
+    batches = [(attrs.evolve(given, blocks=list(given.blocks)), y) for given, y in batches]
+    blocks = [rows for given, _ in batches for rows in given.blocks]
+    widest = max(given.width for given, _ in batches) if learner.engine.layout.matrices else 0
+    check_size(count, sum(rows.matrix.values.size for rows in blocks), count * widest**2)
+    for given, y in batches:
+        blank.learn(given, y)
+
+    pieces, heads = [], learner.heads
+    for rows in blocks:
+        m = learner.features.place(rows, np.zeros(rows.matrix.rows, np.bool_)).matrix
+        if m.dense:
+            piece = csr_array(m.values.reshape(m.rows, m.columns))
+            arrays = piece.data, piece.indices, piece.indptr
+        else:
+            arrays = m.values, m.indices.astype(np.int32), m.indptr
+        pieces.append(csr_array(arrays, shape=(m.rows, learner.features.width), copy=True))
+    X = vstack(pieces, format="csr")
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    signs = [
+        Targets(learner.composition, given.count, y, None).for_learner(heads, heads.shown[0])
+        for given, y in batches
+    ]
+    return X, np.concatenate(signs)
+
+
+def _with_intercept(X: Any, intercept: int) -> Any:
+    from scipy.sparse import csr_array, hstack
+
+    ones = np.ones((X.shape[0], intercept))
+    if 4 * X.nnz >= math.prod(X.shape):
+        return np.hstack([ones, X.toarray()])
+    return hstack([csr_array(ones), X], format="csr")
+
+
+def _ordered(learner: Learner, u: Any) -> Array:
+    """A given comparator, with the intercept first."""
+    intercept, columns = int(learner.composition.parts.intercept), learner.features.columns
+    if isinstance(u, Mapping):
+        keys = [*learner.features.names, *[None] * intercept]
+        if unknown := [
+            key for key in u if key not in columns and (key is not None or not intercept)
+        ]:
+            raise DataError(
+                f"u has no feature {unknown[0]!r}. {suggest(unknown[0], map(str, columns))}"
+            )
+        u = [u.get(key, 0.0) for key in keys]
+    hint = ", one a feature and the intercept last" if intercept else ""
+    return np.roll(_checked(learner.composition.parts.reg, u, (learner.slots,), hint), intercept)
+
+
+def _checked(reg: Regularizer, u: Any, shape: tuple[int, ...], hint: str = "") -> Array:
+    point = _as_floats(u, "u")
+    if point.shape != shape:
+        raise DataError(f"u must have shape {shape}{hint}, and has {point.shape}")
+    if not np.isfinite(point).all():
+        raise DataError("u holds NaN or infinity")
+    nearest = reg.domain.project(point)
+    if np.abs(nearest - point).max() > 1e-9 * np.abs(nearest).max():
+        raise DataError(f"u is outside the regularizer's domain, {reg.domain}")
+    return nearest
+
+
+def _as_floats(values: Any, name: str) -> Array:
+    try:
+        return np.asarray(values).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise DataError(f"{name} must be an array of real numbers, not {brief(values)}") from None
+
+
+def _certify_game(game: MirrorDescent, inputs: Any, u: Any) -> Report:
+    parts, Z = game._parts, _as_floats(inputs, "Z")
+    if Z.shape[1:] != parts.shape or not len(Z):
+        raise DataError(f"Z must hold one or more inputs of shape {parts.shape}, and is {Z.shape}")
+    check_size(len(Z), Z.size)
+    if not (u is None or isinstance(u, str)):
+        u = _checked(parts.reg, u, parts.shape).ravel()
+
+    def moments(times: NDArray[np.int64]) -> Iterator[Moment]:
+        again = MirrorDescent(**attrs.asdict(parts, recurse=False))
+        for t in times.tolist():
+            for z in Z[again.rounds : t - 1]:
+                again.update(z)
+            yield Moment(parts.reg, *again._begin()[:2], parts.shape)
+
+    fresh, ledger = MirrorDescent(**attrs.asdict(parts, recurse=False)), Ledger(len(Z))
+    for z in Z:
+        state, round, w = fresh._begin()
+        fresh.update(z)  # which leaves `state` as it was
+        round.c, round.score = 1.0, float(np.vdot(w, z))
+        round.norm = np.square(parts.reg.dual_norm(z, state)) / parts.reg.sigma(state)
+        round.chi = round.norm / round.scale
+        ledger.record(Moment(parts.reg, state, round, parts.shape), w.ravel())
+    theta = fresh._begin()[0].theta.ravel()
+    run = ledger.close(
+        Z.reshape(len(Z), -1), np.ones(len(Z)), theta, Linear(), parts.traits, moments
+    )
+    name = " + ".join(map(label, parts.members))
+    return evaluate(name, run, u, lambda own: own.reshape(parts.shape))

@@ -1,0 +1,1 @@
+"""Replays a stream, finds comparators, and reports how each theorem fares."""

@@ -1,0 +1,104 @@
+"""Goes through a stream once more, measuring every round with the parts' NumPy maths."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.engine.matrix import NO_ENTRIES, Job, Matrix
+from omdkit.engine.memory import Memory
+from omdkit.engine.reference import begin_round, choose_input
+from omdkit.engine.runner import Engine, run
+from omdkit.errors import RowError
+from omdkit.guarantees.run import Moment, Run
+from omdkit.protocols import Loss
+from omdkit.state import Array, copy_state
+
+_MEASURES = ("scores", "c", "h", "norms", "chi", "g_played", "penalties", "conjugates")
+
+
+class Ledger:
+    """Collects a `Run`, one round at a time."""
+
+    def __init__(self, rounds: int) -> None:
+        self._table = np.zeros((rounds, len(_MEASURES) + 2))
+        self._count = 0
+        self._before: Moment | None = None
+
+    def record(self, moment: Moment, w: Array) -> None:
+        """Called with the round's record complete, before the state moves on."""
+        round, theta, before = moment.round, np.ravel(moment.state.theta), self._before
+        g, penalty, conjugate = moment.g(w), moment.penalty(w), moment.conjugate(theta)
+        played = moment.scale * g + round.eta * round.t * penalty
+        self._table[self._count] = (
+            *(round.score, round.c, round.h, round.norm, round.chi, g, penalty, conjugate),
+            conjugate - (before.conjugate(theta) if before else 0.0),
+            (before.f(w) if before else 0.0) - played,
+        )
+        self._before = Moment(moment.reg, copy_state(moment.state), round, moment.shape)
+        self._count += 1
+
+    def close(
+        self,
+        X: Any,
+        y: Array,
+        theta: Array,
+        loss: Loss,
+        traits: frozenset[str],
+        moments: Callable[[NDArray[np.int64]], Iterator[Moment]],
+    ) -> Run:
+        assert self._before is not None
+        columns = dict(zip((*_MEASURES, "drift", "drift_bound"), self._table.T.copy(), strict=True))
+        return Run(
+            X=X,
+            y=y,
+            theta=theta,
+            last=self._before,
+            loss=loss,
+            traits=traits,
+            moments=moments,
+            **columns,
+        )
+
+
+class _Replay:
+    """The engine under test moves the state, so it is that engine's run that is certified."""
+
+    def __init__(self, engine: Engine, matrix: Matrix, y: Array) -> None:
+        self.engine, self.width = engine, matrix.columns + engine.parts.intercept
+        self.memory = Memory(engine.layout, self.width)
+        self.job = Job(matrix, y, NO_ENTRIES, np.empty(y.size))
+
+    def learn_until(self, row: int) -> None:
+        stop, status = run(self.engine, self.memory, self.job, self.memory.rounds, row)
+        if status:
+            raise RowError(stop, "the numbers overflow")
+
+    def begin(self, row: int) -> tuple[Moment, Array]:
+        parts, x = self.engine.parts, np.zeros(self.width)
+        columns, values = self.job.matrix.row(row)
+        x[: parts.intercept], x[columns + parts.intercept] = 1.0, values
+        round, w = begin_round(parts, self.memory, x)
+        return Moment(parts.reg, self.memory.state("reg", self.width), round, x.shape), w
+
+
+def replay_rows(engine: Engine, matrix: Matrix, X: Any, y: Array, traits: frozenset[str]) -> Run:
+    """`X` is `matrix` with the intercept's column in front."""
+
+    def moments(times: NDArray[np.int64]) -> Iterator[Moment]:
+        again = _Replay(engine, matrix, y)
+        for t in times.tolist():
+            again.learn_until(t - 1)
+            yield again.begin(t - 1)[0]
+
+    scout, replay, ledger = _Replay(engine, matrix, y), _Replay(engine, matrix, y), Ledger(y.size)
+    scout.learn_until(y.size)
+    for row, score in enumerate(scout.job.scores.tolist()):
+        moment, w = replay.begin(row)
+        moment.round.score = score  # the engine's own, so that a tie tips the same way
+        choose_input(engine.parts, replay.memory, moment.round, float(y[row]), 1.0)
+        ledger.record(moment, w)
+        replay.learn_until(row + 1)
+    theta = replay.memory.state("reg", replay.width).theta.copy()
+    return ledger.close(X, y, theta, engine.parts.rule.loss, traits, moments)

@@ -1,0 +1,243 @@
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from omdkit.plugin import (
+    FEATURES,
+    Array,
+    Field,
+    Kernels,
+    Regularizer,
+    Round,
+    Shard,
+    State,
+    Trait,
+    Values,
+    mean_weights,
+    positive,
+    within,
+)
+from omdkit.regularizers.gram import factored, solve_upper, with_row
+from omdkit.regularizers.hybrid_kernels import MATURE, TIE, HybridKernels
+from omdkit.regularizers.ranges import feature_range, safe_range
+
+
+@attrs.frozen
+class Hybrid(Regularizer):
+    """½(w − m)ᵀA(w − m), with A = a·diag(b²) + Σ h·xxᵀ: full over `block` features, diagonal beyond
+
+    bᵢ = max |xᵢ| so far, and all state is in units of b. Diagonal features have `a_diagonal` for a.
+    The centre m keeps each step of the diagonal part a step from the last w. It stays 0 while all
+    features are in the block. docs/auto.md gives the rule by which features get a seat there.
+    """
+
+    name = "hybrid"
+    provides = (Trait.NONNEGATIVE, Trait.TAKES_NEWTON_STEPS)
+    needs = (Trait.ROWS, Trait.CONSTANT)
+    a: float = attrs.field(default=0.05, validator=positive)
+    a_diagonal: float = attrs.field(default=0.3, validator=positive)
+    block: int = attrs.field(
+        default=64, validator=within("from 1 to 2048", lambda n: 1 <= n <= 2048)
+    )
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return {
+            "b": Field((FEATURES,), combine="max"),
+            "energy": Field((FEATURES,)),  # Σ (x/b)²
+            "seat": Field((FEATURES,)),  # the place in the block, from 1
+            "stiffness": Field((FEATURES,)),  # A/b², for diagonal features
+            "point": Field((FEATURES,)),  # w·b, for diagonal features
+            # The block, as `gram` describes.
+            "upper": Field((self.block, self.block)),
+            "pivots": Field((self.block,)),
+            "centre": Field((self.block,)),
+            "seated": Field(),
+            "crowded": Field(combine="max"),  # 1 once a row's new features have not all fitted
+        }
+
+    @property
+    def kernels(self) -> Kernels:
+        return HybridKernels(self.a, self.a_diagonal, self.block)
+
+    def value(self, w: Array, state: State) -> float:
+        metric = self._metric(state)
+        return 0.5 * float(np.square(metric.offset(w, state.theta)).sum())
+
+    def gradient(self, w: Array, state: State) -> Array:
+        metric = self._metric(state)
+        return metric.root(transposed=True, v=metric.offset(w, state.theta))
+
+    def conjugate(self, theta: Array, state: State) -> float:
+        metric = self._metric(state)
+        white = metric.whiten(theta)
+        return float(white @ (metric.white_point - metric.whiten(state.theta) + 0.5 * white))
+
+    def mirror(self, theta: Array, state: State) -> Array:
+        metric = self._metric(state)
+        return metric.unwhiten(metric.white_point + metric.whiten(theta - state.theta))
+
+    def dual_norm(self, z: Array, state: State) -> float:
+        return float(np.linalg.norm(self._metric(state).whiten(z)))
+
+    def _metric(self, state: State) -> "_Metric":
+        """A and the last w, once the current row's ranges and new features are counted."""
+        n, b = int(state.seated), safe_range(state)
+        inside = np.flatnonzero(state.seat)
+        inside = inside[np.argsort(state.seat[inside])]
+        stiffness, point = state.stiffness.copy(), state.point.copy()
+        block = state.upper[:n, :n], state.pivots[:n], state.centre[:n]
+        if (grown := np.abs(state.row) > state.b).any():
+            kept, new = state.b / b, np.flatnonzero(grown & (state.b == 0))
+            fits = not state.crowded and new.size <= self.block - n
+            added = (1 - kept * kept) * grown
+            stiffness = stiffness * kept * kept + (self.a if fits else self.a_diagonal) * added
+            point *= state.stiffness * kept / (stiffness + (stiffness == 0))
+            if added[inside].any():
+                block = _regauged(*block, kept[inside], self.a * added[inside])
+            if fits and new.size:
+                inside, block = (
+                    np.append(inside, new),
+                    _extended(*block, stiffness[new], point[new]),
+                )
+        stiffness[inside], point[inside] = block[1:]
+        return _Metric(b, inside, block[0], stiffness + (stiffness == 0), point, stiffness > 0)
+
+    def update(self, state: State, z: Array, w: Array, round: Round) -> None:
+        metric = self._metric(state)
+        inside, stiffness, point = metric.inside, metric.stiffness.copy(), metric.point.copy()
+        x, outside = state.row / metric.b, metric.seen.copy()
+        outside[inside] = False
+        slope = (round.h * round.score - round.c) / (1 + round.h * round.chi)
+        point[outside] -= slope * x[outside] / stiffness[outside]
+        stiffness[outside] += round.h * x[outside] ** 2
+        c = round.c - round.h * float(point[outside] @ x[outside])
+        block = with_row(metric.upper, stiffness[inside], point[inside], x[inside], round.h, c)
+
+        state.energy = state.energy * (state.b / metric.b) ** 2 + x * x
+        state.b, state.crowded = feature_range(state), float(outside.any() or state.crowded)
+        rising = np.flatnonzero(outside & (x != 0) & (state.energy > MATURE))
+        if rising.size > (room := self.block - inside.size):
+            rising = rising[state.energy[rising] > np.sort(state.energy[rising])[-room - 1] * TIE]
+        outside[rising] = False
+        state.stiffness, state.point = stiffness * outside, point * outside
+        _store(
+            state, np.append(inside, rising), *_extended(*block, stiffness[rising], point[rising])
+        )
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        """The data parts of A add up. The block goes to the features seated for the most rounds."""
+        b, seen = safe_range(merged), merged.b > 0
+        merged.energy = sum(s.state.energy * (s.state.b / b) ** 2 for s in shards)
+        tenure = sum(s.share * (s.state.seat > 0) for s in shards)
+        ranked = np.lexsort((-merged.energy, -np.round(tenure, 9)))
+        inside = np.sort(ranked[: min(self.block, np.count_nonzero(tenure))])
+        outside = seen.copy()
+        outside[inside] = False
+        merged.crowded = float(merged.crowded or outside.any())
+
+        matrix, pull = self.a * np.eye(inside.size), np.zeros(inside.size)
+        stiffness = np.full(b.size, self.a_diagonal)
+        for shard in shards:
+            own, kept = self._metric(shard.state), shard.state.b / b
+            diagonal, among = own.entries(inside)
+            prior = np.where(shard.state.seat > 0, self.a, self.a_diagonal)
+            stiffness += np.maximum(diagonal - prior, 0.0) * kept * kept
+            matrix += np.outer(kept[inside], kept[inside]) * (among - self.a * np.eye(inside.size))
+            pull += kept[inside] * (among @ (shard.weights * shard.state.b)[inside])
+        # A shard's A says how sure it is of its w only if it holds every correlation.
+        point = mean_weights(shards) * merged.b
+        if not merged.crowded:
+            point[inside] = np.linalg.solve(matrix, pull)
+        root = np.linalg.cholesky(matrix).T
+        _store(merged, inside, *factored(np.column_stack([root, root @ point[inside]])))
+        merged.stiffness, merged.point = stiffness * outside, point * outside
+        metric = self._metric(merged)
+        merged.theta = metric.root(transposed=True, v=metric.white_point)
+
+    def is_sound(self, state: State) -> bool:
+        seats = np.sort(state.seat[state.seat != 0])
+        counted = state.seated == seats.size <= self.block
+        whole = state.crowded or np.array_equal(state.seat != 0, state.b != 0)
+        return bool(counted and whole and np.array_equal(seats, np.arange(1, seats.size + 1)))
+
+
+@attrs.frozen(eq=False)
+class _Metric:
+    """A = RᵀR, with R = √D·U·diag(b). Outside the block, U is the identity."""
+
+    b: Array
+    inside: Values
+    upper: Array
+    stiffness: Array
+    point: Array
+    """U·diag(b)·w."""
+    seen: Values
+
+    @property
+    def white_point(self) -> Array:
+        return self.point * np.sqrt(self.stiffness)
+
+    def whiten(self, z: Array) -> Values:
+        """R⁻ᵀz."""
+        v = z / self.b * self.seen
+        v[self.inside] = solve_upper(self.upper, v[self.inside], transposed=True)
+        return v / np.sqrt(self.stiffness)
+
+    def unwhiten(self, white: Array) -> Values:
+        """R⁻¹·white."""
+        v = white / np.sqrt(self.stiffness)
+        v[self.inside] = solve_upper(self.upper, v[self.inside])
+        return v / self.b
+
+    def root(self, v: Array, transposed: bool = False) -> Values:
+        """R·v, or Rᵀ·v."""
+        first, last = (np.sqrt(self.stiffness), self.b)[:: 1 if transposed else -1]
+        v = v * first * self.seen
+        v[self.inside] += (self.upper.T if transposed else self.upper) @ v[self.inside]
+        return v * last
+
+    def offset(self, w: Array, theta: Array) -> Values:
+        """R(w − m)."""
+        return self.root(w) - self.white_point + self.whiten(theta)
+
+    def entries(self, features: Values) -> tuple[Array, Array]:
+        """In units of b: A's diagonal, and A among the given features."""
+        root = np.sqrt(self.stiffness[self.inside])[:, None] * (
+            self.upper + np.eye(self.inside.size)
+        )
+        full, diagonal = root.T @ root, self.stiffness.copy()
+        diagonal[self.inside] = np.diag(full)
+        among = np.diag(diagonal[features])
+        _, wanted, own = np.intersect1d(features, self.inside, return_indices=True)
+        among[np.ix_(wanted, wanted)] = full[np.ix_(own, own)]
+        return diagonal, among
+
+
+def _regauged(
+    upper: Array, pivots: Array, centre: Array, kept: Array, prior: Array
+) -> tuple[Array, Array, Array]:
+    """The block in the units of ranges that have grown by 1/kept, with more prior on them."""
+    n = pivots.size
+    past = np.sqrt(pivots)[:, None] * np.column_stack([(upper + np.eye(n)) * kept, centre])
+    rows = (np.sqrt(prior)[:, None] * np.eye(n, n + 1))[prior > 0]
+    return factored(np.linalg.qr(np.vstack([past, rows]), mode="r")[:n])
+
+
+def _extended(
+    upper: Array, pivots: Array, centre: Array, stiffness: Array, point: Array
+) -> tuple[Array, Array, Array]:
+    if not stiffness.size:
+        return upper, pivots, centre
+    return (
+        np.pad(upper, (0, stiffness.size)),
+        np.append(pivots, stiffness),
+        np.append(centre, point),
+    )
+
+
+def _store(state: State, inside: Values, upper: Array, pivots: Array, centre: Array) -> None:
+    state.seated = n = inside.size
+    state.seat[inside] = np.arange(1, n + 1)
+    state.upper[:n, :n], state.pivots[:n], state.centre[:n] = upper, pivots, centre
