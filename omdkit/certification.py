@@ -46,7 +46,13 @@ def certify(model: Any, X: Any, y: Any = None, u: Any = None) -> Report:
     return certify_batches(blank, [(as_input(X, blank._learner.reading), y)], u)
 
 
-def check_size(rows: int, entries: int = 0, work: int = 0) -> None:
+def check_size(model: Model | None, rows: int, entries: int, width: int = 0) -> None:
+    """`width` counts only for a full matrix, until it is known which features are in use."""
+    work = rows * width**2 if model and model._learner.engine.layout.matrices else 0
+    _check_limits(rows, entries, work)
+
+
+def _check_limits(rows: int, entries: int, work: int) -> None:
     for amount, limit, what in (
         (rows, limits.CERTIFY_ROWS, "rows"),
         (entries, limits.CERTIFY_ENTRIES, "stored values"),
@@ -73,7 +79,7 @@ def certify_batches(blank: Model, batches: list[tuple[Input, Any]], u: Any) -> R
         used = np.union1d(X.indices, np.flatnonzero(given[intercept:]) if given is not None else [])
         used = used.astype(np.intp)
     X = type(X)((X.data, np.searchsorted(used, X.indices), X.indptr), (y.size, used.size))
-    check_size(y.size, X.nnz, y.size * used.size ** (2 if learner.engine.layout.matrices else 1))
+    _check_limits(y.size, X.nnz, y.size * used.size ** (2 if learner.engine.layout.matrices else 1))
     if not used.size + intercept:
         raise DataError("there is nothing to certify: no row has a feature")
     slots = np.append(np.zeros(intercept, np.intp), used + intercept)
@@ -99,13 +105,11 @@ def _design(blank: Model, batches: list[tuple[Input, Any]]) -> tuple[Any, Array]
     learner, count = blank._learner, sum(given.count for given, _ in batches)
     if not count:
         raise DataError("there is nothing to certify: the stream has no rows")
-    check_size(
-        count, sum(given.count * given.width for given, _ in batches if given.form == "dense")
-    )
+    dense = [given.count * given.width for given, _ in batches if given.form == "dense"]
+    check_size(blank, count, sum(dense), max(given.width for given, _ in batches))
     batches = [(attrs.evolve(given, blocks=list(given.blocks)), y) for given, y in batches]
     blocks = [rows for given, _ in batches for rows in given.blocks]
-    widest = max(given.width for given, _ in batches) if learner.engine.layout.matrices else 0
-    check_size(count, sum(rows.matrix.values.size for rows in blocks), count * widest**2)
+    check_size(blank, count, sum(rows.matrix.values.size for rows in blocks))
     for given, y in batches:
         blank.learn(given, y)
 
@@ -176,7 +180,7 @@ def _certify_game(game: MirrorDescent, inputs: Any, u: Any) -> Report:
     parts, Z = game._parts, _as_floats(inputs, "Z")
     if Z.shape[1:] != parts.shape or not len(Z):
         raise DataError(f"Z must hold one or more inputs of shape {parts.shape}, and is {Z.shape}")
-    check_size(len(Z), Z.size)
+    check_size(None, len(Z), Z.size)
     if not (u is None or isinstance(u, str)):
         u = _checked(parts.reg, u, parts.shape).ravel()
 

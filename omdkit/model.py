@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from omdkit.composition import Composition, members
 from omdkit.data.inputs import as_one_row
 from omdkit.data.labels import Label
-from omdkit.data.rows import Name
-from omdkit.errors import CompositionError, DataError, SpecError, brief
+from omdkit.data.rows import Name, skips_bad_rows
+from omdkit.errors import CompositionError, DataError, brief
 from omdkit.learning import decisions, sweep
 from omdkit.learning.learner import Learner, choose_engine
 from omdkit.learning.one_row import SCORE_ONLY, OneRow
@@ -45,9 +45,7 @@ class Model:
         X is a 2-D array, a SciPy sparse matrix, a data frame or a list of dicts. A bad row raises
         a `RowError` once the rows before it are learned; `on_bad="skip"` scores it NaN and goes on.
         """
-        if on_bad not in ("raise", "skip"):
-            raise SpecError(f"must be 'raise' or 'skip', not {brief(on_bad)}", ("on_bad",))
-        return self._learn(X, y, weight, None if on_bad == "raise" else lambda row, cause: None)
+        return self._learn(X, y, weight, (lambda *_: None) if skips_bad_rows(on_bad) else None)
 
     def _learn(self, X: Any, y: Any, weight: Any, on_bad: sweep.OnBad) -> Array:
         with self._lock:

@@ -16,9 +16,10 @@ def _spec(reg: Spec, rule: Spec, schedule: str = "constant") -> Spec:
     return {"reg": reg, "rule": rule, "schedule": _part(schedule)}
 
 
-def auto(loss: LossSpec = "logistic") -> Spec:
-    """Newton steps on raw data, with nothing to scale or tune. The loss is logistic or squared."""
-    return _spec(_part("hybrid"), _part("newton", loss=loss))
+def auto(loss: LossSpec = None, task: str | None = None) -> Spec:
+    """Newton steps on raw data, with nothing to tune. The loss is logistic, or squared for numbers."""
+    usual = _part("squared" if task == "regression" else "logistic")
+    return {**_spec(_part("hybrid"), _part("newton", loss=loss or usual)), "task": task}
 
 
 def perceptron() -> Spec:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import attrs
+
 from omdkit import limits
 from omdkit.composition import Composition, resolve_mapping
 from omdkit.errors import SpecError, brief, file_errors
@@ -13,49 +15,66 @@ from omdkit.errors import SpecError, brief, file_errors
 Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
 
+@attrs.frozen
+class SpecFile:
+    path: str
+    keys: dict[str, Any]
+    lines: dict[tuple[str, ...], int]
+
+
 def resolve_spec(
-    source: Source,
+    source: Source | SpecFile,
     defaults: Mapping[str, Any] | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Composition:
     """The composition in a file or mapping, laid over `defaults` and under `overrides`."""
     if isinstance(source, Mapping):
         return resolve_mapping({**(defaults or {}), **source, **(overrides or {})})
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike):
+        source = read_spec(source)
+    if not isinstance(source, SpecFile):
         raise SpecError(f"a spec is a path or a mapping, not {brief(source)}")
-    spec, lines = _read(Path(source))
+    spec, lines = source.keys, source.lines
     try:
         return resolve_spec(spec, defaults, overrides)
     except SpecError as error:
         paths = (error.path[:length] for length in range(len(error.path), 0, -1))
         line = next((f", line {lines[path]}" for path in paths if path in lines), "")
-        raise type(error)(f"{source}{line}: {error}") from None
+        raise type(error)(f"{source.path}{line}: {error}") from None
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[tuple[str, ...], int]]:
-    from ruamel.yaml import YAML, YAMLError
-
-    with file_errors("read", path), path.open("rb") as file:
+def read_spec(path: str | os.PathLike[str]) -> SpecFile:
+    with file_errors("read", path), Path(path).open("rb") as file:
         content = file.read(limits.SPEC_BYTES + 1)
     if len(content) > limits.SPEC_BYTES:
         raise SpecError(f"{path}: a spec has at most {limits.SPEC_BYTES:,} bytes")
+    spec, root = _parse(content, path)
+    if not isinstance(spec, dict):
+        raise SpecError(f"{path}: a spec is a mapping of keys such as `reg:` and `rule:`")
+    return SpecFile(os.fspath(path), spec, _key_lines(root, ()))
+
+
+def parse_value(text: str, origin: str) -> Any:
+    return _parse(text, origin)[0]
+
+
+def _parse(content: bytes | str, path: object) -> tuple[Any, Any]:
+    from ruamel.yaml import YAML, YAMLError
+
     try:
         _check_structure(YAML(typ="safe", pure=True).parse(content), path)
         yaml = YAML(typ="safe", pure=True)
         root = yaml.compose(content)
-        spec = root and yaml.constructor.construct_document(root)
-    except (YAMLError, ValueError) as error:
-        if isinstance(error, SpecError):
-            raise
+        return root and yaml.constructor.construct_document(root), root
+    except SpecError:
+        raise
+    except (YAMLError, ValueError, TypeError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise SpecError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}") from None
-    if not isinstance(spec, dict):
-        raise SpecError(f"{path}: a spec is a mapping of keys such as `reg:` and `rule:`")
-    return spec, _key_lines(root, ())
 
 
-def _check_structure(events: Any, path: Path) -> None:
+def _check_structure(events: Any, path: object) -> None:
     """Runs before anything is built, so that no file can make loading slow or deep."""
     from ruamel.yaml import events as kinds
 

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 import attrs
 
 from omdkit.engine.matrix import Matrix
+from omdkit.errors import SpecError, brief
 
 Name: TypeAlias = str | int
 Form: TypeAlias = Literal["dense", "sparse", "named"]
@@ -56,3 +57,9 @@ def category(name: Name, value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return f"{name}={value}"
+
+
+def skips_bad_rows(on_bad: object) -> bool:
+    if on_bad not in ("raise", "skip"):
+        raise SpecError(f"must be 'raise' or 'skip', not {brief(on_bad)}", ("on_bad",))
+    return on_bad == "skip"

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import attrs
 
+from omdkit.coordinatewise import CoordinateWise
 from omdkit.fields import FEATURES, Field
-from omdkit.protocols import InputRule, Kernels, Part, Penalty, Regularizer, Schedule
+from omdkit.protocols import InputRule, Kernels, Loss, Part, Penalty, Regularizer, Schedule
 from omdkit.state import Array, Round, Values, is_kernel, kernel
 from omdkit.traits import Trait
 
@@ -63,28 +64,25 @@ class Assembly:
 
     def without_kernels(self) -> list[str]:
         """The parts that keep this learner off the compiled engine."""
-        kernels = self.reg.kernels
-        wanted: list[tuple[Part | None, object, tuple[str, ...]]] = [
-            (self.reg, kernels, ("look", "commit")),
-            (self.rule, self.rule, ("step", "update")),
-            (self.rule.loss, self.rule.loss, LOSS_KERNELS),
-            (self.schedule, self.schedule, ("scale", "update")),
-            (self.penalty, self.penalty, ("prox",)),
-        ]
-        if hasattr(kernels, "curvature"):  # the coordinate-wise loops call the part's formulas
-            wanted[0] = (
-                self.reg,
-                kernels,
-                ("look", "commit", "play", "mirror", "curvature", "update"),
-            )
-        return [
-            part.name
-            for part, holder, methods in wanted
-            if part and not has_kernels(holder, methods)
-        ]
+        parts = self.reg, self.rule, self.rule.loss, self.schedule, self.penalty
+        return [part.name for part in parts if part and not is_compilable(part)]
 
 
 LOSS_KERNELS = ("value", "derivative", "curvature", "admits")
+_KERNELS: dict[type, tuple[str, ...]] = {
+    CoordinateWise: ("look", "commit", "play", "mirror", "curvature", "update"),
+    Kernels: ("look", "commit"),
+    InputRule: ("step", "update"),
+    Loss: LOSS_KERNELS,
+    Schedule: ("scale", "update"),
+    Penalty: ("prox",),
+}
+
+
+def is_compilable(part: Part) -> bool:
+    holder = getattr(part, "kernels", part)
+    kinds = (methods for kind, methods in _KERNELS.items() if kind in type(holder).__mro__)
+    return has_kernels(holder, next(kinds, _KERNELS[Kernels]))
 
 
 def has_kernels(holder: object, methods: tuple[str, ...]) -> bool:

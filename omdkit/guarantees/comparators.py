@@ -106,7 +106,7 @@ def minimise_with_regularizer(
     smooth = Trait.WHOLE_SPACE in run.traits and not run.last.round.penalized
     method = search.by_gradient if smooth and search.has_gradient else search.by_mirror_steps
     u = min((origin, first, u, method(u)), key=search.exact)
-    return Comparator(u, "tightest found")
+    return Comparator(u, "tightest found" if u.any() else "tightest found, which is u = 0")
 
 
 @attrs.frozen(eq=False)

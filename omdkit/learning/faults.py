@@ -6,6 +6,8 @@ from omdkit.data.rows import Rows, infinite_problem, missing_problem
 from omdkit.engine.matrix import Status
 from omdkit.learning.learner import Learner
 
+OVERFLOW = "the numbers overflow"
+
 
 def row_problem(learner: Learner, rows: Rows, i: int, status: Status) -> str:
     parts, features = learner.composition.parts, learner.features
@@ -29,6 +31,6 @@ def row_problem(learner: Learner, rows: Rows, i: int, status: Status) -> str:
                 rows.names[j] if rows.names else j
             )
     return (
-        f"the numbers overflow, with features up to {np.abs(values).max(initial=0):.3g} in this "
+        f"{OVERFLOW}, with features up to {np.abs(values).max(initial=0):.3g} in this "
         "row. Rescale the data, lower eta, or use a preset that needs neither, such as 'auto'"
     )

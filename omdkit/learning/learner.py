@@ -44,6 +44,11 @@ class Learner:
     def slots(self) -> int:
         return self.features.width + self.composition.parts.intercept
 
+    def prepare(self, dense: bool) -> None:
+        """Load or compile the loop now, and not at the first row."""
+        if isinstance(self.engine, CompiledEngine):
+            self.engine.native_loop(dense)
+
     def next_weights(self, memory: Memory) -> Array:
         """w at t + 1 with no row in view. The intercept comes first."""
         if not self.slots:

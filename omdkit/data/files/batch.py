@@ -40,8 +40,8 @@ class Batch:
         problems = {i - start: why for i, why in self._problems.items() if start <= i < stop}
         return self._select(slice(start, stop), self.X[start:stop], problems)
 
-    def _without_problems(self) -> "Batch":
-        rows = np.delete(np.arange(len(self)), list(self._problems))
+    def _without(self, problems: Mapping[int, str]) -> "Batch":
+        rows = np.delete(np.arange(len(self)), list(problems))
         if isinstance(self.X, list):
             return self._select(rows, [self.X[i] for i in rows], {})
         return self._select(

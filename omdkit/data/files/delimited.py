@@ -22,7 +22,7 @@ from omdkit.data.files.cells import MISSING_NUMBERS, Notation, decimal_mark, loo
 from omdkit.data.files.columns import Columns, TableState, known_spelling, plan_columns
 from omdkit.data.files.dialect import Dialect, Record, records, sniff
 from omdkit.data.files.options import Kind, ReadOptions
-from omdkit.data.files.source import CHUNK, NOT_UTF8, Chunk, Source, is_undecoded, whole_lines
+from omdkit.data.files.source import NOT_UTF8, Chunk, Source, is_undecoded, whole_lines
 from omdkit.data.files.tables import table_batch
 from omdkit.errors import DataError
 
@@ -33,7 +33,7 @@ _FILLER = {"number": 0.0, "bool": False, "text": "?"}
 
 def delimited_work(source: Source, options: ReadOptions, state: TableState) -> Iterator[Work]:
     head = source.head()
-    if len(head) >= CHUNK - 3:  # its last line is probably cut
+    if not source.finished:  # its last line is probably cut
         head = head[: whole_lines(head)] or head
     try:
         dialect = sniff(Chunk(head, 1, 0).text(), options, state.memo)

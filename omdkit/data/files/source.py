@@ -1,9 +1,12 @@
 """A file or standard input, gzipped or not, as runs of whole lines."""
 
+import codecs
 import gzip
 import io
 import os
+import select
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +20,8 @@ from omdkit.errors import DataError, file_errors
 
 STDIN = "-"
 CHUNK = 2**20
+_PATIENCE = 0.5  # seconds
+_LINES_TO_SNIFF = 20
 NOT_UTF8 = "it is not UTF-8 text; name the file's encoding, as in --encoding cp1252 or utf-16"
 
 
@@ -43,9 +48,11 @@ def whole_lines(data: bytes) -> int:
 class Source:
     def __init__(self, name: str, stream: Any, raw: Any, encoding: str | None) -> None:
         self.name, self.stream, self._raw = name, stream, raw
-        self._encoding = encoding or "utf-8"
-        self._text: io.TextIOWrapper | None = None
+        decoder = codecs.getincrementaldecoder(encoding or "utf-8")("surrogateescape")
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._head: bytes | None = None
+        self._may_stall = self.is_pipe and os.name == "posix"  # where a pipe can be polled
+        self.finished = False
 
     @property
     def position(self) -> int:
@@ -59,15 +66,23 @@ class Source:
     def head(self) -> bytes:
         """The start of the text, which stays to be read."""
         if self._head is None:
-            self._head = self._read().removeprefix("\ufeff".encode())
+            self._head = self._read(_LINES_TO_SNIFF).removeprefix("\ufeff".encode())
             if b"\0" in self._head[:256]:
                 raise DataError(f"{self.name}: {NOT_UTF8}")
         return self._head
 
-    def _read(self) -> bytes:
-        if self._text is None:
-            self._text = io.TextIOWrapper(self.stream, self._encoding, "surrogateescape")
-        return self._text.read(CHUNK).encode("utf-8", "surrogateescape")
+    def _read(self, least_lines: int = 1) -> bytes:
+        """A chunk's worth. From a slow pipe, what has come so far, so that it is learned now."""
+        pieces, size, lines, deadline = [], 0, 0, time.monotonic() + _PATIENCE
+        while size < CHUNK and not self.finished:
+            pieces.append(piece := self.stream.read1(CHUNK - size))
+            size, self.finished = size + len(piece), not piece
+            if self._may_stall and (lines := lines + piece.count(b"\n")) >= least_lines:
+                wait = deadline - time.monotonic()
+                if wait <= 0 or not select.select([self._raw], [], [], wait)[0]:
+                    break
+        text = self._decoder.decode(b"".join(pieces), self.finished)
+        return text.encode("utf-8", "surrogateescape")
 
     def chunks(
         self, skip: int = 0, boundary: Callable[[bytes], int] = whole_lines
@@ -106,7 +121,7 @@ def open_source(path: str, encoding: str | None) -> Iterator[Source]:
         # A descriptor of our own, since a thread that waits on sys.stdin would block the exit.
         raw = (
             os.fdopen(os.dup(sys.stdin.fileno()), "rb") if path == STDIN else Path(path).open("rb")
-        )  # noqa: SIM115
+        )
         stream: Any = stack.enter_context(raw)
         if raw.peek(2).startswith(b"\x1f\x8b"):
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw))

@@ -12,7 +12,8 @@ from omdkit.data.files.batch import Batch, Work
 from omdkit.data.files.columns import TableState
 from omdkit.data.files.options import ReadOptions, TableMemo
 from omdkit.data.files.source import STDIN, Source, open_source
-from omdkit.errors import DataError, SpecError, brief, file_errors
+from omdkit.data.rows import skips_bad_rows
+from omdkit.errors import DataError, file_errors
 from omdkit.storage.atomic import PathLike
 
 _SUFFIXES = {
@@ -120,26 +121,29 @@ def read(
     are given by name or position. The target is by default the last, unless not `labelled`.
     A line that cannot be read raises a `RowError` after the rows before it, or is skipped.
     """
-    if on_bad not in ("raise", "skip"):
-        raise SpecError(f"must be 'raise' or 'skip', not {brief(on_bad)}", ("on_bad",))
-    options = ReadOptions(
+    options = read_options(
         target=target,
         weight=weight,
-        drop=_several(drop),
-        categorical=_several(categorical),
+        drop=drop,
+        categorical=categorical,
         format=format,
         header=header,
         skip_lines=skip_lines,
         delimiter=delimiter,
         decimal=decimal,
-        na=_several(na),
+        na=na,
         encoding=encoding,
         labelled=labelled,
     )
-    return _readable(Stream(_several(paths), options), on_bad == "skip")
+    return _readable(Stream(several(paths), options), skips_bad_rows(on_bad))
 
 
-def _several(given: Any) -> tuple[Any, ...]:
+def read_options(**options: Any) -> ReadOptions:
+    lists = {key: several(options[key]) for key in ("drop", "categorical", "na") if key in options}
+    return ReadOptions(**options | lists)
+
+
+def several(given: Any) -> tuple[Any, ...]:
     return (given,) if isinstance(given, str | int | os.PathLike) else tuple(given)
 
 
@@ -150,5 +154,5 @@ def _readable(stream: Stream, skip: bool) -> Iterator[Batch]:
                 if first := min(batch._problems):
                     yield batch._slice(0, first)
                 raise batch._error(first)
-            if len(batch := batch._without_problems() if batch._problems else batch):
+            if len(batch := batch._without(batch._problems) if batch._problems else batch):
                 yield batch

@@ -1,0 +1,169 @@
+"""Training on Dask: each shard makes a model, and the models merge in a tree of fixed shape."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from omdkit.data.files.batch import Batch
+from omdkit.data.files.columns import find_column
+from omdkit.data.files.options import ReadOptions, TableMemo
+from omdkit.data.files.stream import Stream, read_options, several
+from omdkit.data.rows import skips_bad_rows
+from omdkit.errors import DataError, OmdkitError, PluginError, SpecError, needs_extra
+from omdkit.factory import as_blank_model, from_spec
+from omdkit.merging import check_mergeable, merge
+from omdkit.model import Model
+from omdkit.training import Record, Training
+
+with needs_extra("dask"):
+    import dask
+
+__all__ = ["train"]
+
+_FAN_IN = 8
+_delayed: Any = dask.delayed  # type: ignore[attr-defined]
+
+
+def train(
+    model: Any,
+    data: Any,
+    target: str | int | None = None,
+    *,
+    on_bad: str = "raise",
+    client: Any = None,
+    **options: Any,
+) -> Model:
+    """One model from shards that are learned side by side. The result does not depend on timing.
+
+    model: a spec, its path, a preset's name, or a model, which starts afresh.
+    data: files, which workers read at the same paths; or a Dask frame, whose partitions are shards.
+    client: by default Dask's current scheduler.
+    options: those of `omdkit.read`; for a frame, `weight` and `drop`.
+    """
+    blank, skip_bad = as_blank_model(model), skips_bad_rows(on_bad)
+    composition = blank._learner.composition
+    check_mergeable(composition)
+    options.setdefault("labelled", composition.parts.rule.loss.default_label is None)
+    options["categorical"] = (*several(options.get("categorical", ())), *composition.categorical)
+    reading = read_options(target=target, **options)
+    if hasattr(data, "to_delayed"):
+        tasks = [
+            _delayed(_attempt)(_learn_frame, _Order.of(blank, skip_bad), part, k, reading)
+            for k, part in enumerate(data.to_delayed())
+        ]
+    else:
+        tasks = file_tasks(blank, [os.fspath(path) for path in several(data)], reading, skip_bad)
+    outcome: Outcome = merge_tree(tasks).compute(scheduler=client)
+    return outcome.unwrap()[0]
+
+
+@attrs.frozen
+class _Order:
+    """Plain data, so that a worker that lacks a plugin can say so instead of failing to unpickle."""
+
+    spec: dict[str, Any]
+    engine: Any
+    skip_bad: bool
+
+    @classmethod
+    def of(cls, model: Model, skip_bad: bool) -> "_Order":
+        model._check_savable()
+        return cls(model.spec, model._wanted_engine, skip_bad)
+
+    def learn(self, batches: Iterable[Batch]) -> "Outcome":
+        try:
+            training = Training(from_spec(self.spec, engine=self.engine), self.skip_bad)
+        except SpecError as error:
+            raise PluginError(f"a worker cannot build the model: {error}") from None
+        for batch in batches:
+            training.learn(batch)
+        return Outcome(training.model, training.record)
+
+
+@attrs.frozen
+class Outcome:
+    """Errors travel as results, so the one reported is the first shard's, whichever came first."""
+
+    model: Model | None = None
+    record: Record = attrs.Factory(Record)
+    error: OmdkitError | None = None
+
+    def unwrap(self) -> tuple[Model, Record]:
+        if self.error or not (self.model and self.record.model.rows):
+            raise self.error or DataError("no shard has a row to learn")
+        return self.model, self.record
+
+
+def _attempt(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    try:
+        return work(*arguments)
+    except OmdkitError as error:
+        return Outcome(error=error)
+
+
+def file_tasks(
+    model: Model,
+    paths: list[str],
+    options: ReadOptions,
+    skip_bad: bool,
+    memo: TableMemo | None = None,
+) -> list[Any]:
+    if not paths or "-" in paths:
+        raise DataError("workers read their own shards, so the data must be one or more files")
+    order, paths = _Order.of(model, skip_bad), [str(Path(path).absolute()) for path in paths]
+    layout = (
+        _delayed(_layout)(paths[0], options) if memo is None else _delayed(memo, traverse=False)
+    )
+    return [_delayed(_attempt)(_learn_file, order, path, options, layout) for path in paths]
+
+
+def _layout(path: str, options: ReadOptions) -> TableMemo | None:
+    """The first shard says which columns hold text, so that all shards agree."""
+    stream = Stream([path], options)
+    with closing(stream.batches()) as batches:
+        next(batches, None)
+    return stream.table.memo
+
+
+def _learn_file(order: _Order, path: str, options: ReadOptions, memo: TableMemo | None) -> Outcome:
+    stream = Stream([path], options, memo)
+    with closing(stream.batches()) as batches:
+        outcome = order.learn(batches)
+    assert outcome.model is not None
+    outcome.model._table = stream.table.memo
+    return outcome
+
+
+def _learn_frame(order: _Order, frame: Any, number: int, options: ReadOptions) -> Outcome:
+    frame = frame.rename(columns=str)
+    names = list(frame.columns)
+    others = [find_column(name, names, "drop") for name in options.drop]
+    weight = None if options.weight is None else find_column(options.weight, names, "weight")
+    target = None if options.target is None else find_column(options.target, names, "target")
+    if target is None and options.labelled:
+        target = [name for name in names if name not in (*others, weight)][-1]
+    y, weights = (None if name is None else np.asarray(frame[name]) for name in (target, weight))
+    X = frame.drop(columns=[name for name in names if name in (*others, target, weight)])
+    batch = Batch(X, y, weights, f"partition {number}", np.arange(len(frame)), "row")
+    return order.learn([batch] if len(batch) else [])
+
+
+def merge_tree(tasks: Sequence[Any]) -> Any:
+    while len(tasks) > 1:
+        groups = (tasks[k : k + _FAN_IN] for k in range(0, len(tasks), _FAN_IN))
+        tasks = [_delayed(_attempt)(_merge, *group) for group in groups]
+    return tasks[0]
+
+
+def _merge(*outcomes: Outcome) -> Outcome:
+    record = Record()
+    for outcome in outcomes:
+        if outcome.error:
+            return outcome
+        record.absorb(outcome.record)
+    return Outcome(merge(outcome.model for outcome in outcomes if outcome.model), record)

@@ -1,0 +1,30 @@
+"""The parameters that the scikit-learn and River estimators share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from omdkit.composition import resolve_mapping
+from omdkit.errors import SpecError
+from omdkit.model import Model
+
+_PARTS = ("reg", "rule", "schedule", "penalty")
+
+
+def spec_of(estimator: Any, task: str) -> dict[str, Any]:
+    """A preset, with any part that is given in place of its own; or `reg` and `rule` alone."""
+    parts = {key: part for key in _PARTS if (part := getattr(estimator, key)) is not None}
+    options = {key: getattr(estimator, key) for key in ("intercept", "missing", "hash_bits")}
+    options |= {"task": task, "categorical": estimator.categorical or ()}
+    if estimator.preset is None and {"reg", "rule"} <= parts.keys():
+        return parts | options
+    preset = estimator.preset or "omdkit:auto"
+    keywords = dict(preset) if isinstance(preset, Mapping) else {"name": preset}
+    if "name" not in keywords:
+        raise SpecError("a preset given as a mapping needs its `name`", ("preset",))
+    named = {"preset": keywords.pop("name"), **keywords}
+    stated = {key: value for key, value in options.items() if value is not None}
+    return resolve_mapping(named | stated).spec() | parts
+
+
+def build_model(estimator: Any, task: str, **options: Any) -> Model:
+    return Model(resolve_mapping(spec_of(estimator, task) | options), estimator.engine)

@@ -1,0 +1,212 @@
+"""scikit-learn estimators. `fit` is one pass over the rows in their order, from a blank model."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from omdkit.adapters.estimators import build_model, spec_of
+from omdkit.composition import resolve_mapping
+from omdkit.data.inputs import is_frame
+from omdkit.errors import DataError, OmdkitError, needs_extra
+from omdkit.learning.decisions import has_probabilities
+from omdkit.parts import describe, is_part
+
+with needs_extra("sklearn"):
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils.metaestimators import available_if
+    from sklearn.utils.multiclass import check_classification_targets, unique_labels
+    from sklearn.utils.validation import (
+        _check_sample_weight,
+        check_array,
+        check_consistent_length,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
+
+__all__ = ["OMDClassifier", "OMDRegressor"]
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    _task: str
+
+    def __init__(
+        self,
+        reg: Any = None,
+        rule: Any = None,
+        schedule: Any = None,
+        *,
+        preset: Any = None,
+        penalty: Any = None,
+        intercept: bool | None = None,
+        missing: str = "error",
+        categorical: Any = None,
+        hash_bits: int | None = None,
+        engine: str | None = None,
+    ) -> None:
+        self.reg = reg
+        self.rule = rule
+        self.schedule = schedule
+        self.preset = preset
+        self.penalty = penalty
+        self.intercept = intercept
+        self.missing = missing
+        self.categorical = categorical
+        self.hash_bits = hash_bits
+        self.engine = engine
+
+    def set_params(self, **params: Any) -> Self:
+        """Also takes parts' and presets' parameters, as in `reg__p` or `rule__loss__delta`."""
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        for (owner, *path), value in ((k.split("__"), v) for k, v in params.items() if "__" in k):
+            current = self.get_params(deep=False).get(owner)
+            if current is None and owner in ("reg", "rule", "schedule", "penalty"):
+                current = spec_of(self, self._task).get(owner)
+            super().set_params(**{owner: _with(current or "omdkit:auto", path, value)})
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "absent"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _rows(self, X: Any, reset: bool) -> Any:
+        """Frames with text stay frames. All else becomes numbers, in scikit-learn's own way."""
+        if reset:
+            self._by_name = is_frame(X) and (bool(self.categorical) or _has_text(X))
+        if self._by_name:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        finite = "allow-nan" if self.missing == "absent" else True
+        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
+
+    def _training_data(self, X: Any, y: Any, weight: Any) -> tuple[Any, Any, Any]:
+        X = self._rows(X, reset=not hasattr(self, "model_"))
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        dtype = "numeric" if self._task == "regression" else None
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+        check_consistent_length(X, y)
+        return (
+            X,
+            y,
+            None if weight is None else _check_sample_weight(weight, y, ensure_non_negative=True),
+        )
+
+    def _scores(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.model_.decision_function(self._rows(X, reset=False))
+
+    def _weights(self) -> Any:
+        check_is_fitted(self)
+        return self.model_.weights
+
+
+def _with(part: Any, path: list[str], value: Any) -> Any:
+    if not path:
+        return value
+    if is_part(part):
+        part = describe(part)
+    keys = dict(part) if isinstance(part, Mapping) else {"name": part}
+    return keys | {path[0]: _with(keys.get(path[0]), path[1:], value)}
+
+
+def _has_text(frame: Any) -> bool:
+    return any(
+        word in str(kind).lower() for kind in frame.dtypes for word in ("str", "obj", "cat", "enum")
+    )
+
+
+class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """A binary or one-against-the-rest classifier. With no arguments it is the preset `auto`.
+
+    `preset` is a name, or a mapping with `name` and keywords; a part given beside it replaces the
+    preset's own. The other parameters are `omdkit.compose`'s. `model_` is the omdkit model.
+    """
+
+    _task = "binary"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        vars(self).pop("model_", None)
+        return self.partial_fit(X, y, sample_weight=sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Go on learning. The first call must show every class, in y or in `classes`."""
+        X, y, weight = self._training_data(X, y, sample_weight)
+        check_classification_targets(y)
+        if not hasattr(self, "model_"):
+            found = unique_labels(y if classes is None else classes)
+            if found.size < 2:
+                raise DataError("there is only one class; pass all of them as `classes`")
+            task = "binary" if found.size == 2 else "multiclass"
+            self.model_, self.classes_ = build_model(self, task, classes=range(found.size)), found
+        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
+            raise DataError(f"`classes` must stay {self.classes_.tolist()}, as in the first call")
+        if (unknown := y[~np.isin(y, self.classes_)]).size:
+            raise DataError(f"y holds {unknown[0]}, which is not in the first call's `classes`")
+        self.model_.learn(X, np.searchsorted(self.classes_, y), weight)
+        return self
+
+    def decision_function(self, X: Any) -> Any:
+        return self._scores(X)
+
+    def predict(self, X: Any) -> Any:
+        scores = self._scores(X)
+        return self.classes_[
+            scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
+        ]
+
+    def _has_probabilities(self) -> bool:
+        try:
+            return has_probabilities(resolve_mapping(spec_of(self, self._task)))
+        except OmdkitError:  # `fit` is where bad parameters are reported
+            return True
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.model_.predict_proba(self._rows(X, reset=False))
+
+    @property
+    def coef_(self) -> Any:
+        return np.atleast_2d(self._weights())
+
+    @property
+    def intercept_(self) -> Any:
+        check_is_fitted(self)
+        return np.atleast_1d(self.model_.bias)
+
+
+class OMDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """A regressor, with the parameters of `OMDClassifier`. With no arguments it is `auto`."""
+
+    _task = "regression"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        vars(self).pop("model_", None)
+        return self.partial_fit(X, y, sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, weight = self._training_data(X, y, sample_weight)
+        if not hasattr(self, "model_"):
+            self.model_ = build_model(self, self._task)
+        self.model_.learn(X, y, weight)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self._scores(X)
+
+    @property
+    def coef_(self) -> Any:
+        return self._weights()
+
+    @property
+    def intercept_(self) -> Any:
+        check_is_fitted(self)
+        return self.model_.bias

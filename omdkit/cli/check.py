@@ -1,0 +1,43 @@
+"""`omdkit check`."""
+
+from typing import Annotated
+
+import attrs
+import typer
+
+from omdkit.cli.flags import Json
+from omdkit.cli.terminal import print_json
+from omdkit.registry import registry
+from omdkit.tabulate import printable
+
+
+def check(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[[KIND:]NAME]", help="A part or a package. Default: all of them."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Hold parts against their maths and their declarations. Exits with 1 if a check fails."""
+    from omdkit.checks import cases
+
+    outcomes = []
+    for case in cases(name):
+        outcomes.append(outcome := case.outcome())
+        if not as_json:
+            print(printable(f"{'FAIL' if outcome.failure else 'ok  '} {case}"), flush=True)
+            print(
+                *(f"     {printable(line)}\n" for line in (outcome.failure or "").splitlines()),
+                sep="",
+                end="",
+            )
+    left_out = [] if name else registry().failures
+    failed = sum(outcome.failure is not None for outcome in outcomes) + len(left_out)
+    if as_json:
+        print_json({"checks": [attrs.asdict(outcome) for outcome in outcomes], "failed": failed})
+    else:
+        for package, cause in left_out:
+            print(printable(f"FAIL plugin {package}: {cause}"))
+        print(f"{len(outcomes)} checks, {failed} failed")
+    if failed:
+        raise typer.Exit(1)

@@ -1,0 +1,52 @@
+"""`omdkit train --scheduler`."""
+
+import logging
+import sys
+from contextlib import redirect_stdout
+
+from omdkit.data.files.stream import Stream
+from omdkit.errors import FileError, SpecError, needs_extra
+from omdkit.merging import check_mergeable
+from omdkit.model import Model
+from omdkit.training import Record
+
+
+def train_on_cluster(
+    address: str, model: Model, stream: Stream, skip_bad: bool
+) -> tuple[Model, Record]:
+    check_mergeable(model._learner.composition)
+    with needs_extra("dask"):
+        import distributed
+
+    from omdkit.adapters.dask import file_tasks, merge_tree
+
+    graph = merge_tree(file_tasks(model, stream.paths, stream.options, skip_bad, stream.table.memo))
+    with _connect(address, len(stream.paths)) as client:
+        future = client.compute(graph)
+        if sys.stderr.isatty():
+            with redirect_stdout(sys.stderr):
+                distributed.progress(future)
+        outcome = future.result()
+    return outcome.unwrap()  # type: ignore[no-any-return]
+
+
+def _connect(address: str, shards: int):  # type: ignore[no-untyped-def]
+    from dask.system import CPU_COUNT
+    from distributed import Client
+
+    if address == "local":
+        return Client(
+            n_workers=min(shards, CPU_COUNT),
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            silence_logs=logging.ERROR,
+        )
+    try:
+        return Client(address)
+    except OSError as error:
+        raise FileError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    except ValueError as error:
+        raise SpecError(
+            f"--scheduler takes 'local' or an address like tcp://host:8786: {error}"
+        ) from None

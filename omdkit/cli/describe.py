@@ -1,0 +1,52 @@
+"""`omdkit list` and `omdkit explain`."""
+
+import attrs
+
+from omdkit.catalogue import catalogue
+from omdkit.cli.flags import Json, ModelFlags, SpecFlags
+from omdkit.cli.setup import recipe_of, resumed_model
+from omdkit.cli.terminal import print_json
+from omdkit.guarantees.evaluation import failing_premise, theorems
+from omdkit.model import Model
+from omdkit.registry import PLURALS, registry
+from omdkit.tabulate import printable, text_table
+
+
+def list_parts(as_json: Json = False) -> None:
+    """Show every installed part, preset and theorem, and the plugins that failed."""
+    listings, failures = catalogue(), registry().failures
+    if as_json:
+        failed = [{"package": package, "cause": cause} for package, cause in failures]
+        print_json({"parts": [attrs.asdict(listing) for listing in listings], "failed": failed})
+        return
+    for kind, plural in PLURALS.items():
+        rows = [[plural, "package", "engine", "parameters"]]
+        rows += [
+            [f"  {own.name}", f"{own.package} {own.version}", own.engine or "", own.signature]
+            for own in listings
+            if own.kind == kind
+        ]
+        print(text_table([row[:2] for row in rows] if kind == "theorem" else rows), end="\n\n")
+    for package, cause in failures:
+        print(printable(f"failed: {package}: {cause}"))
+
+
+def explain(flags: ModelFlags, spec: SpecFlags, as_json: Json = False) -> None:
+    """Show a model's formulas, its engine, and which theorems apply and why others do not."""
+    if flags.resume:
+        model = resumed_model(flags, spec)
+    else:
+        model = Model(recipe_of(flags, spec).resolve(), flags.engine)
+    if not as_json:
+        print(model.explain())
+        return
+    traits = model._learner.composition.traits
+    failing = {name: failing_premise(theorem, traits) for name, theorem in theorems().items()}
+    print_json(
+        {
+            "spec": model.spec,
+            "engine": model.engine,
+            "theorems": [name for name, why in failing.items() if not why],
+            "skipped": {name: why for name, why in failing.items() if why},
+        }
+    )

@@ -1,0 +1,154 @@
+"""From flags and the first rows of the data to a model and its stream."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from itertools import chain
+from typing import Any
+
+import attrs
+
+from omdkit import limits
+from omdkit.cli.flags import ModelFlags, ReaderFlags, SpecFlags
+from omdkit.cli.terminal import say
+from omdkit.composition import Composition
+from omdkit.data.files.batch import Batch
+from omdkit.data.files.cells import BOOLS
+from omdkit.data.files.options import TableMemo
+from omdkit.data.files.source import name_of
+from omdkit.data.files.stream import Stream
+from omdkit.data.labels import Label
+from omdkit.errors import CompositionError, DataError, SpecError
+from omdkit.factory import load_model
+from omdkit.model import Model
+from omdkit.spec import SpecFile, parse_value, read_spec, resolve_spec
+from omdkit.tasks import infer_task, plain_label
+
+DEFAULTS = {"missing": "absent"}
+
+
+@attrs.frozen
+class Recipe:
+    """A spec with flags laid over it. Its task may still wait for the data."""
+
+    source: SpecFile | Mapping[str, Any]
+    overrides: Mapping[str, Any]
+
+    def resolve(self, **more: Any) -> Composition:
+        return resolve_spec(self.source, DEFAULTS, {**self.overrides, **more})
+
+    def draft(self) -> Composition:
+        """Without `positive`, whose type only the data can tell."""
+        overrides = {key: value for key, value in self.overrides.items() if key != "positive"}
+        return Recipe(self.source, overrides).resolve()
+
+    def settled_task(self) -> str | None:
+        draft = self.draft()
+        written = self.source if isinstance(self.source, Mapping) else self.source.keys
+        stated = {**written, **self.overrides}
+        is_stated = any(stated.get(key) is not None for key in ("task", "positive"))
+        return draft.task if is_stated or draft.task == "regression" else None
+
+    def allows_regression(self) -> bool:
+        try:
+            self.resolve(task="regression")
+        except CompositionError:
+            return False
+        return True
+
+
+def recipe_of(model: ModelFlags, spec: SpecFlags) -> Recipe:
+    if sum(given is not None for given in (model.spec, model.preset, model.resume)) > 1:
+        raise SpecError("choose one of --spec, --preset and --resume")
+    settings = {}
+    for setting in model.set or ():
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise SpecError(f"--set takes KEY=VALUE, as in --set eta=0.1, not {setting!r}")
+        settings[key.strip()] = parse_value(value, f"--set {key}")
+    source = read_spec(model.spec) if model.spec else {"preset": model.preset or "omdkit:auto"}
+    return Recipe(source, settings | spec.overrides())
+
+
+def stream_for(
+    data: list[str], reader: ReaderFlags, draft: Composition, memo: TableMemo | None, **more: Any
+) -> Stream:
+    options = reader.options(
+        categorical=draft.categorical,
+        labelled=draft.parts.rule.loss.default_label is None,
+        max_index=10**18 if draft.hash_bits else limits.FEATURES - 1,
+        **more,
+    )
+    return Stream(data, options, memo)
+
+
+@contextmanager
+def first_and_all(stream: Stream) -> Iterator[tuple[Batch, Iterator[Batch]]]:
+    with closing(stream.batches()) as batches:
+        if (first := next(batches, None)) is None:
+            raise DataError(f"{', '.join(map(name_of, stream.paths))}: there are no rows")
+        say(*(f"note: {note}" for note in stream.table.notes))
+        yield first, chain([first], batches)
+
+
+def task_of(first: Batch, stream: Stream, allows_regression: bool) -> str:
+    readable = first._without(first._problems) if first._problems else first
+    assert readable.y is not None
+    try:
+        task, evidence = infer_task(readable.y, allows_regression)
+    except DataError as error:
+        raise DataError(f"{first.source}: {error}") from None
+    memo = stream.table.memo
+    say(f"task: {task}, since {evidence}" + (f" (column {memo['target']!r})" if memo else ""))
+    return task
+
+
+def data_options(first: Batch, stream: Stream, positive: object) -> dict[str, Any]:
+    """The keys of a spec that depend on how the data is written."""
+    memo, options = stream.table.memo, {}
+    if coded := [name for name in stream.table.categorical if memo and name != memo["target"]]:
+        options["categorical"] = list(dict.fromkeys(coded))
+    if isinstance(positive, str):
+        options["positive"] = _as_written(positive, first)  # type: ignore[assignment]
+    return options
+
+
+def _as_written(text: str, first: Batch) -> Label:
+    labels = [] if first.y is None else first.y.tolist()
+    if any(isinstance(label, str) for label in labels):
+        return text
+    try:
+        return BOOLS[text.casefold()] if text.casefold() in BOOLS else plain_label(float(text))  # type: ignore[no-any-return]
+    except ValueError:
+        raise SpecError(f"--positive is {text!r}, and the target holds no text") from None
+
+
+def resumed_model(flags: ModelFlags, spec: SpecFlags) -> Model:
+    assert flags.resume is not None
+    overrides = recipe_of(flags, spec).overrides
+    model = load_model(flags.resume, flags.engine)
+    stored = model.spec | {"positive": model.classes and plain_label(model.classes[-1])}
+    for key, value in overrides.items():
+        if str(stored.get(key)).casefold() != str(value).casefold():
+            raise SpecError(f"a resumed model keeps its spec, so its {key} cannot become {value!r}")
+    return model
+
+
+@contextmanager
+def model_and_batches(
+    data: list[str], flags: ModelFlags, spec: SpecFlags, reader: ReaderFlags
+) -> Iterator[tuple[Model, Stream, Iterator[Batch]]]:
+    recipe = recipe_of(flags, spec)
+    model = resumed_model(flags, spec) if flags.resume else None
+    draft = model._learner.composition if model else recipe.draft()
+    stream = stream_for(data, reader, draft, model._table if model else None)
+    with first_and_all(stream) as (first, batches):
+        if draft.parts.fixed_width and hasattr(first.X, "indptr") and not draft.hash_bits:
+            raise DataError(
+                f"{first.source}: {draft.parts.reg.name} needs all its features from the first row, "
+                "and svmlight does not say how many there are; use a table"
+            )
+        if model is None:
+            task = recipe.settled_task() or task_of(first, stream, recipe.allows_regression())
+            options = data_options(first, stream, spec.positive)
+            model = Model(recipe.resolve(task=task, **options), flags.engine)
+        yield model, stream, batches

@@ -1,0 +1,77 @@
+"""Messages and progress, which go to standard error, and results, which go to standard output."""
+
+import json
+import logging
+import math
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from omdkit.data.files.stream import Stream
+from omdkit.tabulate import printable
+
+_FLAGS = {
+    r"task '(binary|multiclass|regression)'": r"--task \1",
+    r"missing='absent'": "--missing absent",
+    r"\bhash_bits (folds|of)": r"--hash-bits \1",
+}
+
+
+def as_flags(message: str) -> str:
+    """The library's advice, in the command line's words."""
+    for pattern, flag in _FLAGS.items():
+        message = re.sub(pattern, flag, message)
+    return message
+
+
+def say(*messages: str) -> None:
+    for message in messages:
+        print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(_finite(result), allow_nan=False))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity, so a figure that overflowed is null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def show_compiling() -> Iterator[None]:
+    log, handler = logging.getLogger("omdkit.compile"), _Say()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+@contextmanager
+def progress(stream: Stream) -> Iterator[Callable[[str], None]]:
+    """Gives a function that shows a status beside how much has been read, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda status: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("", total=stream.size or None)
+        yield lambda status: bar.update(task, completed=stream.bytes_read, description=status)

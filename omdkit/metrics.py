@@ -1,0 +1,158 @@
+"""Running figures for a stream of scores, and for the constant predictor that they should beat."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.composition import Composition
+from omdkit.data.labels import Label, as_column, as_numbers, factorize
+from omdkit.engine.losses import LossValues
+from omdkit.learning.decisions import has_probabilities, log_probabilities
+from omdkit.learning.heads import Heads
+from omdkit.state import Array
+
+NAMES = {"log_loss": "log loss", "error_rate": "error rate", "rmse": "RMSE", "mae": "MAE"}
+
+
+@attrs.frozen(eq=False)
+class Truth:
+    """Some rows' labels, read once for every model that is measured against them."""
+
+    weights: Array
+    numbers: Array
+    codes: NDArray[Any]
+    labels: list[Label | None]
+
+    @classmethod
+    def of(cls, task: str, y: Any, weight: Any, count: int) -> "Truth":
+        weights = (
+            np.ones(count) if weight is None else as_numbers(as_column(weight, count, "weight"))
+        )
+        column = as_column(y, count, "y")
+        if task == "regression":
+            return cls(weights, as_numbers(column), np.zeros(count, np.intp), [])
+        return cls(weights, np.zeros(count), *factorize(column))
+
+    def at(self, rows: Any) -> "Truth":
+        return Truth(self.weights[rows], self.numbers[rows], self.codes[rows], self.labels)
+
+    def positions(self, classes: list[Label | None]) -> NDArray[np.intp]:
+        """Each row's place among the classes, or −1."""
+        places = [classes.index(label) if label in classes else -1 for label in self.labels]
+        return np.array(places, np.intp).take(self.codes)
+
+
+@attrs.define
+class Tally:
+    """Weighted means, which add up across batches and shards."""
+
+    rows: int = 0
+    mistakes: int = 0
+    sums: dict[str, float] = attrs.Factory(lambda: defaultdict(float))
+    weights: dict[str, float] = attrs.Factory(lambda: defaultdict(float))
+
+    def add(self, values: Mapping[str, NDArray[Any]], weights: Array) -> None:
+        """A row whose value is NaN is left out of that mean."""
+        self.rows += weights.size
+        if "error_rate" in values:
+            self.mistakes += int(np.count_nonzero(values["error_rate"]))
+        for name, own in values.items():
+            counted = weights
+            if math.isnan(total := float(np.einsum("i,i", own, weights))):
+                usable = ~np.isnan(own) & (weights > 0)
+                total, counted = float(own[usable] @ weights[usable]), weights[usable]
+            self.sums[name] += total
+            self.weights[name] += float(counted.sum())
+
+    def absorb(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.mistakes += other.mistakes
+        for name in other.sums:
+            self.sums[name] += other.sums[name]
+            self.weights[name] += other.weights[name]
+
+    def means(self) -> dict[str, float]:
+        means = {name: self.sums[name] / weight for name, weight in self.weights.items() if weight}
+        return {name: math.sqrt(mean) if name == "rmse" else mean for name, mean in means.items()}
+
+
+class Meter:
+    """Gives each row's value of each metric; "rmse" holds the squared error."""
+
+    def __init__(self, composition: Composition, own_loss: bool = True) -> None:
+        loss = composition.parts.rule.loss
+        self._composition, self._needs_label = composition, loss.default_label is None
+        self._loss = LossValues(loss) if own_loss else None
+
+    def __call__(self, heads: Heads, scores: Array, truth: Truth) -> dict[str, NDArray[Any]]:
+        measure = {"regression": self._regression, "binary": self._binary}.get(heads.task)
+        with np.errstate(all="ignore"):
+            return (measure or self._multiclass)(heads, scores, truth)
+
+    def _regression(self, _: Heads, scores: Array, truth: Truth) -> dict[str, NDArray[Any]]:
+        errors = scores - truth.numbers
+        values = {"loss": self._loss(scores, truth.numbers)} if self._loss else {}
+        return values | (
+            {"rmse": errors * errors, "mae": np.abs(errors)} if self._needs_label else {}
+        )
+
+    def _binary(self, heads: Heads, scores: Array, truth: Truth) -> dict[str, NDArray[Any]]:
+        positive = heads.shown[0]
+        signs = np.array([1.0 if label == positive else -1.0 for label in truth.labels]).take(
+            truth.codes
+        )
+        margins = signs * scores
+        values: dict[str, NDArray[Any]] = {"loss": self._loss(scores, signs)} if self._loss else {}
+        if has_probabilities(self._composition):
+            values["log_loss"] = -self._composition.parts.rule.loss.log_probability(margins)
+        return values | {"error_rate": margins <= 0}
+
+    def _multiclass(self, heads: Heads, scores: Array, truth: Truth) -> dict[str, NDArray[Any]]:
+        """A class's first row is a mistake, and has no log loss: no model could have named it."""
+        is_own = truth.positions(heads.shown)[:, None] == np.arange(scores.shape[1])
+        own, rival = (np.max(scores, 1, where=w, initial=-math.inf) for w in (is_own, ~is_own))
+        values: dict[str, NDArray[Any]] = {}
+        if self._loss:
+            each = self._loss(np.ascontiguousarray(scores), np.where(is_own, 1.0, -1.0))
+            values["loss"] = each.sum(axis=1, where=scores > -math.inf)
+        if has_probabilities(self._composition):
+            logarithms = log_probabilities(self._composition, scores).sum(axis=1, where=is_own)
+            values["log_loss"] = np.where(own > -math.inf, -logarithms, math.nan)
+        return values | {"error_rate": own <= rival}
+
+
+@attrs.define
+class ConstantPredictor:
+    """Predicts the mean so far, or each class's share so far with half a row added to each."""
+
+    task: str
+    _seen: float = 0.0
+    _totals: dict[Label | None, float] = attrs.Factory(dict)
+
+    def __call__(self, truth: Truth) -> dict[str, NDArray[Any]]:
+        seen = self._seen + np.cumsum(truth.weights) - truth.weights
+        self._seen += float(truth.weights.sum())
+        with np.errstate(all="ignore"):
+            if self.task == "regression":
+                before = self._before(None, truth.weights * truth.numbers)
+                errors = np.where(seen > 0, before / seen, 0.0) - truth.numbers
+                return {"rmse": errors * errors, "mae": np.abs(errors)}
+            own, rival, known = np.zeros((3, seen.size))
+            for label in {**self._totals, **dict.fromkeys(truth.labels)}:
+                is_own = truth.positions([label]) == 0
+                before = self._before(label, truth.weights * is_own)
+                own += before * is_own
+                rival, known = np.maximum(rival, before * ~is_own), known + (before > 0)
+            losses = -np.log((own + 0.5) / (seen + (1.0 if self.task == "binary" else known / 2)))
+        unforeseen = (own == 0) & (self.task == "multiclass")
+        return {"log_loss": np.where(unforeseen, math.nan, losses), "error_rate": own <= rival}
+
+    def _before(self, key: Label | None, amounts: Array) -> Array:
+        running = np.cumsum(np.append(self._totals.get(key, 0.0), amounts))
+        self._totals[key] = float(running[-1])
+        return running[:-1]
