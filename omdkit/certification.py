@@ -25,7 +25,7 @@ from omdkit.learning.targets import Targets
 from omdkit.losses import Linear
 from omdkit.model import Model
 from omdkit.parts import label
-from omdkit.protocols import Regularizer
+from omdkit.protocols import Regularizer, Theorem
 from omdkit.state import Array
 
 
@@ -65,7 +65,12 @@ def _check_limits(rows: int, entries: int, work: int) -> None:
             )
 
 
-def certify_batches(blank: Model, batches: list[tuple[Input, Any]], u: Any) -> Report:
+def certify_batches(
+    blank: Model,
+    batches: list[tuple[Input, Any]],
+    u: Any,
+    among: Mapping[str, Theorem] | None = None,
+) -> Report:
     learner = blank._learner
     composition, intercept = learner.composition, int(learner.composition.parts.intercept)
     if composition.task == "multiclass":
@@ -95,7 +100,9 @@ def certify_batches(blank: Model, batches: list[tuple[Input, Any]], u: Any) -> R
         run = replay_rows(
             learner.engine, matrix, _with_intercept(X, intercept), y, composition.traits
         )
-        return evaluate(title(composition), run, u if given is None else given[slots], publish)
+        return evaluate(
+            title(composition), run, u if given is None else given[slots], publish, among
+        )
 
 
 def _design(blank: Model, batches: list[tuple[Input, Any]]) -> tuple[Any, Array]:

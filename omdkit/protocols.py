@@ -26,6 +26,8 @@ class Part(Protocol):
     """What all parts share. The docstring's first line is what `omdkit list` and `explain` show."""
 
     name: ClassVar[str]
+    examples: ClassVar[Sequence[Mapping[str, Any]]] = ()
+    """Parameters at which `omdkit check` tries the part, besides its defaults."""
 
     @property
     def provides(self) -> Collection[str]:

@@ -41,8 +41,16 @@ def _best(run: Run) -> Comparator | None:
     )
     pull = pull * (0.0 if plain else 1e-2 if loss.is_smooth else 1e-1 / loss.unit)
 
+    # A feature seen with one label only would send its weight to infinity for no visible gain.
+    stays_finite = plain and loss.is_smooth and run.loss.task == "binary"
+    ridge = 1e-7 * stays_finite * sizes / np.maximum(np.ravel((X != 0).sum(axis=0)), 1)
+
     def prox(u: Array) -> Array:
         return last.reg.domain.project(last.round.penalty.prox(pull * u, pull, run.rounds))
+
+    def restraint(u: Array) -> Array:
+        force: Array = pull * (u - prox(u))
+        return force
 
     def total(u: Array) -> float:
         return float(run.losses(u).sum()) + run.rounds * last.penalty(u)
@@ -50,7 +58,7 @@ def _best(run: Run) -> Comparator | None:
     def objective(u: Array) -> tuple[float, Array]:
         value, slopes, _ = loss(X @ u, rounding)
         if plain:
-            return value, slopes @ X
+            return value + 0.5 * (ridge @ (u * u)), slopes @ X + ridge * u
         near = prox(u + shift)
         gap = u + shift - near
         value += run.rounds * last.penalty(near) + 0.5 * (pull @ (gap * gap - shift * shift))
@@ -61,18 +69,20 @@ def _best(run: Run) -> Comparator | None:
     for rounding in _ROUNDINGS:
         curvatures = loss(X @ u, rounding)[2]
         hessian = weighted_gram(X, curvatures) + 1e-4 * (curvatures.mean() or 1 / loss.unit) * gram
+        hessian += np.diag(ridge) if gram.ndim == 2 else ridge
         if not plain:
             steps = 1e-7 * (
                 np.abs(u + shift) + loss.unit * np.sqrt(run.rounds / (sizes + (sizes == 0)))
             )
-            hessian += jacobian(lambda v: pull * (v - prox(v)), u + shift, steps)
+            hessian += jacobian(restraint, u + shift, steps)
         u, finished = descend(objective, u, hessian, 60)
         feasible = u if plain else prox(u + shift)
         level = total(feasible)
         best = feasible if not level > total(best) else best
         if unbounded and _recedes(run, best, total):
             return None
-        agree = abs(level - before) + abs(level - objective(u)[0]) <= _SETTLED * abs(level)
+        smoothed = objective(u)[0] - 0.5 * (ridge @ (u * u))
+        agree = abs(level - before) + abs(level - smoothed) <= _SETTLED * abs(level)
         if converged := finished and (agree or level == 0 == before):
             break
         shift, before = (u + shift - feasible) / 4, level

@@ -1,6 +1,6 @@
 """Holds every registered theorem against a run."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Literal
 
 import numpy as np
@@ -28,11 +28,15 @@ def failing_premise(theorem: Theorem, traits: Collection[str]) -> str | None:
 
 
 def evaluate(
-    title: str, run: Run, u: Array | Literal["tightest"] | None, publish: Callable[[Array], Array]
+    title: str,
+    run: Run,
+    u: Array | Literal["tightest"] | None,
+    publish: Callable[[Array], Array],
+    among: Mapping[str, Theorem] | None = None,
 ) -> Report:
     """`publish` puts a comparator in the order that users know."""
     bounds, skipped = {}, {}
-    for name, theorem in theorems().items():
+    for name, theorem in (among or theorems()).items():
         if why := failing_premise(theorem, run.traits) or theorem.objection(run):
             skipped[name] = why
             continue

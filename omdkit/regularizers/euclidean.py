@@ -28,6 +28,7 @@ class Euclidean(DiagonalQuadratic):
     """strength/2·‖w‖², on a ball if a radius is given"""
 
     name = "euclidean"
+    examples = ({"strength": 2.0, "radius": 0.5},)
     strength: float = attrs.field(default=1.0, validator=positive)
     radius: float | None = attrs.field(default=None, validator=positive)
 

@@ -33,6 +33,7 @@ class Hybrid(Regularizer):
     """
 
     name = "hybrid"
+    examples = ({"block": 2}, {"block": 4})
     provides = (Trait.NONNEGATIVE, Trait.TAKES_NEWTON_STEPS)
     needs = (Trait.ROWS, Trait.CONSTANT)
     a: float = attrs.field(default=0.05, validator=positive)

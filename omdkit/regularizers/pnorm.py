@@ -31,6 +31,7 @@ class PNorm(Regularizer):
     """
 
     name = "pnorm"
+    examples = ({"p": 4.5, "weights": (0.5, 3.0)},)
     provides = (
         Trait.FIXED,
         Trait.GROWING,

@@ -32,6 +32,7 @@ class ScaleInvariant(Regularizer, Kernels):
     """
 
     name = "scale_invariant"
+    examples = ({"d": 9.0},)
     provides = (
         Trait.RANGE_SCALED_DIAGONAL,
         Trait.GROWING,

@@ -1,0 +1,143 @@
+"""Checks of any part inside a running model."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from omdkit.certification import certify
+from omdkit.checks.hosts import WIDTH, host, hosts, stream
+from omdkit.checks.kit import close, require
+from omdkit.composition import Composition, resolve_mapping
+from omdkit.engine.compiled import CompiledEngine
+from omdkit.explanation import title
+from omdkit.merging import merge
+from omdkit.model import Model, restore_model
+from omdkit.state import Array
+
+
+def _require_same(
+    composition: Composition, claim: str, exact: bool = False, **scores: Array
+) -> None:
+    """The counterexample is the stream up to the first row that differs."""
+    (X, y), (first, second) = stream(composition), scores.values()
+    size = np.abs(first).max()
+    differ = np.flatnonzero(~(np.abs(first - second) <= (0 if exact else 1e-8 * size)))
+    end = differ[0] + 1 if differ.size else 0
+    shown = {name: own[:end] for name, own in scores.items()}
+    require(not end, claim, model=title(composition), X=X[:end].tolist(), y=y[:end], **shown)
+
+
+def kernels_match_the_maths(part: Any) -> None:
+    composition = host(part)
+    (X, y), interpreted = stream(composition), Model(composition)
+    weight = np.resize([1.0, 1.0, 0.5, 2.0, 0.0], len(y))
+    maths = Model(composition, "reference").learn(X, y, weight)
+    # As plain Python first, where a kernel that indexes out of bounds raises an error.
+    interpreted._learner.engine = CompiledEngine(composition.parts, interpret=True)
+    for model in (interpreted, Model(composition)):
+        scores = model.learn(X, y, weight)
+        _require_same(
+            composition, "the kernels give the maths' scores", maths=maths, kernels=scores
+        )
+
+
+def _on_each_engine(check: Callable[[Composition, str], None]) -> Callable[[Any], None]:
+    def run(part: Any) -> None:
+        composition = host(part)
+        for engine in {"reference", Model(composition).engine}:
+            check(composition, engine)
+
+    run.__name__ = check.__name__
+    return run
+
+
+@_on_each_engine
+def scoring_changes_nothing(composition: Composition, engine: str) -> None:
+    (X, y), model = stream(composition), Model(composition, engine)
+    for x, label in zip(X, y, strict=True):
+        before = model._snapshot().arrays
+        score, _, _ = model.decision_one(x), model.decision_one(9 * x[::-1]), model.weights
+        changed = [
+            k for k, v in model._snapshot().arrays.items() if not np.array_equal(v, before[k])
+        ]
+        require(not changed, "scoring leaves the state alone", engine=engine, x=x, changed=changed)
+        learned = model.learn_one(x, label)
+        require(
+            score == learned, "scoring gives learning's score", x=x, scored=score, learned=learned
+        )
+
+
+@_on_each_engine
+def sparse_equals_dense(composition: Composition, engine: str) -> None:
+    from scipy.sparse import csr_array
+
+    X, y = stream(composition)
+    dense, sparse = (Model(composition, engine).learn(rows, y) for rows in (X, csr_array(X)))
+    claim = "zeros and features that have not appeared change no score (or declare FIXED_WIDTH)"
+    _require_same(composition, claim, dense=dense, sparse=sparse)
+
+
+@_on_each_engine
+def state_round_trip(composition: Composition, engine: str) -> None:
+    (X, y), model = stream(composition), Model(composition, engine)
+    whole = Model(composition, engine).learn(X, y)
+    start = model.learn(X[:9], y[:9])
+    # Parts made anew from their parameters, as they are when a file is opened.
+    anew = resolve_mapping(composition.spec() | _parts_by_key(composition))
+    for other in {"reference", Model(composition).engine}:
+        resumed = np.append(
+            start, restore_model(anew, model._snapshot(), other).learn(X[9:], y[9:])
+        )
+        claim = f"a model saved by the {engine} engine goes on alike on the {other} engine"
+        _require_same(composition, claim, exact=other == engine, whole=whole, resumed=resumed)
+
+
+def _parts_by_key(composition: Composition) -> dict[str, Any]:
+    return attrs.asdict(composition.parts, recurse=False)
+
+
+def theorems_hold(part: Any) -> None:
+    """In one host for each schedule, and a few with other rules or regularizers."""
+    found = list(hosts(part))
+    by_schedule = {c.parts.schedule.name: c for c in reversed(found)}
+    by_traits = {c.traits: c for c in found if c.parts.schedule.name == "constant"}
+    for composition in dict.fromkeys(
+        [host(part), *by_schedule.values(), *list(by_traits.values())[:3]]
+    ):
+        require_theorems(composition)
+
+
+def require_theorems(composition: Composition) -> None:
+    X, y = stream(composition)
+    for name, bound in certify(Model(composition, "reference"), X, y, "tightest").bounds.items():
+        require(
+            bound.holds,
+            f"{name} holds",
+            model=title(composition),
+            but=bound.violation,
+            u=bound.u,
+            X=X.tolist(),
+            y=y,
+        )
+
+
+def merge_keeps_the_weights(part: Any) -> None:
+    composition = host(part)
+    (X, y), one, other = stream(composition, 300), Model(composition), Model(composition)
+    one.learn(X, y)
+    other.learn(X[:100, ::-1], y[:100])
+    copies = merge([copy.copy(one) for _ in range(4)]).weights
+    claim = "merging copies of a model gives about its weights"
+    require(close(copies, one.weights, 0.2), claim, weights=one.weights, merged=copies)
+    first, second = (merge(pair).learn(X[:20], y[:20]) for pair in ([one, other], [other, one]))
+    require(close(first, second), "the models' order does not matter", one=first, other=second)
+
+
+def learns(composition: Composition) -> None:
+    X, y = stream(composition)
+    model = Model(composition, "reference")
+    model.learn(X, y)
+    require(model.weights.shape == (WIDTH,) and model.weights.any(), "it learns", w=model.weights)

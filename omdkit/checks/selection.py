@@ -1,0 +1,148 @@
+"""Which checks a part gets. They follow from its kind and from what it declares, never its name."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from omdkit.certification import certify, certify_batches
+from omdkit.checks import engines, formulas, regularizer_traits, regularizers, steps
+from omdkit.checks.hosts import hosts, stream
+from omdkit.checks.kit import Case, Check, generator, require
+from omdkit.composition import resolve_preset
+from omdkit.data.inputs import as_input
+from omdkit.data.rows import Reading
+from omdkit.engine.assembly import is_compilable
+from omdkit.errors import SpecError, suggest
+from omdkit.explanation import title
+from omdkit.game import MirrorDescent
+from omdkit.model import Model
+from omdkit.parts import build, variants
+from omdkit.protocols import Loss, Regularizer, Theorem, overrides
+from omdkit.registry import PLURALS, Entry, kind_of, registry
+from omdkit.traits import Trait
+
+_TRAITS = {
+    "regularizer": regularizer_traits.CHECKS,
+    "rule": steps.RULE_TRAITS,
+    "schedule": steps.SCHEDULE_TRAITS,
+    "loss": formulas.LOSS_TRAITS,
+}
+
+
+def cases(target: Any = None) -> list[Case]:
+    """The checks for a name, "kind:name", a package, a part's class or a part object.
+
+    With no target, those of everything installed. A class or a name is checked at its defaults,
+    with each flag flipped, and at each of its `examples`.
+    """
+    if target is None or isinstance(target, str):
+        return [case for entry in _entries(target) for case in _entry_cases(entry)]
+    if isinstance(target, type):
+        return _class_cases(target)
+    kind = kind_of(type(target))
+    return list(_part_cases(kind, build(kind, target)))
+
+
+def _entries(target: str | None) -> list[Entry]:
+    entries = registry().entries
+    if target is None:
+        return entries
+    kind, _, name = target.partition(":")
+    kind = "regularizer" if kind == "reg" else kind
+    if name and kind in PLURALS:
+        return [registry().find(kind, name)]
+    if found := [e for e in entries if target in (e.name, e.qualified, e.package)]:
+        return found
+    names = {name for entry in entries for name in (entry.name, entry.package)}
+    failed = "".join(f" Plugin {p} was left out: {why}." for p, why in registry().failures)
+    raise SpecError(f"no part or package is called {target!r}.{failed} {suggest(target, names)}")
+
+
+def _entry_cases(entry: Entry) -> list[Case]:
+    if entry.kind == "preset":
+        return [Case("preset", entry.name, "learns", lambda _: _preset_learns(entry))]
+    return _class_cases(entry.target)
+
+
+def _preset_learns(entry: Entry) -> None:
+    defaults = [p.default for p in inspect.signature(entry.target).parameters.values()]
+    require(inspect.Parameter.empty not in defaults, "a preset builds with no arguments")
+    engines.learns(resolve_preset(entry.qualified, {}))
+
+
+def _class_cases(cls: Any) -> list[Case]:
+    kind = kind_of(cls)
+    examples = [cls(**parameters) for parameters in cls.examples]
+    if not (parts := [*variants(cls), *examples]):
+        claim = "defaults for every parameter, or `examples` of them"
+        return [Case(kind, cls.name, "builds", lambda _: require(False, claim))]
+    return [case for part in parts for case in _part_cases(kind, build(kind, part))]
+
+
+def _part_cases(kind: str, part: Any) -> Iterator[Case]:
+    for name, check in _checks(kind, part).items():
+        yield Case(kind, part, name, check)
+    for trait in dict.fromkeys(part.provides):
+        if trait in _TRAITS.get(kind, {}):
+            yield Case(kind, part, f"declares {Trait(trait).name}", _TRAITS[kind][trait])
+
+
+def _checks(kind: str, part: Any) -> dict[str, Check]:
+    if kind == "theorem":
+        return {"holds_under_its_premises": _theorem_holds}
+    named: dict[str, Check] = {}
+    checks: list[Any] = []
+    if kind == "regularizer":
+        checks += _regularizer_checks(part)
+    elif kind == "rule":
+        named["step_is_finite"] = steps.step_is_finite
+    elif kind == "schedule":
+        named["scale_is_finite"] = steps.scale_is_finite
+        checks += [steps.norm_is_declared] * (Trait.ROWS not in part.needs)
+    elif kind == "loss":
+        checks += [formulas.derivative_is_a_subgradient, formulas.derivative_is_bounded]
+        checks += [formulas.probabilities_add_up] * overrides(part, Loss, "log_probability")
+    else:
+        checks += [formulas.is_zero_at_zero_and_never_negative, formulas.prox_is_the_minimiser]
+        checks += [formulas.gradient_undoes_the_prox]
+    if Trait.MATRICES in part.needs:
+        checks += [regularizers.game_round_trip, lemma_1_holds]
+    else:
+        checks += [engines.kernels_match_the_maths] * is_compilable(part)
+        checks += [engines.scoring_changes_nothing, engines.sparse_equals_dense]
+        checks += [engines.state_round_trip, engines.theorems_hold]
+    return named | {check.__name__: check for check in checks}
+
+
+def _regularizer_checks(reg: Regularizer) -> list[Check]:
+    merges = overrides(reg, Regularizer, "merge") and Trait.MATRICES not in reg.needs
+    return [
+        regularizers.fenchel_young,
+        regularizers.mirror_is_the_conjugates_gradient,
+        regularizers.mirror_stays_in_the_domain,
+        regularizers.strong_convexity,
+        regularizers.dual_norm_is_a_norm,
+        regularizers.play_is_the_scaled_mirror,
+        *[regularizers.gradient_undoes_the_mirror] * overrides(reg, Regularizer, "gradient"),
+        *[regularizers.rows_are_declared] * (Trait.ROWS not in reg.needs),
+        *[engines.merge_keeps_the_weights] * merges,
+    ]
+
+
+def lemma_1_holds(reg: Regularizer) -> None:
+    inputs = generator().normal(size=(6, *regularizers.MATRIX_SHAPE)).round(1)
+    bound = certify(MirrorDescent(reg, regularizers.MATRIX_SHAPE), inputs).bounds["linear_regret"]
+    require(bound.holds, "linear_regret holds", but=bound.violation, Z=inputs.tolist())
+
+
+def _theorem_holds(theorem: Theorem) -> None:
+    fitting = [composition for composition in hosts() if not theorem.unmet(composition.traits)]
+    require(fitting, "some composition of built-in parts meets its premises")
+    for composition in fitting[:: -(-len(fitting) // 6)]:
+        X, y = stream(composition)
+        model, batches = Model(composition, "reference"), [(as_input(X, Reading()), y)]
+        report = certify_batches(model, batches, "tightest", {theorem.name: theorem})
+        for bound in report.bounds.values():
+            require(
+                bound.holds, "it holds", model=title(composition), but=bound.violation, u=bound.u
+            )
