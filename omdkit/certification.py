@@ -133,7 +133,7 @@ def _design(blank: Model, batches: list[tuple[Input, Any]]) -> tuple[Any, Array]
     X.sum_duplicates()
     X.eliminate_zeros()
     signs = [
-        Targets(learner.composition, given.count, y, None).for_learner(heads, heads.shown[0])
+        Targets(learner.composition, given.count, y, None).for_learner(heads, heads.shown[0], slice(None))
         for given, y in batches
     ]
     return X, np.concatenate(signs)

@@ -33,7 +33,7 @@ class Model:
     def __init__(self, composition: Composition, engine: str | None = None) -> None:
         self._wanted_engine = engine
         self._learner = Learner.blank(composition, choose_engine(composition, engine))
-        self._one_row = OneRow(self._learner)
+        self._one_row = OneRow(self._learner).run
         self._lock = threading.RLock()
         self._table: TableMemo | None = None
 

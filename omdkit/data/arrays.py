@@ -17,6 +17,8 @@ from omdkit.state import Array
 
 _FORMS = "a 2-D array, a SciPy sparse matrix, a data frame or a list of dicts"
 _OUT_OF_RANGE = 2**32 - 1
+# Input that needs no converting is still taken in blocks, so that their labels stay in the cache.
+_VIEW_ROWS = 2**16
 
 
 def dense_input(X: Any, reading: Reading) -> Input:
@@ -46,7 +48,7 @@ def _dense_blocks(array: NDArray[Any], reading: Reading) -> Iterator[Rows]:
     rows, columns = array.shape
     in_place = array.dtype == np.float64 and array.flags.c_contiguous and array.flags.aligned
     whole = in_place and reading.missing == "error" and not reading.hash_bits
-    step = max(rows if whole else BLOCK_CELLS // max(columns, 1), 1)
+    step = max(_VIEW_ROWS if whole else BLOCK_CELLS // max(columns, 1), 1)
     for start in range(0, rows, step):
         block = array[start : start + step]
         values, absent = _values(block, reading)
@@ -104,15 +106,12 @@ def _check_pointers(X: Any, count: int) -> None:
 
 def _sparse_blocks(X: Any, reading: Reading) -> Iterator[Rows]:
     rows, columns = X.shape
-    indptr = X.indptr.astype(np.int64)  # a copy, so that it stays as it was checked
-    in_place = X.data.dtype == np.float64 and X.indices.dtype == np.int32
-    cuts = [0, rows]
-    if not in_place or reading != Reading():
-        marks = np.searchsorted(indptr, np.arange(BLOCK_CELLS, indptr[-1], BLOCK_CELLS))
-        cuts = sorted({0, *marks.tolist(), rows})
-    for start, stop in pairwise(cuts):
+    indptr, marks = X.indptr, np.arange(0, rows, _VIEW_ROWS)
+    if X.data.dtype != np.float64 or X.indices.dtype != np.int32 or reading != Reading():
+        marks = np.union1d(marks, np.searchsorted(indptr, np.arange(0, indptr[-1], BLOCK_CELLS)))
+    for start, stop in pairwise([*marks[marks < rows].tolist(), rows]):
         span = slice(indptr[start], indptr[stop])
-        pointers = indptr[start : stop + 1] - indptr[start] if start else indptr[: stop + 1]
+        pointers = np.subtract(indptr[start : stop + 1], indptr[start], dtype=np.int64)
         indices, (values, absent) = X.indices[span], _values(X.data[span], reading)
         if reading.hash_bits:
             _check_range(indices, columns, indices.size)

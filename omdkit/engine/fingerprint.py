@@ -25,6 +25,7 @@ def engine_digest() -> str:
     return digest([source.read_bytes() for source in sources])
 
 
+@cache
 def kernel_methods(cls: type) -> dict[str, FunctionType]:
     return {name: member for name in dir(cls) if is_kernel(member := getattr(cls, name, None))}
 
@@ -72,6 +73,15 @@ class Survey:
             self.facts.append(value)
         else:
             self.facts.append(getattr(value, "__name__", type(value).__name__))
+
+
+@cache
+def code_digest(*functions: FunctionType) -> tuple[str, list[FunctionType]]:
+    """A digest of the functions and all that they read, and the kernels that they call."""
+    survey = Survey()
+    for function in functions:
+        survey.add(function)
+    return digest(survey.facts), survey.helpers
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

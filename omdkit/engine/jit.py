@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 from omdkit.engine import loop, native_rows, views
 from omdkit.engine.assembly import Assembly, NoPenalty
-from omdkit.engine.fingerprint import Survey, digest, engine_digest
+from omdkit.engine.fingerprint import code_digest, digest, engine_digest
 from omdkit.engine.memory import CAPACITY, Layout
 from omdkit.errors import PluginError
 from omdkit.state import Array
@@ -64,12 +64,11 @@ def compile_function(
 
     The result skips numba's dispatch, so callers must pass exactly the signature's types.
     """
-    survey = Survey()
-    survey.add(function)
-    name = f"{function.__name__}_{digest(key, survey.facts, engine_digest())}"
+    code, helpers = code_digest(function)
+    name = f"{function.__name__}_{digest(key, code, engine_digest())}"
     with _lock:
         if name not in _compiled:
-            for helper in survey.helpers:
+            for helper in helpers:
                 views.declare_helper(helper)
             # numba names cache files after the function, so each composition gets its own.
             copy = FunctionType(function.__code__, function.__globals__ | bound, name)
@@ -154,6 +153,7 @@ def compile_loop(
             bind=_binder(*binding),
             row_at=native_rows.row_at,
             prefetch=native_rows.prefetch,
+            prefetch_entry=native_rows.prefetch_entry,
         )
     return entry, np.array(numbers + own, np.float64)
 

@@ -1,6 +1,6 @@
 """The one generic loop over the parts' kernels.
 
-`jit.compile_loop` copies a function from here with its own `bind`, `row_at` and `prefetch`, which
+`jit.compile_loop` copies a function from here with its own `bind`, `row_at` and prefetches, which
 fuses the parts into it. The definitions below are what those mean with the JIT off.
 """
 
@@ -18,6 +18,8 @@ CALM = 1e120
 # With more state than this, in floats, a row's features are mostly outside the cache.
 LARGE_TABLE = 2**19
 STATUS_BITS = 3
+# Entries inspected at a time, and how far ahead of the current row the input is fetched.
+GROUP, AHEAD = 256, 512
 
 DONE, EXTREME, UNSORTED, BAD_INDEX, BAD_TARGET, NEW_FEATURE, OUTSIDE_LOSS, NOT_FINITE = map(
     int, Status
@@ -40,28 +42,35 @@ def prefetch(state: Any, j: int) -> None:
     """Start fetching a feature's state. Harmless for any j."""
 
 
+def prefetch_entry(array: Any, k: int) -> None:
+    """Start fetching array[k]. Harmless for any k."""
+
+
 @kernel(fast=True)
-def inspect_dense(values: Array, begin: int, end: int) -> float:
+def squares(values: Array, begin: int, end: int) -> float:
     size = 0.0
     for k in range(np.uint64(begin), np.uint64(end)):
         size += values[k] * values[k]
     return size
 
 
-@kernel(fast=True)
-def inspect_sparse(
-    indices: NDArray[np.uint32], values: Array, begin: int, end: int
-) -> tuple[float, int, bool]:
-    """A row's squared length, its width, and whether its indices fail to rise."""
+@kernel
+def inspect(
+    indptr: NDArray[np.int64], indices: NDArray[np.uint32], start: int, stop: int
+) -> tuple[int, bool]:
+    """Some rows' width, and whether indices fail to rise in any. One flat loop, which vectorises."""
+    begin, end, one = np.uint64(indptr[start]), np.uint64(indptr[stop]), np.uint64(1)
     if begin == end:
-        return 0.0, 0, False
-    first, one = np.uint64(begin), np.uint64(1)
-    size, top, unsorted = values[first] * values[first], indices[first], False
-    for k in range(first + one, np.uint64(end)):
-        size += values[k] * values[k]
+        return 0, False
+    top, falls = indices[begin], np.uint32(0)
+    for k in range(begin + one, end):
         top = max(top, indices[k])
-        unsorted |= indices[k] <= indices[k - one]
-    return size, int(np.int64(top)) + 1, unsorted
+        falls = np.uint32(falls + (indices[k] <= indices[k - one]))
+    for i in range(np.uint64(start + 1), np.uint64(stop)):
+        k = np.uint64(indptr[i])
+        if begin < k < np.uint64(indptr[i + one]):  # a fall from one row to the next is in order
+            falls = np.uint32(falls - (indices[k] <= indices[k - one]))
+    return int(np.int64(top)) + 1, bool(falls != 0)
 
 
 def learn_rows(
@@ -86,30 +95,51 @@ def learn_rows(
     round.eta, round.lipschitz = rule.eta, rule.loss.lipschitz
     far = not parts.dense and columns * parts.table_columns > LARGE_TABLE
 
+    inspected, ordinary = start, False
+
     for i in range(start, stop):
-        here = i << STATUS_BITS
+        here, at = i << STATUS_BITS, np.uint64(i)
         if parts.dense:
             begin, end = i * columns, (i + 1) * columns
-            size, width = inspect_dense(values, begin, end), columns
         else:
-            begin, end = indptr[i], indptr[i + 1]
-            if far and i + 1 < stop:
-                for k in range(np.uint64(end), np.uint64(indptr[i + 2])):
+            begin, end = indptr[at], indptr[np.uint64(i + 1)]
+            if far and i + 2 < stop:
+                for k in range(np.uint64(indptr[i + 2]), np.uint64(indptr[i + 3])):
                     prefetch(state, indices[k] + parts.intercept)
-            size, width, unsorted = inspect_sparse(indices, values, begin, end)
-            if width > columns:
+        for line in range(begin >> 3, end >> 3):
+            prefetch_entry(values, 8 * line + AHEAD)
+            if not parts.dense:
+                prefetch_entry(indices, 8 * line + AHEAD)
+        # Rows are inspected a few at a time, and one by one only if those few are not all ordinary.
+        if i == inspected:
+            inspected = min(i + 1 + GROUP // (end - begin + 1), stop)
+            if parts.dense:
+                last, width, unsorted = inspected * columns, columns, False
+            else:
+                last = indptr[inspected]
+                width, unsorted = inspect(indptr, indices, i, inspected)
+            fits = width <= columns and max(width, min_width) + parts.intercept <= memory.width
+            ordinary = fits and (distinct or not unsorted) and squares(values, begin, last) < CALM
+            targets = squares(labels, i, min(inspected, labels.size))
+            ordinary = ordinary and memory.width > 0 and targets < math.inf
+        y = labels[at] if labels.size else 0.0
+        weight = weights[at] if weights.size else (1.0 if labels.size else 0.0)
+        if weights.size and not 0 <= weight < math.inf:
+            return here | BAD_TARGET
+        width = int(memory.width)
+        if not ordinary:
+            own, unsorted = (columns, False) if parts.dense else inspect(indptr, indices, i, i + 1)
+            if own > columns:
                 return here | BAD_INDEX
             if unsorted and not distinct:
                 return here | UNSORTED
-        y = labels[i] if labels.size else 0.0
-        weight = weights[i] if weights.size else (1.0 if labels.size else 0.0)
-        if not (abs(y) < math.inf and 0 <= weight < math.inf):
-            return here | BAD_TARGET
-        width = max(max(width, min_width) + parts.intercept, int(memory.width))
-        if parts.fixed_width and (width > memory.width > 0 or width == 0):
-            return here | NEW_FEATURE
-        if not size < CALM and mode != BOLD:
-            return here | EXTREME
+            if not abs(y) < math.inf:
+                return here | BAD_TARGET
+            width = max(max(own, min_width) + parts.intercept, width)
+            if parts.fixed_width and (width > memory.width > 0 or width == 0):
+                return here | NEW_FEATURE
+            if not squares(values, begin, end) < CALM and mode != BOLD:
+                return here | EXTREME
 
         x = row_at(parts, indices, values, begin, end)
         round.t, round.width, round.weight = memory.rounds + 1.0, width, weight
@@ -121,7 +151,7 @@ def learn_rows(
         round.score, round.norm = reg.look(state, x, round)
         if not (abs(round.score) < math.inf and scale < math.inf):
             return here | NOT_FINITE
-        scores[i] = round.score
+        scores[at] = round.score
         if weight == 0:
             continue
         if not rule.loss.admits(round.score, y):

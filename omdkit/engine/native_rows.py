@@ -14,6 +14,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from omdkit.engine.views import INT64, POINTER, View, feature_address, open_view
 
+_USE_ONCE, _KEEP = 0, 3  # LLVM's localities for a prefetch
 _ENTRY = types.Tuple([types.int64, types.float64])
 _ROW = [("indices", types.CPointer(types.uint32)), ("values", POINTER), ("size", types.int64)]
 
@@ -89,16 +90,30 @@ def row_at(
     return kind(parts, indices, values, types.int64, types.int64), build
 
 
+def _emit_prefetch(builder: Any, address: Any, locality: int) -> None:
+    int32 = ir.IntType(32)
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, data_cache = int32(0), int32(1)
+    builder.call(function, [address, for_reading, int32(locality), data_cache])
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(typing_context: Any, state: View, j: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         view = open_view(context, builder, state, args[0])
-        address = feature_address(builder, state, view, args[1])
-        int32 = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_writing, keep_near, data_cache = int32(1), int32(3), int32(1)
-        builder.call(function, [address, for_writing, keep_near, data_cache])
+        _emit_prefetch(builder, feature_address(builder, state, view, args[1]), _KEEP)
         return context.get_dummy_value()
 
     return types.none(state, types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch_entry(typing_context: Any, array: Any, k: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        _emit_prefetch(builder, builder.gep(data, [args[1]]), _USE_ONCE)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), build

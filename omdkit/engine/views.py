@@ -25,7 +25,7 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
-from omdkit.engine.fingerprint import Survey, digest, kernel_methods
+from omdkit.engine.fingerprint import code_digest, digest, kernel_methods
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Place
 from omdkit.state import Round
 
@@ -106,12 +106,10 @@ def make_view(
 ) -> View:
     """A type whose name changes with anything that changes the code compiled for it."""
     methods = methods or {}
-    survey = Survey()
-    for method in methods.values():
-        survey.add(method)
+    code, helpers = code_digest(*methods.values())
     shape = [(name, str(member.type), member.key) for name, member in members.items()]
-    name = f"{label}_{digest(shape, list(methods), survey.facts)}"
-    for helper in survey.helpers:
+    name = f"{label}_{digest(shape, list(methods), code)}"
+    for helper in helpers:
         declare_helper(helper)
     if name not in _views:
         cls = type(name, (View,), {})

@@ -4,7 +4,7 @@ It declines whatever is not ordinary, having changed nothing, and `sweep` then d
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -27,28 +27,30 @@ _FINISHED = 1 << STATUS_BITS
 _NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 _LABELS = _NUMBERS | {str, np.str_}
 _FLOAT64 = np.dtype(np.float64)
-# The packet holds indptr, the label, the weight and the score, and then the indices.
-_HEAD = "2q3d"
-_SCORE = struct.Struct("32xd").unpack_from
-_SET_LABEL = struct.Struct("d").pack_into
+_SCORE, _LABEL, _WEIGHT, _VALUES = range(4)
 
 
-@lru_cache(maxsize=256)
-def _packers(entries: int) -> tuple[Callable[..., None], Callable[..., None]]:
-    return struct.Struct(f"{_HEAD}{entries}I").pack_into, struct.Struct(f"{entries}d").pack_into
+@lru_cache(maxsize=512)
+def _packer(count: int, code: str) -> Callable[..., None]:
+    return struct.Struct(f"{count}{code}").pack_into
 
 
 class OneRow:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
-        self._packet = bytearray(struct.calcsize(f"{_HEAD}{_MOST_ENTRIES}I"))
-        floats = np.frombuffer(self._packet, np.float64, 5)
-        self._indptr = np.frombuffer(self._packet, np.int64, 2)
-        self._label, self._weight, self._score = floats[2:3], floats[3:4], floats[4:5]
-        self._indices = np.frombuffer(self._packet, np.uint32, offset=floats.nbytes)
-        self._cells = bytearray(8 * _MOST_ENTRIES)
-        self._values = np.frombuffer(self._cells)
         self._intercept = int(learner.composition.parts.intercept)
+        # Python's struct fills these several times faster than NumPy would.
+        self._floats = memoryview(bytearray(8 * (_VALUES + _MOST_ENTRIES))).cast("d")
+        self._columns = bytearray(4 * _MOST_ENTRIES)
+        self._pointers = memoryview(bytearray(16)).cast("q")
+        self._score, self._label, self._weight, self._values = np.split(
+            np.frombuffer(self._floats), [_LABEL, _WEIGHT, _VALUES]
+        )
+        self._indices = np.frombuffer(self._columns, np.uint32)
+        self._indptr = np.frombuffer(self._pointers, np.int64)
+        self._keys: list[Name] | None = None
+        """The keys whose columns are in place. Most streams repeat them."""
+        self._pack = _packer(2, "d")
         self._loops: dict[bool, Any] = {}
         self._heads: Heads | None = None
 
@@ -66,7 +68,7 @@ class OneRow:
         self._loops[dense] = isinstance(engine, CompiledEngine) and engine.native_loop(dense)
         return self._loops[dense]
 
-    def __call__(self, x: Any, y: Any, weight: Any) -> Any:
+    def run(self, x: Any, y: Any, weight: Any) -> Any:
         """The row's score, or None if it was declined."""
         learner = self._learner
         features = learner.features
@@ -74,32 +76,29 @@ class OneRow:
             self._prepare(learner.heads)
         if y is SCORE_ONLY:
             label = 0.0
-        elif (
-            type(y) not in _LABELS
-            or type(weight) not in _NUMBERS
-            or (label := y if self._regression else self._signs.get(y)) is None
-        ):
+        elif type(y) not in _LABELS or type(weight) not in _NUMBERS:
+            return None
+        elif (label := y if self._regression else self._signs.get(y)) is None:  # type: ignore[assignment]
             return None
 
         new_names: list[Name] | None = None
-        columns, values, dense = features.width, self._values, type(x) is np.ndarray
+        width, values, dense = features.width, self._values, type(x) is np.ndarray
         try:
-            if dense:
-                plain = x.dtype is _FLOAT64 and x.shape == (columns,) and x.flags.c_contiguous
-                if features.named is not False or features.hashed or not plain:
-                    return None
-                values = x
-                _packers(0)[0](self._packet, 0, 0, 0, label, weight, 0.0)
-            elif type(x) is dict and features.named:
+            if type(x) is dict and features.named:
                 try:
-                    pack_head, pack_values = _packers(count := len(x))
-                    known = map(features.columns.__getitem__, x)
-                    pack_head(self._packet, 0, 0, count, label, weight, 0.0, *known)
-                    pack_values(self._cells, 0, *x.values())
+                    if (keys := [*x]) != self._keys:
+                        self._place(list(map(features.columns.__getitem__, keys)))
+                        self._keys = keys
+                    self._pack(self._floats, 8, label, weight, *x.values())
                 except (KeyError, struct.error):
                     if (new_names := self._pack_slowly(x, label, weight)) is None:
                         return None
-                    columns += len(new_names)
+                    width += len(new_names)
+            elif dense and features.named is False and not features.hashed:
+                if not (x.dtype is _FLOAT64 and x.shape == (width,) and x.flags.c_contiguous):
+                    return None
+                values = x
+                _packer(2, "d")(self._floats, 8, label, weight)
             else:
                 return None
         except (struct.error, DataError):
@@ -108,18 +107,35 @@ class OneRow:
         if not (loop := self._loops.get(dense) or self._loop(dense)):
             return None
         if (memory := self._alone) is None:
-            score = self._run_all(loop, values, columns, y, weight)
+            score = self._run_all(loop, values, width, y, weight)
         else:
-            if memory.capacity < columns + self._intercept:
-                memory.reserve(columns + self._intercept)
+            if memory.capacity < width + self._intercept:
+                memory.reserve(width + self._intercept)
             code = loop[0](
-                *(loop[1], memory.buffer, self._indptr, self._indices, values),
-                *(self._label, self._weight, self._score, 0, 1, columns, 0, True, CAREFUL),
+                loop[1],
+                memory.buffer,
+                self._indptr,
+                self._indices,
+                values,
+                self._label,
+                self._weight,
+                self._score,
+                0,
+                1,
+                width,
+                0,
+                True,
+                CAREFUL,
             )
-            score = _SCORE(self._packet)[0] if code == _FINISHED else None
+            score = self._floats[_SCORE] if code == _FINISHED else None
         if new_names and weight and score is not None:
             features.add(new_names)
         return score
+
+    def _place(self, columns: Sequence[int]) -> None:
+        self._keys = None
+        _packer(len(columns), "I")(self._columns, 0, *columns)
+        self._pointers[1], self._pack = len(columns), _packer(2 + len(columns), "d")
 
     def _pack_slowly(self, x: dict[Any, Any], label: float, weight: float) -> list[Name] | None:
         """For text, missing values, hashing and new names. Gives the new names."""
@@ -141,23 +157,22 @@ class OneRow:
             lent = iter(range(features.width, features.limit))
             columns = [features.columns[n] if n in features.columns else next(lent) for n in row]
             values = list(row.values())
-        pack_head, pack_values = _packers(len(columns))
-        pack_head(self._packet, 0, 0, len(columns), label, weight, 0.0, *columns)
-        pack_values(self._cells, 0, *values)
+        self._place(columns)
+        self._pack(self._floats, 8, label, weight, *values)
         return new_names
 
-    def _run_all(self, loop: Any, values: Any, columns: int, y: Any, weight: float) -> Any:
+    def _run_all(self, loop: Any, values: Any, width: int, y: Any, weight: float) -> Any:
         """Every learner rehearses the row before any of them learns it."""
         heads = self._learner.heads
         arrays = self._indptr, self._indices, values, self._label, self._weight, self._score
         scores = {}
         for mode in (REHEARSE, CAREFUL) if weight else (CAREFUL,):
             for positive, memory in heads.memories.items():
-                memory.reserve(columns + self._intercept)
-                _SET_LABEL(self._packet, 16, 1.0 if positive == y else -1.0)
-                code = loop[0](loop[1], memory.buffer, *arrays, 0, 1, columns, 0, True, mode)
+                memory.reserve(width + self._intercept)
+                self._label[0] = 1.0 if positive == y else -1.0
+                code = loop[0](loop[1], memory.buffer, *arrays, 0, 1, width, 0, True, mode)
                 if code != _FINISHED:
                     return None
-                scores[positive] = _SCORE(self._packet)[0]
+                scores[positive] = self._floats[_SCORE]
         shown = [scores[positive] for positive in heads.shown]
         return np.array(shown) if heads.task == "multiclass" else shown[0]

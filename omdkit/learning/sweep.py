@@ -93,7 +93,7 @@ class Sweep:
             weights = weights.copy() if weights.size else np.ones(count)
             weights[list(rows.problems)], usable[list(rows.problems)] = math.nan, False
         placed = learner.features.place(rows, usable)
-        start, arrival = 0, -1
+        start, arrival, self._labels = 0, -1, {}
         while start < count:
             if arrival < start:
                 arrival = self._next_arrival(span, usable, start)
@@ -123,9 +123,10 @@ class Sweep:
         learner = self._learner
         new = [key for key in heads.memories if key not in learner.heads.memories]
         for key in new:
-            self._scores[key] = self._scores[REST].copy()
+            self._scores[key] = np.empty(self._given.count)
+            self._scores[key][: span.start + start] = self._scores[REST][: span.start + start]
         jobs = [
-            Job(placed.matrix, self._signs(heads, key)[span], weights, self._scores[key][span])
+            Job(placed.matrix, self._signs(heads, key, span), weights, self._scores[key][span])
             for key in heads.memories
         ]
         memories, rounds = list(heads.memories.values()), heads.first.rounds
@@ -144,10 +145,10 @@ class Sweep:
                 self._scores[key][: span.start + end] = -math.inf
         return attrs.evolve(placed, matrix=jobs[0].matrix), end, status
 
-    def _signs(self, heads: Heads, key: Label | None) -> Array:
+    def _signs(self, heads: Heads, key: Label | None, span: slice) -> Array:
         # Unknown labels turn from negative to bad when the last class arrives.
         if (key, heads.has_room) not in self._labels:
-            self._labels[key, heads.has_room] = self._targets.for_learner(heads, key)
+            self._labels[key, heads.has_room] = self._targets.for_learner(heads, key, span)
         return self._labels[key, heads.has_room]
 
     def _refuse(self, rows: Rows, offset: int, i: int, status: Status) -> None:

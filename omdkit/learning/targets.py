@@ -31,16 +31,16 @@ class Targets:
         self._classify = composition.task != "regression"
         self._codes, self._labels = factorize(self.y) if self._classify else (NO_ENTRIES, [])
 
-    def for_learner(self, heads: Heads, positive: Label | None) -> Array:
+    def for_learner(self, heads: Heads, positive: Label | None, span: slice) -> Array:
         if not self._classify:
-            return as_numbers(self.y)
+            return as_numbers(self.y[span])
         signs = [
             math.nan
             if label is None or not (heads.has_room or label in heads.classes)
             else (1.0 if label == positive else -1.0)
             for label in self._labels
         ]
-        signed: Array = np.array(signs).take(self._codes)
+        signed: Array = np.array(signs).take(self._codes[span])
         return signed
 
     def usable(self, heads: Heads, span: slice) -> NDArray[np.bool_]:
