@@ -22,10 +22,10 @@ from omdkit.guarantees.report import Report
 from omdkit.guarantees.run import Moment
 from omdkit.learning.learner import Learner
 from omdkit.learning.targets import Targets
-from omdkit.losses import Linear
 from omdkit.model import Model
 from omdkit.parts import label
 from omdkit.protocols import Regularizer, Theorem
+from omdkit.registry import registry
 from omdkit.state import Array
 
 
@@ -133,7 +133,9 @@ def _design(blank: Model, batches: list[tuple[Input, Any]]) -> tuple[Any, Array]
     X.sum_duplicates()
     X.eliminate_zeros()
     signs = [
-        Targets(learner.composition, given.count, y, None).for_learner(heads, heads.shown[0], slice(None))
+        Targets(learner.composition, given.count, y, None).for_learner(
+            heads, heads.shown[0], slice(None)
+        )
         for given, y in batches
     ]
     return X, np.concatenate(signs)
@@ -208,7 +210,12 @@ def _certify_game(game: MirrorDescent, inputs: Any, u: Any) -> Report:
         ledger.record(Moment(parts.reg, state, round, parts.shape), w.ravel())
     theta = fresh._begin()[0].theta.ravel()
     run = ledger.close(
-        Z.reshape(len(Z), -1), np.ones(len(Z)), theta, Linear(), parts.traits, moments
+        Z.reshape(len(Z), -1),
+        np.ones(len(Z)),
+        theta,
+        registry().find("loss", "omdkit:linear").target(),
+        parts.traits,
+        moments,
     )
     name = " + ".join(map(label, parts.members))
     return evaluate(name, run, u, lambda own: own.reshape(parts.shape))

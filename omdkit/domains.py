@@ -19,9 +19,6 @@ class Domain(Protocol):
     def project(self, u: Array) -> Array:
         """The nearest point of the set."""
 
-    def support(self, z: Array) -> float:
-        """The largest ⟨z, u⟩ over the set."""
-
 
 @attrs.frozen
 class WholeSpace(Domain):
@@ -29,9 +26,6 @@ class WholeSpace(Domain):
 
     def project(self, u: Array) -> Array:
         return u
-
-    def support(self, z: Array) -> float:
-        return math.inf if z.any() else 0.0
 
     def __str__(self) -> str:
         return "the whole space"
@@ -45,9 +39,6 @@ class Ball(Domain):
         length = p_norm(u, 2.0)
         return u * (self.radius / length) if length > self.radius else u
 
-    def support(self, z: Array) -> float:
-        return self.radius * p_norm(z, 2.0)
-
     def __str__(self) -> str:
         return f"the ball ‖w‖₂ ≤ {self.radius:g}"
 
@@ -58,9 +49,6 @@ class Box(Domain):
 
     def project(self, u: Array) -> Array:
         return np.clip(u, -self.radius, self.radius)
-
-    def support(self, z: Array) -> float:
-        return self.radius * float(np.abs(z).sum())
 
     def __str__(self) -> str:
         return f"the box |wᵢ| ≤ {self.radius:g}"
@@ -78,9 +66,6 @@ class Simplex(Domain):
         level = float(((np.cumsum(falling) - 1) / np.arange(1, u.size + 1)).max())
         projected: Array = np.maximum(shifted - level, 0.0)
         return projected
-
-    def support(self, z: Array) -> float:
-        return float(z.max())
 
     def __str__(self) -> str:
         return "the simplex"

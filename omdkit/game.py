@@ -36,7 +36,9 @@ class GameParts:
 
     @property
     def setting(self) -> set[str]:
-        return {Trait.MATRICES} if len(self.shape) == 2 else set()
+        if len(self.shape) != 2:
+            return set()
+        return {Trait.MATRICES, *[Trait.SQUARE_MATRICES] * (self.shape[0] == self.shape[1])}
 
     @property
     def traits(self) -> frozenset[str]:

@@ -9,6 +9,7 @@ class Trait(StrEnum):
     # Provided by the setting: a model, or a `MirrorDescent` game.
     ROWS = "rows of features x"
     MATRICES = "a space of matrices, as in MirrorDescent(shape=(m, n))"
+    SQUARE_MATRICES = "a space of square matrices, as in MirrorDescent(shape=(n, n))"
     NO_PENALTY = "no penalty"
 
     # Provided by regularizers.

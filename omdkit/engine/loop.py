@@ -73,6 +73,7 @@ def inspect(
     return int(np.int64(top)) + 1, bool(falls != 0)
 
 
+@kernel
 def learn_rows(
     parameters: Any,
     buffer: Any,

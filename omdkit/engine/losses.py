@@ -10,7 +10,7 @@ import numpy as np
 from omdkit.engine.assembly import LOSS_KERNELS, has_kernels
 from omdkit.engine.compiled import jit_is_on
 from omdkit.protocols import Loss
-from omdkit.state import Array
+from omdkit.state import Array, kernel
 
 # Plain Python gets through this many rows sooner than compiled code can be loaded.
 _FEW_ROWS = 5000
@@ -20,6 +20,7 @@ def bind_part(part: Any) -> Any:
     return part
 
 
+@kernel
 def _fill_values(part: Any, scores: Array, labels: Array, values: Array) -> None:
     loss = bind_part(part)
     for i in range(scores.size):

@@ -7,10 +7,11 @@ import numpy as np
 
 from omdkit.engine.losses import bind_part, over_rows
 from omdkit.protocols import Loss
-from omdkit.state import Array
+from omdkit.state import Array, kernel
 from omdkit.traits import Trait
 
 
+@kernel
 def _fill(part: Any, scores: Array, labels: Array, reach: Array, out: Array) -> None:
     """The mean over s ± reach of the greater of the two end tangents: value, slope, curvature."""
     loss, n, mu = bind_part(part), scores.size, reach[0]

@@ -76,9 +76,11 @@ class OneRow:
             self._prepare(learner.heads)
         if y is SCORE_ONLY:
             label = 0.0
-        elif type(y) not in _LABELS or type(weight) not in _NUMBERS:
-            return None
-        elif (label := y if self._regression else self._signs.get(y)) is None:  # type: ignore[assignment]
+        elif (
+            type(y) not in _LABELS
+            or type(weight) not in _NUMBERS
+            or (label := y if self._regression else self._signs.get(y)) is None
+        ):
             return None
 
         new_names: list[Name] | None = None

@@ -44,6 +44,7 @@ def _starts_qid(data: Any, i: int) -> bool:
     return named and byte_at(data, i + 3) == _COLON
 
 
+@kernel
 def scan_lines(
     data: Any,
     cursor: Any,

@@ -1,0 +1,3 @@
+reg: {name: pnorm, p: 4}
+rule: hinge
+schedule: sqrt
