@@ -36,7 +36,7 @@ class Field:
 def within(wanted: str, holds: Callable[[float], bool]) -> Callable[[Any, Any, Any], None]:
     """An attrs validator of a finite number, an optional one, or a tuple of them."""
 
-    def validate(_: object, attribute: "attrs.Attribute[Any]", value: Any) -> None:
+    def validate(_: object, attribute: Any, value: Any) -> None:
         for number in value if isinstance(value, tuple | list) else [value]:
             if number is not None and not (math.isfinite(number) and holds(number)):
                 raise SpecError(f"must be {wanted}, not {number:g}", (attribute.name,))

@@ -8,6 +8,20 @@ from typeguard import _transformer
 _transformer.ignore_decorators += ("omdkit.state.kernel", "omdkit.plugin.kernel", "kernel")
 typeguard.install_import_hook("omdkit")
 
+
+def check_inherits(value, protocol, arguments, memo):
+    if protocol not in type(value).__mro__:
+        raise typeguard.TypeCheckError(f"is not a {protocol.__name__}")
+
+
+def find_checker(kind, arguments, extras):
+    """Parts inherit from their protocols, so their signatures need no comparing on every call."""
+    ours = getattr(kind, "_is_protocol", False) and kind.__module__.startswith("omdkit.")
+    return check_inherits if ours else None
+
+
+typeguard.checker_lookup_functions.insert(0, find_checker)
+
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile(
     "seeded",

@@ -10,7 +10,6 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,10 +118,9 @@ def open_source(path: str, encoding: str | None) -> Iterator[Source]:
     name = name_of(path)
     with file_errors("read", name), ExitStack() as stack:
         # A descriptor of our own, since a thread that waits on sys.stdin would block the exit.
-        raw = (
-            os.fdopen(os.dup(sys.stdin.fileno()), "rb") if path == STDIN else Path(path).open("rb")
-        )
-        stream: Any = stack.enter_context(raw)
+        own = os.dup(sys.stdin.fileno()) if path == STDIN else path
+        raw = stack.enter_context(open(own, "rb"))
+        stream: Any = raw
         if raw.peek(2).startswith(b"\x1f\x8b"):
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw))
         try:

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import stream
+
+import omdkit
+from omdkit.adapters.sklearn import OMDClassifier, OMDRegressor
+
+
+def inherent_exceptions(estimator):
+    if isinstance(estimator, OMDRegressor):
+        return {}
+    why = "the check shuffles the rows, whose order matters, and a weight is not a repeated row"
+    return {f"check_sample_weight_equivalence_on_{kind}_data": why for kind in ("dense", "sparse")}
+
+
+@parametrize_with_checks(
+    [OMDClassifier(), OMDRegressor()], expected_failed_checks=inherent_exceptions
+)
+def test_check_estimator(estimator, check):
+    check(estimator)
+
+
+def test_partial_fit_is_the_same_stream():
+    X, y = stream()
+    labels, model, estimator = np.where(y > 0, "b", "a"), omdkit.preset("auto"), OMDClassifier()
+    model.learn(X, y)
+    for k in range(200):
+        estimator.partial_fit(X[k : k + 1], labels[k : k + 1], classes=["a", "b"])
+    assert np.array_equal(estimator.predict_proba(X), model.predict_proba(X))
+    assert np.array_equal(estimator.coef_, [model.weights])
+    with pytest.raises(ValueError, match="not in the first call's"):
+        estimator.partial_fit(X[:1], ["c"])
+
+
+def test_grid_search_over_part_parameters_in_a_pipeline():
+    X, y = load_iris(return_X_y=True)
+    order = np.random.default_rng(0).permutation(150)
+    pipeline = make_pipeline(
+        StandardScaler(), OMDClassifier("adagrad", {"name": "gradient", "loss": "logistic"})
+    )
+    search = GridSearchCV(
+        pipeline,
+        {"omdclassifier__reg__delta": [1e6, 0.5], "omdclassifier__rule__eta": [2.0]},
+        scoring="neg_log_loss",
+    )
+    spec = search.fit(X[order], y[order]).best_estimator_[-1].model_.spec
+    assert (spec["reg"]["delta"], spec["rule"]["eta"], spec["task"]) == (0.5, 2, "multiclass")
+
+
+def test_a_presets_own_parts_and_keywords_can_be_set():
+    X, y = stream()
+    assert OMDRegressor().set_params(reg__a=2).fit(X, y).model_.spec["reg"]["a"] == 2
+    assert OMDRegressor(preset="vaw").set_params(preset__a=3).fit(X, y).model_.spec["reg"]["a"] == 3
+    assert not hasattr(OMDClassifier(preset="perceptron"), "predict_proba")
+
+
+def test_a_frame_with_text_needs_no_encoder():
+    frame = pd.DataFrame({"city": ["Oslo", "Lima"] * 20, "size": [1.0, np.nan] * 20})
+    fitted = OMDRegressor(missing="absent").fit(frame, [3.0, 7.0] * 20)
+    np.testing.assert_allclose(fitted.predict(frame[:2]), [3, 7], atol=0.05)

@@ -1,0 +1,101 @@
+"""No bound is ever violated."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from streams import data_file, load, svmlight
+from support import builtins, covering_sample, defined, every, name_of, stream_for
+
+import omdkit
+from omdkit.parts import label
+
+# The search for the worst u takes too long to run on every composition each time.
+SEARCH_EVERYWHERE = bool(os.environ.get("OMDKIT_EXHAUSTIVE"))
+
+
+def adversarial(spec, rows, seed):
+    """Rows that repeat, grow and vanish, each with the label that hurts the learner most."""
+    rng, model = (
+        np.random.default_rng(seed),
+        omdkit.compose(**spec, classes=classes_of(spec), engine="reference"),
+    )
+    X, y = stream_for(spec, rows, seed)[0], np.ones(rows)
+    if spec["rule"].loss.name != "log_wealth":
+        X = X[rng.integers(0, 3, rows)] * rng.choice([0, 0.1, 1, 1, 3], (rows, 1))
+        X[-1, 0] = 1.0
+    for t, x in enumerate(X):
+        y[t] = -1.0 if model.decision_one(x) > 0 else 1.0
+        model.learn_one(x, y[t])
+    return X, y
+
+
+def classes_of(spec):
+    return (-1, 1) if spec["rule"].loss.task == "binary" else None
+
+
+def assert_holds(spec, X, y, u, engine="reference"):
+    model = omdkit.compose(**spec, classes=classes_of(spec), engine=engine)
+    report = omdkit.certify(model, X, y, u)
+    assert report.holds, f"{name_of(spec)}\n{report}"
+    assert "linear_regret" in report.bounds
+    assert not any("too large" in why for why in report.skipped.values())
+
+
+@pytest.mark.parametrize("reg", every("regularizer"), ids=label)
+def test_every_composition(reg):
+    for seed, spec in enumerate(defined(reg)):
+        X, y = adversarial(spec, 8, seed) if seed % 2 else stream_for(spec, 8, seed)
+        # Where the run ends is the worst u for Lemma 1, from which all the others follow.
+        model = omdkit.compose(**spec, classes=classes_of(spec), engine="reference")
+        model.learn(X, y)
+        ending = [*model.weights, *[model.bias] * model.spec["intercept"]]
+        assert_holds(spec, X, y, "tightest" if SEARCH_EVERYWHERE else ending)
+
+
+@pytest.mark.parametrize("spec", covering_sample(), ids=name_of)
+def test_the_worst_u_found_on_the_compiled_engine(spec):
+    for X, y in (stream_for(spec, 60), adversarial(spec, 60, 1)):
+        assert_holds(spec, X, y, "tightest", "compiled")
+
+
+@pytest.mark.parametrize("name", [entry.name for entry in builtins("preset")])
+def test_the_worst_u_found_for_each_preset(name):
+    parts = omdkit.preset(name)._learner.composition.parts
+    spec = {key: getattr(parts, key) for key in ("reg", "rule", "schedule", "penalty")}
+    for X, y in (stream_for(spec, 80), adversarial(spec, 80, 2)):
+        assert_holds(spec, X, y, "tightest")
+
+
+def a1a():
+    return svmlight("a1a.libsvm")
+
+
+def nyse():
+    return pd.read_csv(data_file("nyse_o.csv.gz"))[:1000], None
+
+
+REAL = {
+    "composite_regret": (
+        {"preset": "exponentiated_gradient", "loss": "log_wealth", "eta": 0.05},
+        nyse,
+    ),
+    "sqrt_regret": ({"preset": "rda", "loss": "logistic"}, a1a),
+    "log_regret": ({"preset": "pegasos", "strength": 0.1}, a1a),
+    "vaw_regret": ({"preset": "vaw"}, lambda: load("trump")),
+    "scale_invariant_regret": ({"preset": "scale_invariant"}, lambda: load("trump")),
+    "mistakes": ({"preset": "perceptron"}, lambda: load("rcv1_small")),
+    "weighted_updates": ({"preset": "passive_aggressive"}, lambda: load("svmguide3")),
+    "filtering": ({"preset": "adaptive_filter"}, lambda: load("trump")),
+    "second_order_mistakes": ({"preset": "second_order_perceptron"}, lambda: load("svmguide3")),
+    "linear_regret": ({"preset": "auto", "loss": "squared"}, lambda: load("trump")),
+}
+
+
+@pytest.mark.parametrize("name", [entry.name for entry in builtins("theorem")])
+def test_every_theorem_on_a_real_stream(name):
+    spec, data = REAL[name]
+    report = omdkit.certify(spec, *data())
+    assert report.holds, report
+    assert np.isfinite(report.bounds[name].curve).all()
