@@ -79,11 +79,11 @@ def sparse_input(X: Any, reading: Reading) -> Input:
             _check_range(coordinates, length, X.data.size)
         X = X.astype(np.float64, copy=False) if X.has_canonical_format else _as_floats(X)
     elif X.format in ("csr", "csc", "bsr"):
-        lengths = np.floor_divide(X.shape, X.blocksize if X.format == "bsr" else 1)
+        lengths = np.floor_divide(X.shape, X.blocksize if X.format == "bsr" else 1).tolist()
         major, minor = lengths[::-1] if X.format == "csc" else lengths
         _check_pointers(X, major)
         if X.format != "csr":
-            _check_range(X.indices[: X.indptr[-1]], minor, X.indptr[-1])
+            _check_range(X.indices[: X.indptr[-1]], minor, int(X.indptr[-1]))
     return Input(X.shape[0], "sparse", X.shape[1], _sparse_blocks(X.tocsr(), reading))
 
 

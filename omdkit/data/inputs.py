@@ -26,7 +26,7 @@ def is_frame(X: object) -> bool:
 def as_input(X: Any, reading: Reading) -> Input:
     if isinstance(X, Input):
         return X
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not is_sparse(X):
         raise DataError("X is one dict; pass a list of dicts, or use the methods that end in _one")
     if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and np.asarray(X).dtype == object):
         X = list(X)
@@ -53,7 +53,7 @@ def as_shared_input(X: Any, reading: Reading) -> Input:
 
 def as_one_row(x: Any) -> Any:
     """X for a single row: a dict, a 1-D array, or a sparse row or pandas Series."""
-    if isinstance(x, Mapping):
+    if isinstance(x, Mapping) and not is_sparse(x):
         return [x]
     if hasattr(x, "iloc") and x.ndim == 1:
         return [x.to_dict()]

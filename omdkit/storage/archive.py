@@ -31,7 +31,8 @@ class Snapshot:
 
 
 def write_archive(path: PathLike, snapshot: Snapshot) -> None:
-    header = json.dumps({"format": FORMAT, "omdkit": VERSION, **snapshot.header}, indent=1)
+    about = {"format": FORMAT, "omdkit": VERSION, "arrays": list(snapshot.arrays)}
+    header = json.dumps(about | snapshot.header, indent=1)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so that equal models make equal files.
         archive.writestr(zipfile.ZipInfo(_HEADER), header)
@@ -75,11 +76,8 @@ def read_archive(path: PathLike) -> Snapshot:
             )
         if header["format"] != FORMAT:
             raise ValueError(f"there is no format {header['format']}")
-        arrays = {
-            member.filename.removesuffix(".npy"): _read_array(archive, member)
-            for member in members
-            if member.filename != _HEADER
-        }
+        # A zip's own directory has no checksum, so the header says what must be there.
+        arrays = {name: _read_array(archive, archive.getinfo(f"{name}.npy")) for name in header["arrays"]}
     return Snapshot(header, arrays)
 
 

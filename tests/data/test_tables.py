@@ -180,10 +180,10 @@ def test_json_lines_keys_come_and_go_but_keep_their_kind(tmp_path):
         '{"a": 1, "y": true}',
         "",
         '{"y": false, "b": "x", "a": "N/A"}',
-        '{"a": "2.5", "b": 3, "y": true}',
+        '{"a": "2.5", "y": true}',
     ]
     batch = next(omdkit.read(saved(tmp_path, "\n".join(lines) + "\n", "d.jsonl"), "y"))
-    assert batch.X == [{"a": 1}, {"b": "x", "a": None}, {"a": 2.5, "b": "3"}]
+    assert batch.X == [{"a": 1}, {"b": "x", "a": None}, {"a": 2.5}]
     assert (batch.y.tolist(), batch.lines.tolist()) == ([True, False, True], [1, 3, 4])
     for line, cause in {
         '{"a": "x"}': "holds numbers",

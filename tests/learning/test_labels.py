@@ -49,7 +49,7 @@ def test_text_is_no_regression_target():
 @pytest.mark.parametrize("name", ["auto", "perceptron", "arow"])
 def test_multiclass_is_each_class_against_the_rest_however_late_it_comes(name):
     X = stream(1500)[0]
-    y = np.array([*"bca"])[X[:, :3].argmax(axis=1)]
+    y = np.array([*"bca"], object)[X[:, :3].argmax(axis=1)]
     y[1200::7] = "A late one"
     whole, single = (omdkit.preset(name, task="multiclass") for _ in range(2))
     scores = whole.learn(as_dicts(X), y)

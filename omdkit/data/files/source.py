@@ -119,7 +119,7 @@ def open_source(path: str, encoding: str | None) -> Iterator[Source]:
     with file_errors("read", name), ExitStack() as stack:
         # A descriptor of our own, since a thread that waits on sys.stdin would block the exit.
         own = os.dup(sys.stdin.fileno()) if path == STDIN else path
-        raw = stack.enter_context(open(own, "rb"))
+        raw = stack.enter_context(open(own, "rb"))  # noqa: PTH123
         stream: Any = raw
         if raw.peek(2).startswith(b"\x1f\x8b"):
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw))
