@@ -1,4 +1,4 @@
-"""Sizes past which input is refused at once. docs/limits.md gives the reasons."""
+"""Sizes past which input is refused at once. docs/files.md gives the reasons."""
 
 FEATURES = 2**26
 MATRIX_FEATURES = 8192
