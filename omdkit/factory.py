@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from omdkit.composition import resolve, resolve_mapping, resolve_preset
 from omdkit.data.labels import Label
@@ -14,8 +14,6 @@ from omdkit.spec import Source, resolve_spec
 from omdkit.storage.archive import read_archive, reporting_damage
 from omdkit.storage.atomic import PathLike
 
-EngineName: TypeAlias = Literal["compiled", "reference"] | None
-
 
 def compose(
     reg: Any,
@@ -24,13 +22,13 @@ def compose(
     *,
     penalty: Any = None,
     intercept: bool | None = None,
-    task: Literal["binary", "multiclass", "regression"] | None = None,
+    task: str | None = None,
     positive: Label | None = None,
     classes: Sequence[Label] | None = None,
-    missing: Literal["error", "absent"] = "error",
+    missing: str = "error",
     categorical: Sequence[str | int] = (),
     hash_bits: int | None = None,
-    engine: EngineName = None,
+    engine: str | None = None,
 ) -> Model:
     """A model from a regularizer, an input rule and a schedule.
 
@@ -38,13 +36,13 @@ def compose(
 
     penalty: a composite term, given in the same way.
     intercept: by default on, wherever the regularizer's domain allows it.
-    task: by default the loss's own, binary or regression.
+    task: "binary", "multiclass" or "regression"; by default the loss's own.
     positive: the binary label that positive scores stand for; by default the greater of the two.
     classes: all the labels, if they are known in advance.
-    missing: whether a missing value makes its row bad, or is left out.
+    missing: "error" makes a row with a missing value bad, and "absent" leaves the value out.
     categorical: columns whose numbers are codes, and so are treated as text.
     hash_bits: fold all features into 2**hash_bits weights.
-    engine: by default the fastest that the parts allow.
+    engine: "compiled" or "reference"; by default the fastest that the parts allow.
     """
     composition = resolve(
         reg,
@@ -62,17 +60,17 @@ def compose(
     return Model(composition, engine)
 
 
-def preset(name: str, /, *, engine: EngineName = None, **keywords: Any) -> Model:
+def preset(name: str, /, *, engine: str | None = None, **keywords: Any) -> Model:
     """A named algorithm. It takes its own keywords (see `omdkit list`) and `compose`'s options."""
     return Model(resolve_preset(name, keywords), engine)
 
 
-def from_spec(source: Source, *, engine: EngineName = None) -> Model:
+def from_spec(source: Source, *, engine: str | None = None) -> Model:
     """A model from a YAML file or a mapping: `compose`'s arguments, or `preset` and its keywords."""
     return Model(resolve_spec(source), engine)
 
 
-def load(path: PathLike, *, engine: EngineName = None) -> Any:
+def load(path: PathLike, *, engine: str | None = None) -> Any:
     """The `Model` or `MirrorDescent` that was saved there. No code in the file is ever run."""
     snapshot = read_archive(path)
     header = snapshot.header
@@ -82,7 +80,7 @@ def load(path: PathLike, *, engine: EngineName = None) -> Any:
         return restore_model(resolve_mapping(header["spec"]), snapshot, engine or header["engine"])
 
 
-def load_model(path: PathLike, engine: EngineName = None) -> Model:
+def load_model(path: PathLike, engine: str | None = None) -> Model:
     if not isinstance(model := load(path, engine=engine), Model):
         raise DataError(f"{path} holds a MirrorDescent game, which takes no rows")
     return model

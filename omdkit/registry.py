@@ -95,7 +95,7 @@ class Registry:
         self.failures: list[tuple[str, str]] = []
         """(package, cause) for each plugin that was left out."""
 
-    def load(self, point: metadata.EntryPoint) -> None:
+    def load(self, point: Any) -> None:
         package = _package_of(point)
         version = point.dist.version if point.dist else ""
         try:
@@ -189,7 +189,7 @@ def _normalised(package: str) -> str:
     return re.sub(r"[-_.]+", "-", package).lower()
 
 
-def _package_of(point: metadata.EntryPoint) -> str:
+def _package_of(point: Any) -> str:
     return _normalised(point.dist.name if point.dist else point.name)
 
 
@@ -207,13 +207,19 @@ def registry() -> Registry:
         if _registry is None:
             # Set first, and ours loaded first: a plugin may compose a model while it is imported.
             _registry = Registry()
-            points = [
-                (_package_of(point), point) for point in metadata.entry_points(group="omdkit")
-            ]
-            for package, point in sorted(points, key=lambda p: (p[0] != "omdkit", p[0])):
-                if package == "omdkit" or not _plugins_off():
-                    _registry.load(point)
+            try:
+                _load_installed(_registry)
+            except BaseException:  # such as Ctrl-C, which must not leave half a registry
+                _registry = None
+                raise
         return _registry
+
+
+def _load_installed(registry: Registry) -> None:
+    points = [(_package_of(point), point) for point in metadata.entry_points(group="omdkit")]
+    for package, point in sorted(points, key=lambda p: (p[0] != "omdkit", p[0])):
+        if package == "omdkit" or not _plugins_off():
+            registry.load(point)
 
 
 def register(target: Target) -> Target:

@@ -14,6 +14,7 @@ Array: TypeAlias = NDArray[np.float64]
 Values: TypeAlias = Any
 """One float inside a kernel, or a whole array on the reference engine."""
 
+Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -48,7 +49,7 @@ class State:
 
     def __init__(self, arrays: Mapping[str, Array], row: Values = None) -> None:
         vars(self).update({name: array for name, array in arrays.items() if array.ndim})
-        vars(self).update(_arrays=arrays, row=row)
+        vars(self).update(_arrays=arrays, row=row, _cache={})
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -57,6 +58,7 @@ class State:
             raise AttributeError(f"no state field {name!r} is declared") from None
 
     def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)["_cache"] = {}
         if name == "row":
             vars(self)["row"] = value
         elif name in self._arrays:
@@ -64,13 +66,22 @@ class State:
         else:
             raise AttributeError(f"no state field {name!r} is declared")
 
+    def cached(self, compute: Callable[["State"], Result]) -> Result:
+        """For the maths: `compute(self)`, kept until a field or the row is assigned."""
+        if compute not in self._cache:
+            self._cache[compute] = compute(self)
+        result: Result = self._cache[compute]
+        return result
+
     def at(self, j: int, row: float) -> "State":
         """For kernels: the same state with feature j's entries as scalars, and x_j as `row`."""
         raise NotImplementedError("state.at is for look and commit; the maths sees whole arrays")
 
 
 def copy_state(state: State) -> State:
-    return State({name: array.copy() for name, array in state._arrays.items()}, state.row)
+    twin = State({name: array.copy() for name, array in state._arrays.items()}, state.row)
+    twin._cache.update(state._cache)
+    return twin
 
 
 class Row:

@@ -3,7 +3,6 @@
 To rewrite the table of parts: python tests/test_docs.py
 """
 
-import os
 import re
 import shlex
 import shutil
@@ -14,11 +13,14 @@ from pathlib import Path
 import pytest
 
 from omdkit.catalogue import catalogue
-from omdkit.parts import label
 from omdkit.registry import PLURALS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("plugins/*/README.md")),
+]
 
 
 def blocks(page, language):
@@ -51,9 +53,19 @@ def parts_page():
     lines = ["# Parts", "", "Generated from the registry. `omdkit list` shows plugins' parts too."]
     for kind, plural in PLURALS.items():
         if kind != "theorem":
-            lines += ["", f"## {plural.capitalize()}", "", "| Name | Parameters | What it is |", "|---|---|---|"]
+            lines += [
+                "",
+                f"## {plural.capitalize()}",
+                "",
+                "| Name | Parameters | What it is |",
+                "|---|---|---|",
+            ]
             for own in (own for own in catalogue() if (own.kind, own.package) == (kind, "omdkit")):
-                cells = f"`{own.name}`", own.signature, own.summary.replace("|", r"\|").replace("*", r"\*")
+                cells = (
+                    f"`{own.name}`",
+                    own.signature,
+                    own.summary.replace("|", r"\|").replace("*", r"\*"),
+                )
                 lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 

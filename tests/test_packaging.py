@@ -5,7 +5,6 @@ import shutil
 import subprocess
 
 import pytest
-
 from streams import ROOT
 from support import run_python
 
@@ -13,7 +12,9 @@ from support import run_python
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_trains(tmp_path, way):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT / "omdkit", source / "omdkit", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        ROOT / "omdkit", source / "omdkit", ignore=shutil.ignore_patterns("__pycache__")
+    )
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     if way == "wheel":
@@ -26,7 +27,11 @@ def test_an_install_trains(tmp_path, way):
         origin = f"git+{source.as_uri()}"
     run_python("-m", "pip", "install", "--no-deps", "--target", site, origin)
     options = {"cwd": tmp_path, "env": {"PYTHONPATH": site}}
-    assert run_python("-c", "import omdkit; print(omdkit.__file__)", **options).stdout.startswith(str(site))
-    done = run_python(site / "bin/omdkit", "train", ROOT / "docs/examples/breast_cancer.csv", "--json", **options)
+    assert run_python("-c", "import omdkit; print(omdkit.__file__)", **options).stdout.startswith(
+        str(site)
+    )
+    done = run_python(
+        site / "bin/omdkit", "train", ROOT / "docs/examples/breast_cancer.csv", "--json", **options
+    )
     assert json.loads(done.stdout)["error_rate"] < 0.1
     assert (site / "omdkit/py.typed").exists()

@@ -79,7 +79,7 @@ def _rows(count: int, names: list[Name], columns: list[Any], reading: Reading) -
             codes[j], values = _encoded(column)
             known = [np.nan if v is None or v == "" or v != v else 1.0 for v in values]
             by_column[j] = np.take(known, codes[j])
-            features += [category(name, int(v) if isinstance(v, bool) else v) for v in values]
+            features += [category(name, int(v) if isinstance(v, bool) else v) for v in values[:-1]]
         else:
             floats = (
                 column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)

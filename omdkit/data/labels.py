@@ -72,11 +72,13 @@ def as_numbers(column: NDArray[Any]) -> Array:
 
 def factorize(column: NDArray[Any]) -> tuple[NDArray[Any], list[Label | None]]:
     """Each row's index into a list of the distinct labels, where None stands for a bad one."""
-    if column.dtype.kind in "biuf" and column.size:
-        low, high = column.min(), column.max()
-        is_high = column == high
-        if (is_high | (column == low)).all():  # spares binary labels a sort
-            return is_high.view(np.uint8), [as_label(low), as_label(high)]
+    if column.dtype.kind in "biufO" and column.size:  # spare binary labels a sort
+        # A file's text labels are a few objects repeated, so their addresses tell them apart.
+        keys = np.frombuffer(column.tobytes(), np.intp) if column.dtype == object else column
+        is_other = keys != keys[0]
+        other = is_other.argmax()
+        if np.array_equal(is_other, keys == keys[other]) or not (other or is_other[0]):
+            return is_other.view(np.uint8), [as_label(column[0]), as_label(column[other])]
     if column.dtype.kind in "biufU":
         values, codes = np.unique(column, return_inverse=True)
         return codes, [as_label(value) for value in values]

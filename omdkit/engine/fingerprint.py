@@ -89,3 +89,40 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
+
+
+@attrs.frozen
+class PartShape:
+    """What compiled code knows of a part. Numbers are read at run time, and flags are compiled in."""
+
+    cls: type
+    members: dict[str, tuple[int, Any]]
+    """Each attribute's offset into `numbers`, and its flag, None, type, length or own shape."""
+    numbers: list[float]
+
+    @property
+    def key(self) -> object:
+        methods = kernel_methods(self.cls)
+        members = [(n, at, getattr(what, "key", what)) for n, (at, what) in self.members.items()]
+        return members, list(methods), code_digest(*methods.values())[0]
+
+
+def shape_of(part: object) -> PartShape:
+    members: dict[str, tuple[int, Any]] = {}
+    numbers: list[float] = []
+    for name in dir(part):
+        if name.startswith("__") or name == "kernels":
+            continue
+        value, at = getattr(part, name, None), len(numbers)
+        if isinstance(value, bool) or value is None:
+            members[name] = at, value
+        elif isinstance(value, int | float):
+            members[name] = at, int if isinstance(value, int) else float
+            numbers.append(value)
+        elif isinstance(value, tuple) and value and all(isinstance(v, float) for v in value):
+            members[name] = at, len(value)
+            numbers += value
+        elif attrs.has(type(value)) and kernel_methods(type(value)):
+            members[name] = at, (inner := shape_of(value))
+            numbers += inner.numbers
+    return PartShape(type(part), members, numbers)

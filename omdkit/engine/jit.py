@@ -1,9 +1,8 @@
-"""Fuses parts into a loop, compiles it once, and keeps it in numba's cache on disk."""
+"""Fuses parts into a function and compiles it with numba. Only a cold cache gets this far."""
 
-import contextlib
-import logging
-import threading
-from collections.abc import Callable
+import ctypes
+import os
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -11,178 +10,124 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, event
+from numba.core import cgutils, compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from omdkit.engine import loop, native_rows, views
-from omdkit.engine.assembly import Assembly, NoPenalty
-from omdkit.engine.fingerprint import code_digest, digest, engine_digest
+from omdkit.engine import native_rows, views
+from omdkit.engine.fingerprint import PartShape, code_digest
 from omdkit.engine.memory import CAPACITY, Layout
+from omdkit.engine.native import Code
 from omdkit.errors import PluginError
-from omdkit.state import Array
-
-log = logging.getLogger("omdkit.compile")
-
-INPUT = types.Array(types.float64, 1, "C", readonly=True)
-OUTPUT = types.Array(types.float64, 1, "C")
-_LEARN_ROWS = types.int64(
-    INPUT,
-    OUTPUT,
-    types.Array(types.int64, 1, "C", readonly=True),
-    types.Array(types.uint32, 1, "C", readonly=True),
-    *[INPUT] * 3,
-    OUTPUT,
-    *[types.int64] * 4,
-    types.boolean,
-    types.int64,
-)
-
-_compiled: dict[str, Callable[..., Any]] = {}
-_lock = threading.RLock()
 
 
-class _Announce(event.Listener):  # type: ignore[misc]
-    """Logs once if numba really compiles, and not if it finds the code on disk."""
-
-    def __init__(self, what: str) -> None:
-        self.what = what
-
-    def on_start(self, _: object) -> None:
-        if self.what:
-            log.info("Compiling %s. This happens once.", self.what)
-        self.what = ""
-
-    def on_end(self, _: object) -> None:
-        pass
+def load_runtime() -> None:
+    cpu_target.target_context.refresh()
 
 
 def compile_function(
-    function: Any, signature: Any, what: str, key: object = None, **bound: Any
-) -> Callable[..., Any]:
-    """Native code for a copy of `function` whose globals include `bound`, which `key` identifies.
-
-    The result skips numba's dispatch, so callers must pass exactly the signature's types.
-    """
-    code, helpers = code_digest(function)
-    name = f"{function.__name__}_{digest(key, code, engine_digest())}"
-    with _lock:
-        if name not in _compiled:
-            for helper in helpers:
-                views.declare_helper(helper)
-            # numba names cache files after the function, so each composition gets its own.
-            copy = FunctionType(function.__code__, function.__globals__ | bound, name)
-            copy.__qualname__ = name
-            with event.install_listener("numba:compile", _Announce(what)):
-                _compiled[name] = _load_or_compile(copy, signature)
-        return _compiled[name]
-
-
-def _load_or_compile(function: FunctionType, signature: Any) -> Any:
-    def build(cache: bool) -> Any:
-        dispatcher = numba.njit(nogil=True, cache=cache, **views.OPTIONS)(function)
-        entry = dispatcher.compile(signature)
-        _dispatchers.append(dispatcher)
-        return entry
-
+    function: Any, kinds: Sequence[Any], what: str, bindings: Callable[[], dict[str, Any]]
+) -> Code:
+    flags = compiler.Flags()
+    options = {**views.OPTIONS, "nopython": True, "no_cpython_wrapper": True}
+    cpu_target.options.parse_as_flags(flags, options)
+    flags.no_compile = True
     try:
-        return build(cache=True)
-    except NumbaError:
-        raise
-    except Exception:  # nowhere to write, or a damaged cache file: neither may stop a run
-        return build(cache=False)
-
-
-_dispatchers: list[object] = []  # they own the machine code
-
-
-def _binder(parts: views.View, memory: views.View, round: views.View, fixed: int, at: int) -> Any:
-    """`loop.bind`, for a table `fixed` floats into the buffer and penalty numbers from `at`."""
-    result = types.Tuple([parts, memory, round])
-
-    def bind(typing_context, parameters, buffer):  # type: ignore[no-untyped-def]
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            numbers, floats = (
-                context.make_array(kind)(context, builder, value).data
-                for kind, value in zip(signature.args, args, strict=True)
-            )
-            made = [views.open_view(context, builder, kind) for kind in result]
-            made[0].base, made[1].base = numbers, floats
-            made[1].table = builder.gep(floats, [views.INT64(fixed)])
-            capacity = builder.load(builder.gep(floats, [views.INT64(CAPACITY)]))
-            made[1].capacity = builder.fptosi(capacity, views.INT64)
-            record = ir.ArrayType(ir.DoubleType(), len(views.ROUND_FIELDS))
-            made[2].base = builder.bitcast(cgutils.alloca_once(builder, record), floats.type)
-            made[2].table = builder.gep(numbers, [views.INT64(at)])
-            return context.make_tuple(builder, result, [view._getvalue() for view in made])
-
-        return result(parameters, buffer), build
-
-    return intrinsic(bind)
-
-
-def compile_loop(
-    parts: Assembly, layout: Layout, flags: dict[str, bool | int]
-) -> tuple[Callable[..., int], Array]:
-    """`loop.learn_rows` for these parts, and its `parameters` argument."""
-    members = {name: views.constant(value) for name, value in flags.items()}
-    numbers: list[float] = []
-    names = " + ".join(part.name for part in (parts.reg, parts.rule, parts.schedule))
-    with _lock, _reporting(names):
-        for owner, part in (
-            ("reg", parts.reg.kernels),
-            ("rule", parts.rule),
-            ("schedule", parts.schedule),
-        ):
-            view, own = views.part_view(part)
-            members[owner] = views.nested(view, len(numbers))
-            numbers += own
-        penalty, own = views.part_view(parts.penalty or NoPenalty())
-        binding = (
-            views.make_view("Parts", members),
-            views.memory_view(layout),
-            views.round_view(penalty, parts.penalty is not None),
-            layout.fixed,
-            len(numbers),
+        for helper in code_digest(function)[1]:
+            views.declare_helper(helper)
+        names = function.__globals__ | bindings() | {"unpack": _unpacker(kinds)}
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        signature = (types.CPointer(types.int64),), types.int64
+        result = compiler.compile_extra(
+            *contexts, FunctionType(function.__code__, names), *signature, flags, {}
         )
-        entry = compile_function(
-            loop.learn_rows,
-            _LEARN_ROWS,
-            names,
-            key=binding,
-            bind=_binder(*binding),
-            row_at=native_rows.row_at,
-            prefetch=native_rows.prefetch,
-            prefetch_entry=native_rows.prefetch_entry,
-        )
-    return entry, np.array(numbers + own, np.float64)
-
-
-def compile_for_part(function: Any, part: Any, arguments: list[Any]) -> Callable[..., Any]:
-    """Compile `function(part, *arguments)`, which starts with `part = bind_part(part)`."""
-    with _lock, _reporting(part.name):
-        view, numbers = views.part_view(part)
-
-        def bind_part(typing_context, parameters):  # type: ignore[no-untyped-def]
-            def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-                made = views.open_view(context, builder, view)
-                made.base = context.make_array(parameters)(context, builder, args[0]).data
-                return made._getvalue()
-
-            return view(parameters), build
-
-        signature = types.none(INPUT, *arguments)
-        what = f"the {part.name} loss"
-        entry = compile_function(function, signature, what, view, bind_part=intrinsic(bind_part))
-    parameters = np.array(numbers, np.float64)
-    return lambda *args: entry(parameters, *args)
-
-
-@contextlib.contextmanager
-def _reporting(names: str) -> Any:
-    try:
-        yield
     except NumbaError as error:
         raise PluginError(
-            f"the kernels of {names} do not compile; engine='reference' runs without them.\n{error}"
+            f"the kernels of {what} do not compile; engine='reference' runs without them.\n{error}"
         ) from error
+    library = result.library
+    with global_compiler_lock:
+        library.finalize()
+    module = library._final_module
+    wanted = [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
+    plain = os.name == "posix" and all(
+        name.startswith("llvm.") or hasattr(ctypes.CDLL(None), name) for name in wanted
+    )
+    symbol, machine_code = result.fndesc.llvm_func_name, library._get_compiled_object()
+    return Code(symbol, not plain, not library.has_dynamic_globals, machine_code)
+
+
+def _unpacker(kinds: Sequence[Any]) -> Any:
+    members = [types.int64 if k is int else numba.from_dtype(np.dtype(k))[::1] for k in kinds]
+    result = types.Tuple(members)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = (
+            builder.load(builder.gep(args[0], [views.INT64(k)])) for k in range(2 * len(kinds))
+        )
+        values = []
+        for member in members:
+            values.append(word := next(words))
+            if member is not types.int64:
+                array, size = (
+                    context.make_array(member)(context, builder),
+                    member.dtype.bitwidth // 8,
+                )
+                data = builder.inttoptr(word, array.data.type)
+                context.populate_array(
+                    array,
+                    data=data,
+                    shape=[next(words)],
+                    strides=[views.INT64(size)],
+                    itemsize=size,
+                    meminfo=None,
+                )
+                values[-1] = array._getvalue()
+        return context.make_tuple(builder, result, values)
+
+    return intrinsic(lambda typing_context, block: (result(block), build))
+
+
+def loop_bindings(
+    shapes: Sequence[PartShape], penalized: bool, layout: Layout, flags: dict[str, bool | int]
+) -> dict[str, Any]:
+    """What `loop` calls, for a regularizer's kernels, a rule, a schedule and a penalty."""
+    members, offset = {name: views.constant(value) for name, value in flags.items()}, 0
+    for owner, shape in zip(("reg", "rule", "schedule"), shapes, strict=False):
+        members[owner] = views.nested(views.part_view(shape), offset)
+        offset += len(shape.numbers)
+    round = views.round_view(views.part_view(shapes[-1]), penalized)
+    result = types.Tuple([views.make_view("Parts", members), views.memory_view(layout), round])
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        numbers, floats = (
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in zip(signature.args, args, strict=True)
+        )
+        made = [views.open_view(context, builder, kind) for kind in result]
+        made[0].base, made[1].base = numbers, floats
+        made[1].table = builder.gep(floats, [views.INT64(layout.fixed)])
+        capacity = builder.load(builder.gep(floats, [views.INT64(CAPACITY)]))
+        made[1].capacity = builder.fptosi(capacity, views.INT64)
+        record = ir.ArrayType(ir.DoubleType(), len(views.ROUND_FIELDS))
+        made[2].base = builder.bitcast(cgutils.alloca_once(builder, record), floats.type)
+        made[2].table = builder.gep(numbers, [views.INT64(offset)])
+        return context.make_tuple(builder, result, [view._getvalue() for view in made])
+
+    return {
+        "bind": intrinsic(lambda typing_context, numbers, buffer: (result(numbers, buffer), build)),
+        **{name: getattr(native_rows, name) for name in ("row_at", "prefetch", "prefetch_entry")},
+    }
+
+
+def part_bindings(shape: PartShape) -> dict[str, Any]:
+    view = views.part_view(shape)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        made = views.open_view(context, builder, view)
+        made.base = context.make_array(signature.args[0])(context, builder, args[0]).data
+        return made._getvalue()
+
+    return {"bind_part": intrinsic(lambda typing_context, numbers: (view(numbers), build))}

@@ -1,6 +1,6 @@
 """The one generic loop over the parts' kernels.
 
-`jit.compile_loop` copies a function from here with its own `bind`, `row_at` and prefetches, which
+`jit` copies a function from here with its own `bind`, `row_at` and prefetches, which
 fuses the parts into it. The definitions below are what those mean with the JIT off.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.engine.matrix import Mode, Status
+from omdkit.engine.native import unpack
 from omdkit.state import Array, Row, kernel
 
 # Under this, no product of a few of x, c and h can overflow, so an update needs no checking.
@@ -25,6 +26,7 @@ DONE, EXTREME, UNSORTED, BAD_INDEX, BAD_TARGET, NEW_FEATURE, OUTSIDE_LOSS, NOT_F
     int, Status
 )
 CAREFUL, BOLD, REHEARSE = map(int, Mode)
+ARGUMENTS = np.float64, np.float64, *[int] * 6, np.int64, np.uint32, *[np.float64] * 4
 
 
 def bind(parameters: Any, buffer: Any) -> Any:
@@ -74,23 +76,11 @@ def inspect(
 
 
 @kernel
-def learn_rows(
-    parameters: Any,
-    buffer: Any,
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.uint32],
-    values: Array,
-    labels: Array,
-    weights: Array,
-    scores: Array,
-    start: int,
-    stop: int,
-    columns: int,
-    min_width: int,
-    distinct: bool,
-    mode: int,
-) -> int:
+def learn_rows(arguments: Any) -> int:
     """Test, then train, on each row in turn. Gives the row it stopped at, with a status below it."""
+    given = unpack(arguments)
+    parameters, buffer, columns, mode, min_width, distinct, start, stop = given[:8]
+    indptr, indices, values, labels, weights, scores = given[8:]
     parts, memory, round = bind(parameters, buffer)
     reg, rule, schedule, state = parts.reg, parts.rule, parts.schedule, memory.reg
     round.eta, round.lipschitz = rule.eta, rule.loss.lipschitz
@@ -120,7 +110,9 @@ def learn_rows(
                 last = indptr[inspected]
                 width, unsorted = inspect(indptr, indices, i, inspected)
             fits = width <= columns and max(width, min_width) + parts.intercept <= memory.width
-            ordinary = fits and (distinct or not unsorted) and squares(values, begin, last) < CALM
+            ordinary = (
+                fits and (distinct != 0 or not unsorted) and squares(values, begin, last) < CALM
+            )
             targets = squares(labels, i, min(inspected, labels.size))
             ordinary = ordinary and memory.width > 0 and targets < math.inf
         y = labels[at] if labels.size else 0.0

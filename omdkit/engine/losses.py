@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from omdkit.engine.assembly import LOSS_KERNELS, has_kernels
-from omdkit.engine.compiled import jit_is_on
+from omdkit.engine.fingerprint import shape_of
+from omdkit.engine.native import jit_is_on, native, unpack
 from omdkit.protocols import Loss
 from omdkit.state import Array, kernel
 
-# Plain Python gets through this many rows sooner than compiled code can be loaded.
+# Plain Python gets through this many rows sooner than compiled code can be made.
 _FEW_ROWS = 5000
 
 
@@ -21,20 +21,31 @@ def bind_part(part: Any) -> Any:
 
 
 @kernel
-def _fill_values(part: Any, scores: Array, labels: Array, values: Array) -> None:
+def _fill_values(arguments: Any) -> int:
+    part, scores, labels, values = unpack(arguments)
     loss = bind_part(part)
     for i in range(scores.size):
         s, y = scores[i], labels[i]
         values[i] = loss.value(s, y) if loss.admits(s, y) else math.inf
+    return 0
 
 
-def over_rows(function: Any, loss: Loss, inputs: int, outputs: int) -> Callable[..., None]:
+def over_rows(function: Any, loss: Loss, arrays: int, compiled: bool = True) -> Callable[..., int]:
     """`function` with the loss bound, compiled if it can be. It takes contiguous float64 arrays."""
-    if not (has_kernels(loss, LOSS_KERNELS) and jit_is_on()):
-        return partial(function, loss)
-    from omdkit.engine import jit
+    if not (compiled and has_kernels(loss, LOSS_KERNELS) and jit_is_on()):
+        return lambda *given: function((loss, *given))
+    shape = shape_of(loss)
 
-    return jit.compile_for_part(function, loss, [jit.INPUT] * inputs + [jit.OUTPUT] * outputs)
+    def bindings() -> dict[str, Any]:
+        from omdkit.engine.jit import part_bindings
+
+        return part_bindings(shape)
+
+    entry = native(
+        function, [np.float64] * (1 + arrays), f"the {loss.name} loss", shape.key, bindings
+    )
+    numbers = np.array(shape.numbers, np.float64)
+    return lambda *given: entry((numbers, *given))
 
 
 class LossValues:
@@ -43,11 +54,11 @@ class LossValues:
     def __init__(self, loss: Loss) -> None:
         self._loss = loss
         self._rows_seen = 0
-        self._fill: Callable[..., None] = partial(_fill_values, loss)
+        self._fill = over_rows(_fill_values, loss, 3, compiled=False)
 
     def __call__(self, scores: Array, labels: Array) -> Array:
         if self._rows_seen <= _FEW_ROWS < self._rows_seen + scores.size:
-            self._fill = over_rows(_fill_values, self._loss, inputs=2, outputs=1)
+            self._fill = over_rows(_fill_values, self._loss, 3)
         self._rows_seen += scores.size
         values = np.empty(scores.size)
         with np.errstate(all="ignore"):

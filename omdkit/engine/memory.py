@@ -82,7 +82,7 @@ class Memory:
         # Zeros come as untouched pages, so features that never occur cost nothing.
         raw = np.zeros(layout.fixed + lines * capacity + LINE)
         self.buffer: Array = raw[-raw.ctypes.data // 8 % LINE :][: raw.size - LINE]
-        self.buffer[CAPACITY] = capacity
+        self.buffer[CAPACITY], self.address = capacity, self.buffer.ctypes.data
         self._fixed, table, vectors, matrices = np.split(
             self.buffer,
             layout.fixed + capacity * np.cumsum([0, layout.columns, layout.vectors]),

@@ -25,7 +25,7 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
-from omdkit.engine.fingerprint import code_digest, digest, kernel_methods
+from omdkit.engine.fingerprint import PartShape, code_digest, digest, kernel_methods
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Place
 from omdkit.state import Round
 
@@ -195,30 +195,20 @@ def nested(inner: View, offset: int = 0, area: str = "base") -> Member:
     return Member(inner, (area, offset), load)
 
 
-def part_view(part: object) -> tuple[View, list[float]]:
-    """A part's type, and the numbers that compiled code reads through it."""
-    members: dict[str, Member] = {}
-    numbers: list[float] = []
-    for name in dir(part):
-        if name.startswith("__") or name == "kernels":
-            continue
-        value = getattr(part, name, None)
-        if isinstance(value, bool):
-            members[name] = constant(value)
-        elif value is None:
+def part_view(shape: PartShape) -> View:
+    members = {}
+    for name, (offset, what) in shape.members.items():
+        if isinstance(what, PartShape):
+            members[name] = nested(part_view(what), offset)
+        elif isinstance(what, type):
+            members[name] = _parameter(offset, types.int64 if what is int else types.float64)
+        elif what is None:
             members[name] = _absent()
-        elif isinstance(value, int | float):
-            kind = types.int64 if isinstance(value, int) else types.float64
-            members[name] = _parameter(len(numbers), kind)
-            numbers.append(value)
-        elif isinstance(value, tuple) and value and all(isinstance(v, float) for v in value):
-            members[name] = _fixed_array(len(numbers), (len(value),))
-            numbers += value
-        elif hasattr(value, "__attrs_attrs__") and kernel_methods(type(value)):
-            inner, inner_numbers = part_view(value)
-            members[name] = nested(inner, len(numbers))
-            numbers += inner_numbers
-    return make_view(type(part).__name__, members, kernel_methods(type(part))), numbers
+        else:
+            members[name] = (
+                constant(what) if isinstance(what, bool) else _fixed_array(offset, (what,))
+            )
+    return make_view(shape.cls.__name__, members, kernel_methods(shape.cls))
 
 
 ROUND_FIELDS = {name: kind for name, kind in Round.__annotations__.items() if kind in (int, float)}

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from omdkit.engine.losses import bind_part, over_rows
+from omdkit.engine.native import unpack
 from omdkit.protocols import Loss
 from omdkit.state import Array, kernel
 from omdkit.traits import Trait
 
 
 @kernel
-def _fill(part: Any, scores: Array, labels: Array, reach: Array, out: Array) -> None:
+def _fill(arguments: Any) -> int:
     """The mean over s ± reach of the greater of the two end tangents: value, slope, curvature."""
+    part, scores, labels, reach, out = unpack(arguments)
     loss, n, mu = bind_part(part), scores.size, reach[0]
     for i in range(n):
         s, y = scores[i], labels[i]
@@ -31,12 +33,13 @@ def _fill(part: Any, scores: Array, labels: Array, reach: Array, out: Array) -> 
             past_kink = min(max((loss.value(s + mu, y) - low - 2 * mu * left) / bend, 0.0), 2 * mu)
             out[i] += bend * past_kink * past_kink / (4 * mu)
             out[n + i] += bend * past_kink / (2 * mu)
+    return 0
 
 
 class SmoothLoss:
     def __init__(self, loss: Loss, labels: Array, weights: Array | float = 1.0) -> None:
-        self._fill = over_rows(_fill, loss, inputs=3, outputs=1)
-        self._labels, self._weights = labels, weights
+        self._fill = over_rows(_fill, loss, 4)
+        self._labels, self._weights = np.ascontiguousarray(labels), weights
         self.is_smooth = Trait.CURVED in loss.provides
         self.unit = float(np.median(np.abs(labels - np.median(labels)))) or 1.0
         """The scale of the scores, to which the rounding is relative."""

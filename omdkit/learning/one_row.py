@@ -15,6 +15,8 @@ from omdkit.data.hashing import hash_name
 from omdkit.data.rows import Name
 from omdkit.engine.compiled import CompiledEngine
 from omdkit.engine.loop import CAREFUL, REHEARSE, STATUS_BITS
+from omdkit.engine.matrix import NO_ENTRIES
+from omdkit.engine.native import FIRST_ARGUMENT, RESULT
 from omdkit.errors import DataError
 from omdkit.learning.heads import Heads
 from omdkit.learning.learner import Learner
@@ -23,6 +25,8 @@ SCORE_ONLY = object()
 """In place of a label."""
 
 _MOST_ENTRIES = 2048
+# Where the loop's arguments are in its block. An array takes two words.
+_MEMORY, _WIDTH, _MODE = (FIRST_ARGUMENT + words for words in (2, 4, 5))
 _FINISHED = 1 << STATUS_BITS
 _NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 _LABELS = _NUMBERS | {str, np.str_}
@@ -64,8 +68,14 @@ class OneRow:
         self._alone = heads.first if alone else None
 
     def _loop(self, dense: bool) -> Any:
+        """A call with every argument in place but the memory, the width and the mode."""
         engine = self._learner.engine
-        self._loops[dense] = isinstance(engine, CompiledEngine) and engine.native_loop(dense)
+        compiled = isinstance(engine, CompiledEngine) and engine.native_loop(dense)
+        if not compiled:
+            return None
+        settings = 0, CAREFUL, 0, True, 0, 1
+        arrays = self._indptr, self._indices, self._values, self._label, self._weight, self._score
+        self._loops[dense] = compiled[0].prepare(compiled[1], NO_ENTRIES, *settings, *arrays)
         return self._loops[dense]
 
     def run(self, x: Any, y: Any, weight: Any) -> Any:
@@ -84,7 +94,7 @@ class OneRow:
             return None
 
         new_names: list[Name] | None = None
-        width, values, dense = features.width, self._values, type(x) is np.ndarray
+        width, dense = features.width, type(x) is np.ndarray
         try:
             if type(x) is dict and features.named:
                 try:
@@ -97,9 +107,9 @@ class OneRow:
                         return None
                     width += len(new_names)
             elif dense and features.named is False and not features.hashed:
-                if not (x.dtype is _FLOAT64 and x.shape == (width,) and x.flags.c_contiguous):
+                if not (x.dtype is _FLOAT64 and x.shape == (width,) and width <= _MOST_ENTRIES):
                     return None
-                values = x
+                self._values[:width] = x
                 _packer(2, "d")(self._floats, 8, label, weight)
             else:
                 return None
@@ -109,27 +119,13 @@ class OneRow:
         if not (loop := self._loops.get(dense) or self._loop(dense)):
             return None
         if (memory := self._alone) is None:
-            score = self._run_all(loop, values, width, y, weight)
+            score = self._run_all(*loop, width, y, weight)
         else:
             if memory.capacity < width + self._intercept:
                 memory.reserve(width + self._intercept)
-            code = loop[0](
-                loop[1],
-                memory.buffer,
-                self._indptr,
-                self._indices,
-                values,
-                self._label,
-                self._weight,
-                self._score,
-                0,
-                1,
-                width,
-                0,
-                True,
-                CAREFUL,
-            )
-            score = self._floats[_SCORE] if code == _FINISHED else None
+            call, block = loop
+            block[_MEMORY], block[_WIDTH], block[_MODE] = memory.address, width, CAREFUL
+            score = None if call() or block[RESULT] != _FINISHED else self._floats[_SCORE]
         if new_names and weight and score is not None:
             features.add(new_names)
         return score
@@ -163,17 +159,16 @@ class OneRow:
         self._pack(self._floats, 8, label, weight, *values)
         return new_names
 
-    def _run_all(self, loop: Any, values: Any, width: int, y: Any, weight: float) -> Any:
+    def _run_all(self, call: Any, block: Any, width: int, y: Any, weight: float) -> Any:
         """Every learner rehearses the row before any of them learns it."""
         heads = self._learner.heads
-        arrays = self._indptr, self._indices, values, self._label, self._weight, self._score
         scores = {}
         for mode in (REHEARSE, CAREFUL) if weight else (CAREFUL,):
             for positive, memory in heads.memories.items():
                 memory.reserve(width + self._intercept)
                 self._label[0] = 1.0 if positive == y else -1.0
-                code = loop[0](loop[1], memory.buffer, *arrays, 0, 1, width, 0, True, mode)
-                if code != _FINISHED:
+                block[_MEMORY], block[_WIDTH], block[_MODE] = memory.address, width, mode
+                if call() or block[RESULT] != _FINISHED:
                     return None
                 scores[positive] = self._floats[_SCORE]
         shown = [scores[positive] for positive in heads.shown]

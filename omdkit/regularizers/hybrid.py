@@ -19,7 +19,7 @@ from omdkit.plugin import (
     within,
 )
 from omdkit.regularizers.gram import factored, solve_upper, with_row
-from omdkit.regularizers.hybrid_kernels import MATURE, TIE, HybridKernels
+from omdkit.regularizers.hybrid_kernels import MATURE, TIE, HybridKernels, padded
 from omdkit.regularizers.ranges import feature_range, safe_range
 
 
@@ -50,10 +50,10 @@ class Hybrid(Regularizer):
             "seat": Field((FEATURES,)),  # the place in the block, from 1
             "stiffness": Field((FEATURES,)),  # A/b², for diagonal features
             "point": Field((FEATURES,)),  # w·b, for diagonal features
-            # The block, as `gram` describes.
-            "upper": Field((self.block, self.block)),
-            "pivots": Field((self.block,)),
-            "centre": Field((self.block,)),
+            # The block: A⁻¹ = lowerᵀ·diag(variances)·lower, and its features' w·b.
+            "lower": Field((padded(self.block),) * 2),
+            "variances": Field((padded(self.block),)),
+            "centre": Field((padded(self.block),)),
             "seated": Field(),
             "crowded": Field(combine="max"),  # 1 once a row's new features have not all fitted
         }
@@ -83,12 +83,16 @@ class Hybrid(Regularizer):
         return float(np.linalg.norm(self._metric(state).whiten(z)))
 
     def _metric(self, state: State) -> "_Metric":
+        return state.cached(self._measure)
+
+    def _measure(self, state: State) -> "_Metric":
         """A and the last w, once the current row's ranges and new features are counted."""
         n, b = int(state.seated), safe_range(state)
         inside = np.flatnonzero(state.seat)
         inside = inside[np.argsort(state.seat[inside])]
         stiffness, point = state.stiffness.copy(), state.point.copy()
-        block = state.upper[:n, :n], state.pivots[:n], state.centre[:n]
+        upper = _inverse(state.lower[:n, :n].T)
+        block = upper, 1 / state.variances[:n], state.centre[:n] + upper @ state.centre[:n]
         if (grown := np.abs(state.row) > state.b).any():
             kept, new = state.b / b, np.flatnonzero(grown & (state.b == 0))
             fits = not state.crowded and new.size <= self.block - n
@@ -241,4 +245,16 @@ def _extended(
 def _store(state: State, inside: Values, upper: Array, pivots: Array, centre: Array) -> None:
     state.seated = n = inside.size
     state.seat[inside] = np.arange(1, n + 1)
-    state.upper[:n, :n], state.pivots[:n], state.centre[:n] = upper, pivots, centre
+    state.lower[:n, :n] = _inverse(upper).T + np.eye(n)
+    state.variances[:n], state.centre[:n] = 1 / pivots, solve_upper(upper, centre)
+
+
+def _inverse(upper: Array) -> Values:
+    """Of a unit upper triangle. Like `gram`, it works with what lies above the diagonal."""
+    from scipy.linalg.lapack import dtrtri
+
+    if not upper.size:
+        return upper
+    inverse = dtrtri(upper.T, lower=1, unitdiag=1)[0].T
+    np.fill_diagonal(inverse, 0.0)
+    return inverse

@@ -1,16 +1,25 @@
-"""`hybrid`'s round, at the cost of a row's non-zeros and a bounded amount for the block."""
+"""`hybrid`'s round, at the cost of a row's non-zeros and a bounded amount for the block.
+
+The block is A⁻¹ = LᵀDL, with L unit lower triangular, and rows join by Bierman's update (1977).
+That is as stable as rotating A's own factor, and its loops have no chain of divisions.
+"""
 
 import math
 
 import attrs
 
 from omdkit.plugin import Field, Kernels, Round, Row, State, Values, kernel
-from omdkit.regularizers.gram import eliminate, rotate
 
 MATURE = math.pi
 """The energy that earns a seat: a few full-sized values. No sum of round numbers ties with π."""
 TIE = 1 + 1e-9
 """Energies within this factor are equal, so that rounding never picks between them."""
+
+
+@kernel
+def padded(n: int) -> int:
+    """The block's arrays have zeros up to here, so that vector loops leave no remainder."""
+    return (n + 15) & ~15
 
 
 @attrs.frozen
@@ -21,86 +30,92 @@ class HybridKernels(Kernels):
 
     @property
     def fields(self) -> dict[str, Field]:
-        vector, matrix = Field((self.block,), "scratch"), Field((self.block, self.block), "scratch")
+        size = padded(self.block)
+        vectors = (
+            "white",
+            "spread",
+            "column",
+            "gain",
+            "pull",
+            "push",
+            "trial_variances",
+            "trial_centre",
+        )
         return {
-            "work": vector,
-            "trial_upper": matrix,
-            "trial_pivots": vector,
-            "trial_centre": vector,
+            **dict.fromkeys(vectors, Field((size,), "scratch")),
+            "totals": Field((size + 1,), "scratch"),
+            "trial_lower": Field((size, size), "scratch"),
         }
 
     @kernel
-    def _newcomers_fit(self, state: State, x: Row) -> bool:
-        if state.crowded:
-            return False
-        new = 0
-        for j, value in x:
-            new += (value != 0) & (state.at(j, value).b == 0)
-        return bool(new <= self.block - state.seated)
-
-    @kernel
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
-        n, work = int(state.seated), state.work
-        upper, pivots, centre = state.upper, state.pivots, state.centre
-        prior = self.a if self._newcomers_fit(state, x) else self.a_diagonal
-        score, chi, copied = 0.0, 0.0, False
+        n, spread = int(state.seated), state.spread
+        lower, variances, centre = state.lower, state.variances, state.centre
+        prior = self.a if _newcomers_fit(state, x, self.block) else self.a_diagonal
+        score, chi, widens = 0.0, 0.0, False
+        for i in range(padded(n)):
+            spread[i] = 0.0
         for j, value in x:
             feature = state.at(j, value)
-            if feature.seat == 0:
-                if value != 0:
-                    b, stiffness, point = _diagonal_with_row(feature, prior)
-                    ratio = value / b
-                    score += point * ratio
-                    chi += ratio * ratio / stiffness
-            elif abs(value) > feature.b:
-                if not copied:
-                    _copy_block(state, n)
-                    upper, pivots, centre = (
-                        state.trial_upper,
-                        state.trial_pivots,
-                        state.trial_centre,
-                    )
-                    copied = True
-                _widen(work, upper, pivots, centre, n, feature, self.a)
-        _spread(state, x, n)
-        for i in range(n):
-            pivot = work[i]
-            if pivot != 0:
-                score += pivot * centre[i]
-                chi += pivot * (pivot / pivots[i])
-                eliminate(work, upper, i, n)
-        return score, chi
+            if feature.seat != 0:
+                spread[int(feature.seat) - 1] = value / max(feature.b, abs(value))
+                widens |= abs(value) > feature.b
+            elif value != 0:
+                b, stiffness, point = _diagonal_with_row(feature, prior)
+                score += point * (value / b)
+                chi += (value / b) * (value / b) / stiffness
+        if widens:
+            _copy_block(state, n)
+            lower, variances, centre = state.trial_lower, state.trial_variances, state.trial_centre
+            _widen_all(state, x, lower, variances, centre, self.a)
+        own_score, own_chi = _project(state, lower, variances, centre, n)
+        return score + own_score, chi + own_chi
 
     @kernel
     def commit(self, state: State, x: Row, round: Round) -> None:
-        work, upper, pivots, centre = state.work, state.upper, state.pivots, state.centre
-        fits, c, h = self._newcomers_fit(state, x), round.c, round.h
+        """Relies on `look` having left L·x in `white`."""
+        fits, h, widens = _newcomers_fit(state, x, self.block), round.h, False
         state.crowded = 0.0 if fits else 1.0
-        slope = (h * round.score - c) / (1 + h * round.chi)
+        slope = (h * round.score - round.c) / (1 + h * round.chi)
+        for j, value in x:
+            widens |= (state.at(j, value).seat != 0) & (abs(value) > state.at(j, value).b)
+        if widens:
+            _widen_all(state, x, state.lower, state.variances, state.centre, self.a)
         for j, value in x:
             if value == 0:
                 continue
             feature = state.at(j, value)
+            ratio = value / max(feature.b, abs(value))
             if feature.seat == 0 and fits:
+                state.white[int(state.seated)] = ratio
                 _take_seat(state, feature, self.a, 0.0)
             elif feature.seat == 0:
-                b, stiffness, point = _diagonal_with_row(feature, self.a_diagonal)
-                ratio = value / b
+                _, stiffness, point = _diagonal_with_row(feature, self.a_diagonal)
                 feature.point = point - slope * ratio / stiffness
                 feature.stiffness = stiffness + h * ratio * ratio
-                c -= h * feature.point * ratio
-            elif abs(value) > feature.b:
-                _widen(work, upper, pivots, centre, int(state.seated), feature, self.a)
             if abs(value) > feature.b:
                 feature.energy *= (feature.b / value) * (feature.b / value)
                 feature.b = abs(value)
-            feature.energy += (value / feature.b) * (value / feature.b)
+            feature.energy += ratio * ratio
             feature.theta += round.c * value
         n = int(state.seated)
-        _spread(state, x, n)
-        _absorb(work, upper, pivots, centre, 0, n, h, c)
+        for k in range(padded(n)):
+            state.gain[k] = 0.0
+        _observe(state, state.lower, state.variances, state.white, n, 1.0, h)
+        for k in range(n):
+            state.centre[k] -= slope * state.gain[k]
         if not fits and n < self.block:
             _promote(state, x, self.block - n)
+
+
+@kernel
+def _newcomers_fit(state: State, x: Row, block: int) -> bool:
+    if state.crowded:
+        return False
+    new = 0
+    for j, value in x:
+        new += (value != 0) & (state.at(j, value).b == 0)
+    return bool(new <= block - state.seated)
 
 
 @kernel
@@ -116,72 +131,98 @@ def _diagonal_with_row(feature: State, prior: float) -> tuple[float, float, floa
 
 @kernel
 def _copy_block(state: State, n: int) -> None:
+    for i in range(padded(n)):
+        state.trial_variances[i], state.trial_centre[i] = state.variances[i], state.centre[i]
+        for k in range(padded(i + 1)):
+            state.trial_lower[i, k] = state.lower[i, k]
+
+
+@kernel(fast=True)
+def _project(
+    state: State, lower: Values, variances: Values, centre: Values, n: int
+) -> tuple[float, float]:
+    """white = L·spread, four rows at a time; and the block's part of the score and of χ."""
+    x, white = state.spread, state.white
+    for i in range(0, n, 4):
+        first = second = third = fourth = 0.0
+        for k in range(padded(i + 1)):
+            first += lower[i, k] * x[k]
+            second += lower[i + 1, k] * x[k]
+            third += lower[i + 2, k] * x[k]
+            fourth += lower[i + 3, k] * x[k]
+        white[i], white[i + 1], white[i + 2], white[i + 3] = first, second, third, fourth
+    score = chi = 0.0
     for i in range(n):
-        state.trial_pivots[i], state.trial_centre[i] = state.pivots[i], state.centre[i]
-        for k in range(i + 1, n):
-            state.trial_upper[i, k] = state.upper[i, k]
+        score += centre[i] * x[i]
+        chi += white[i] * white[i] * variances[i]
+    return score, chi
+
+
+@kernel(fast=True)
+def _observe(
+    state: State, lower: Values, variances: Values, white: Values, n: int, total: float, h: float
+) -> None:
+    """A += (h/total)·xxᵀ, where white = L·x. Adds the old A⁻¹x to `gain`, and fills `totals`."""
+    gain, pull, push, totals = state.gain, state.pull, state.push, state.totals
+    totals[0] = total
+    for i in range(n):
+        push[i] = white[i] * variances[i]
+        total += h * white[i] * push[i]
+        totals[i + 1] = total
+    for i in range(n):
+        pull[i] = h * white[i] / totals[i]
+        variances[i] *= totals[i] / totals[i + 1]
+    for i in range(n, (n + 3) & ~3):
+        pull[i], push[i] = 0.0, 0.0
+    for i in range(0, n, 4):
+        pulls, pushes = (
+            (pull[i], pull[i + 1], pull[i + 2], pull[i + 3]),
+            (push[i], push[i + 1], push[i + 2], push[i + 3]),
+        )
+        for k in range(padded(i + 1)):
+            so_far = gain[k]
+            for r in range(4):
+                old = lower[i + r, k]
+                lower[i + r, k] = old - pulls[r] * so_far
+                so_far += pushes[r] * old
+            gain[k] = so_far
 
 
 @kernel
-def _spread(state: State, x: Row, n: int) -> None:
-    for i in range(n):
-        state.work[i] = 0.0
+def _widen_all(
+    state: State, x: Row, lower: Values, variances: Values, centre: Values, a: float
+) -> None:
+    """Change each seated feature's unit to its new range, and add the prior that it gains.
+
+    That prior is an observation of its weight. Its own row and column are worked out apart, in
+    a form that has no cancellation and never divides by `kept`.
+    """
+    n = int(state.seated)
     for j, value in x:
         feature = state.at(j, value)
-        if feature.seat != 0:
-            state.work[int(feature.seat) - 1] = value / max(feature.b, abs(value))
-
-
-@kernel
-def _widen(
-    work: Values, upper: Values, pivots: Values, centre: Values, n: int, feature: State, a: float
-) -> None:
-    """Change a seated feature's unit to its new range, and add the prior that it gains.
-
-    The first rotation is merged with the change of unit, so nothing is divided by `kept`.
-    """
-    i, kept = int(feature.seat) - 1, feature.b / abs(feature.row)
-    before, added = pivots[i], a * (1 - kept * kept)
-    pivots[i] = before * kept * kept + added
-    shrink, h = before * kept / pivots[i], before * added / pivots[i]
-    for k in range(i):
-        upper[k, i] *= kept
-    for k in range(i + 1, n):
-        work[k] = upper[i, k]
-        upper[i, k] *= shrink
-    c = h * centre[i]
-    centre[i] *= shrink
-    _absorb(work, upper, pivots, centre, i + 1, n, h, c)
-
-
-@kernel
-def _absorb(
-    work: Values,
-    upper: Values,
-    pivots: Values,
-    centre: Values,
-    first: int,
-    n: int,
-    h: float,
-    c: float,
-) -> None:
-    """A += h·work·workᵀ and θ += c·work."""
-    for i in range(first, n):
-        pivot = work[i]
-        if pivot != 0:
-            before, old = pivots[i], centre[i]
-            pivots[i] = before + h * pivot * pivot
-            inverse = 1 / pivots[i]
-            keep = before * inverse
-            centre[i] = keep * old + c * pivot * inverse
-            rotate(work, upper, i, n, keep, h * pivot * inverse)
-            c, h = keep * (c - h * pivot * old), keep * h
+        if feature.seat == 0 or abs(value) <= feature.b:
+            continue
+        i, kept = int(feature.seat) - 1, feature.b / abs(value)
+        added, column = a * (1 - kept * kept), state.column
+        for k in range(padded(n)):
+            column[k] = lower[k, i] if i < k else 0.0
+            state.gain[k] = lower[i, k] * variances[i] if k <= i else 0.0
+        _observe(state, lower, variances, column, n, kept * kept / added + variances[i], 1.0)
+        step = centre[i] / state.totals[n]
+        for k in range(n):
+            centre[k] -= step * state.gain[k]
+            if k < i:
+                lower[i, k] *= kept
+            elif k > i:
+                lower[k, i] = column[k] * (kept / added) / state.totals[k]
+        centre[i] = step * (kept / added)
+        variances[i] /= kept * kept + added * variances[i]
 
 
 @kernel
 def _take_seat(state: State, feature: State, stiffness: float, point: float) -> None:
     i = int(state.seated)
-    state.pivots[i], state.centre[i] = stiffness, point
+    state.lower[i, i], state.variances[i], state.centre[i] = 1.0, 1 / stiffness, point
     feature.seat, state.seated = i + 1.0, i + 1.0
     feature.stiffness, feature.point = 0.0, 0.0
 
@@ -194,7 +235,7 @@ def _is_rising(feature: State, bar: float) -> bool:
 @kernel
 def _promote(state: State, x: Row, room: int) -> None:
     """Seat the row's mature features. If too many are, those clearly above the first left out."""
-    leaders, count = state.work, 0  # the greatest energies, in falling order
+    leaders, count = state.column, 0  # the greatest energies, in falling order
     left_out = 0.0
     for j, value in x:
         if _is_rising(state.at(j, value), MATURE):

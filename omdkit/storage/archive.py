@@ -77,7 +77,9 @@ def read_archive(path: PathLike) -> Snapshot:
         if header["format"] != FORMAT:
             raise ValueError(f"there is no format {header['format']}")
         # A zip's own directory has no checksum, so the header says what must be there.
-        arrays = {name: _read_array(archive, archive.getinfo(f"{name}.npy")) for name in header["arrays"]}
+        arrays = {
+            name: _read_array(archive, archive.getinfo(f"{name}.npy")) for name in header["arrays"]
+        }
     return Snapshot(header, arrays)
 
 

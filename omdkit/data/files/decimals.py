@@ -9,7 +9,9 @@ from omdkit.state import kernel
 
 _REACH = 270
 _FULL = 10**17  # one more digit still fits in 63 bits
-_ZERO, _POINT, _PLUS, _MINUS, _E = b"0.+-e"
+_ZERO, _PLUS, _MINUS, _E = b"0+-e"
+_TENS = 10 ** np.arange(8)
+_EACH_BYTE = 0x01010101010101  # of seven, so that no product below needs its sign bit
 
 
 def _power_of_ten(q: int) -> tuple[float, float]:
@@ -33,11 +35,27 @@ def digit_at(data: Any, i: int) -> int:
 
 
 @kernel
-def scan_number(data: Any, i: int) -> tuple[float, int]:
+def scan_digits(data: Any, i: int) -> tuple[int, int]:
+    """Up to seven digits, and where they end. One word holds them all, so no branch guesses wrong."""
+    if i + 8 > data.size:
+        return 0, i
+    word, at = 0, np.uint64(i)
+    for k in range(7):
+        word |= int(np.int64(data[at + np.uint64(k)])) << 8 * k
+    word ^= _ZERO * _EACH_BYTE
+    others = ((word + 0x76 * _EACH_BYTE | word) & 0x80 * _EACH_BYTE) >> 7 | 1 << 56
+    count = (((others & -others) - 1 & _EACH_BYTE) * _EACH_BYTE >> 48) & 0xF
+    word = (word & (others & -others) - 1) << 8 * (7 - count) << 8
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
+    return (word & 0xFFFF) * 10_000 + (word >> 32), i + count
+
+
+@kernel
+def scan_number(data: Any, i: int, point: int) -> tuple[float, int]:
     """The number that starts at i, or NaN, and where it ends. It never passes a newline."""
-    sign = -1.0 if byte_at(data, i) == _MINUS else 1.0
-    if sign < 0 or byte_at(data, i) == _PLUS:
-        i += 1
+    sign = 1.0 - 2 * (byte_at(data, i) == _MINUS)
+    i += int((byte_at(data, i) == _MINUS) | (byte_at(data, i) == _PLUS))
     first, whole, q = i, 0, 0
     rest, place = 0.0, 1.0  # the digits that do not fit, as a fraction of the last that does
     while 0 <= digit_at(data, i) <= 9:
@@ -47,8 +65,11 @@ def scan_number(data: Any, i: int) -> tuple[float, int]:
             place *= 0.1
             rest, q = rest + place * digit_at(data, i), q + 1
         i += 1
-    if byte_at(data, i) == _POINT:
+    if byte_at(data, i) == point:
         first, i = first + 1, i + 1
+        if whole < 10**10:
+            digits, end = scan_digits(data, i)
+            whole, q, i = whole * _TENS[np.uint64(end - i)] + digits, i - end, end
         while 0 <= digit_at(data, i) <= 9:
             if whole < _FULL:
                 whole, q = whole * 10 + digit_at(data, i), q - 1

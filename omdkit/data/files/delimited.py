@@ -1,24 +1,23 @@
 """CSV, TSV and their kin.
 
-Arrow parses each chunk. One that it refuses, or in which rows are not one a line, is read again
-cell by cell, which finds each bad row's line and cause.
+`cell_scanner` takes each chunk. One that holds a bad row is read again cell by cell, which finds
+that row's line and cause.
 """
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import attrs
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from omdkit.data.files.batch import Batch, Work
-from omdkit.data.files.cells import MISSING_NUMBERS, Notation, decimal_mark, looks_numeric
+from omdkit.data.files.cell_scanner import NUMBER, SKIP, TEXT, scan_cells
+from omdkit.data.files.cells import Notation, decimal_mark, looks_numeric
 from omdkit.data.files.columns import Columns, TableState, known_spelling, plan_columns
 from omdkit.data.files.dialect import Dialect, Record, records, sniff
 from omdkit.data.files.options import Kind, ReadOptions
@@ -122,51 +121,49 @@ class _Parser:
     columns: Columns
 
     def parse(self, chunk: Chunk) -> Batch:
-        if (table := self._by_arrow(chunk)) is None:
-            return self._by_cell(chunk)
-        lines = chunk.first_line + np.arange(chunk.lines)
-        kept = self._read(chunk, dict.fromkeys(self.columns.kept, pa.string()), [])
-        texts = {name: pc.utf8_trim_whitespace(kept[name]).to_numpy() for name in self.columns.kept}
-        return table_batch(table, self.columns, self.source, lines, kept=texts)
-
-    def _read(self, chunk: Chunk, types: dict[str, Any], nulls: list[str]) -> Any:
-        if not types:
-            return None
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(chunk.data),
-            pyarrow.csv.ReadOptions(
-                column_names=self.columns.names, use_threads=False, block_size=len(chunk.data) + 1
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter),
-            pyarrow.csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=nulls,
-                decimal_point=self.notation.decimal,
-            ),
-        )
-
-    def _by_arrow(self, chunk: Chunk) -> Any:
-        kinds, na = self.columns.kinds, self.notation.na
-        # Arrow would not see a quote after a space, nor a numeric marker that is padded.
-        hidden_quote = b'"' in chunk.data and f'{self.delimiter} "'.encode() in chunk.data
-        padded = any(map(looks_numeric, na)) and b" " in chunk.data
-        if hidden_quote or padded or b"\0" in chunk.data or _ends_in_open_quote(chunk.data):
-            return None
-        spellings = {f(n) for n in MISSING_NUMBERS for f in (str, str.upper, str.title)}
-        nulls = [pad + marker for marker in {*spellings, *na} for pad in ("", " ")]
-        types = dict.fromkeys(self.columns.kept, pa.string())
         try:
-            table = self._read(chunk, types | {n: _TYPES[k] for n, k in kinds.items()}, nulls)
-        except pa.ArrowInvalid:
-            return None
-        if table is None or table.num_rows != chunk.lines:
-            return None
-        columns = {name: table[name].combine_chunks() for name in kinds}
-        columns |= {n: _trimmed(columns[n], na) for n, kind in kinds.items() if kind == "text"}
-        if all(column.null_count for column in columns.values()):  # a row may be empty
-            return None
-        return pa.table(columns)
+            if not chunk.data.isascii():
+                chunk.data.decode()
+            lines, columns = self._scanned(chunk, self.columns.kinds, self.notation)
+            kept = (
+                self._scanned(chunk, dict.fromkeys(self.columns.kept, "text"), Notation())[1]
+                if self.columns.kept
+                else {}
+            )
+        except (DataError, UnicodeError):
+            return self._by_cell(chunk)
+        texts = {name: np.array(column.to_pylist(), object) for name, column in kept.items()}
+        return table_batch(pa.table(columns), self.columns, self.source, lines, kept=texts)
+
+    def _scanned(
+        self, chunk: Chunk, kinds: Mapping[str, Kind], notation: Notation
+    ) -> tuple[Any, dict[str, Any]]:
+        names = self.columns.names
+        # A marker such as -999 has to be seen as it is written.
+        numbers = TEXT if any(map(looks_numeric, notation.na)) else NUMBER
+        roles = [{"number": numbers, None: SKIP}.get(kinds.get(name), TEXT) for name in names]
+        cells = scan_cells(chunk, roles, self.delimiter, notation.decimal)
+        if cells is None or b"\0" in chunk.data:
+            raise DataError("a row is not whole")
+        values: dict[int, list[Any]] = {j: [] for j, role in enumerate(roles) if role != SKIP}
+        places = np.zeros(len(cells.others), np.int32)  # among the values of its own column
+        for code, (j, written) in enumerate(cells.others):
+            text = written.decode().strip()
+            text = text[1:-1].replace('""', '"').strip() if written.startswith(b'"') else text
+            places[code] = len(values[j])
+            values[j].append(notation.value(text, kinds[names[j]], names[j]))
+        columns = {}
+        for j, own in values.items():
+            if kinds[names[j]] != "number":
+                column = _array(own, kinds[names[j]]).take(places[cells.codes[j]])
+            elif own:
+                coded = cells.codes[j] >= 0
+                cells.numbers[j, coded] = np.array(own, np.float64)[places[cells.codes[j, coded]]]
+                column = pa.array(cells.numbers[j], from_pandas=True)
+            else:
+                column = pa.array(cells.numbers[j])
+            columns[names[j]] = column
+        return cells.lines, columns
 
     def _by_cell(self, chunk: Chunk) -> Batch:
         kinds, text = self.columns.kinds, chunk.text()
@@ -211,18 +208,6 @@ class _Parser:
         if len(record.cells) < width or any(record.cells[width:]):
             hint = f"; quote any cell that holds {self.delimiter!r}" * (len(record.cells) > width)
             raise DataError(f"it has {len(record.cells)} cells and the table has {width}{hint}")
-
-
-def _ends_in_open_quote(data: bytes) -> bool:
-    return data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2 == 1
-
-
-def _trimmed(column: Any, na: tuple[str, ...]) -> Any:
-    """A text column with its values stripped, and the missing ones null."""
-    values = pc.utf8_trim_whitespace(column.dictionary)
-    missing = pc.is_in(values, pa.array(["", *na]))
-    recoded = pc.dictionary_encode(pc.if_else(missing, None, values))
-    return pa.DictionaryArray.from_arrays(recoded.indices.take(column.indices), recoded.dictionary)
 
 
 def _array(values: list[Any], kind: Kind) -> Any:

@@ -18,7 +18,7 @@ from omdkit import limits
 from omdkit.errors import DataError, file_errors
 
 STDIN = "-"
-CHUNK = 2**20
+CHUNK = 2**21
 _PATIENCE = 0.5  # seconds
 _LINES_TO_SNIFF = 20
 NOT_UTF8 = "it is not UTF-8 text; name the file's encoding, as in --encoding cp1252 or utf-16"

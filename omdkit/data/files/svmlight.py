@@ -5,21 +5,22 @@ A compiled scanner takes the ordinary lines, and hands any other to `parse_line`
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from omdkit.data.files.batch import Batch, Work
-from omdkit.data.files.decimals import byte_at, digit_at, scan_number
+from omdkit.data.files.decimals import byte_at, digit_at, scan_digits, scan_number
 from omdkit.data.files.options import ReadOptions
 from omdkit.data.files.source import NOT_UTF8, Chunk, Source, is_undecoded
-from omdkit.engine.compiled import jit_is_on
+from omdkit.engine.native import jit_is_on, native, unpack
 from omdkit.errors import DataError, brief
 from omdkit.state import kernel
 
-_NEWLINE, _SPACE, _TAB, _HASH, _COLON, _Q, _I, _D = b"\n \t#:qid"
+_NEWLINE, _SPACE, _TAB, _HASH, _COLON, _POINT, _Q, _I, _D = b"\n \t#:.qid"
+_KINDS = np.uint8, *[np.int64] * 4, np.float64, np.float64, int
 _ENTRY = re.compile(r"([0-9]+):(.+)")
 # The cursor's entries.
 _BYTE, _LINE, _ROW = range(3)
@@ -45,45 +46,37 @@ def _starts_qid(data: Any, i: int) -> bool:
 
 
 @kernel
-def scan_lines(
-    data: Any,
-    cursor: Any,
-    lines: Any,
-    indptr: Any,
-    indices: Any,
-    labels: Any,
-    values: Any,
-    max_index: int,
-) -> None:
+def scan_lines(arguments: Any) -> int:
     """Move the cursor on, to the end or to the start of a line that is not ordinary.
 
     No scan passes a newline, so the one that ends the data keeps every read in bounds.
     """
+    data, cursor, lines, indptr, indices, labels, values, max_index = unpack(arguments)
     if data.size == 0 or byte_at(data, data.size - 1) != _NEWLINE:
-        return
+        return 0
     while cursor[_BYTE] < data.size and cursor[_ROW] < labels.size:
         i, row = _skip_blanks(data, cursor[_BYTE]), cursor[_ROW]
         if not _ends_line(data, i):
-            labels[row], end = scan_number(data, i)
+            labels[row], end = scan_number(data, i, _POINT)
             if math.isnan(labels[row]):
-                return
+                return 0
             k, i = indptr[row], _skip_blanks(data, end)
             while not _ends_line(data, i):
                 if i == end or k >= values.size:
-                    return
+                    return 0
                 if _starts_qid(data, i):
                     end = i + 4
                     while 0 <= digit_at(data, end) <= 9:
                         end += 1
                 else:
-                    first, index = i, 0
+                    first, (index, i) = i, scan_digits(data, i)
                     while 0 <= digit_at(data, i) <= 9 and i < first + 18:
                         index, i = index * 10 + digit_at(data, i), i + 1
                     if i == first or byte_at(data, i) != _COLON or index > max_index:
-                        return
-                    value, end = scan_number(data, i + 1)
+                        return 0
+                    value, end = scan_number(data, i + 1, _POINT)
                     if math.isnan(value):
-                        return
+                        return 0
                     indices[np.uint64(k)], values[np.uint64(k)] = index, value
                     k += 1
                 i = _skip_blanks(data, end)
@@ -91,19 +84,7 @@ def scan_lines(
         while byte_at(data, i) != _NEWLINE:
             i += 1
         cursor[_BYTE], cursor[_LINE] = i + 1, cursor[_LINE] + 1
-
-
-@cache
-def _scanner() -> Callable[..., None]:
-    if not jit_is_on():
-        return scan_lines
-    from numba import types
-
-    from omdkit.engine import jit
-
-    text = types.Array(types.uint8, 1, "C", readonly=True)
-    signature = types.none(text, *[types.int64[::1]] * 4, jit.OUTPUT, jit.OUTPUT, types.int64)
-    return jit.compile_function(scan_lines, signature, "the svmlight reader")
+    return 0
 
 
 def parse_line(line: str, max_index: int) -> tuple[float, list[int], list[float]]:
@@ -144,8 +125,9 @@ def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:
     indices, labels, values = np.empty(most, np.int64), np.empty(chunk.lines), np.empty(most)
     cursor, problems = np.array([0, chunk.first_line, 0], np.int64), {}
     arrays = np.frombuffer(data, np.uint8), cursor, lines, indptr, indices, labels, values
+    scan = native(scan_lines, _KINDS, "the svmlight reader") if jit_is_on() else scan_lines
     while True:
-        _scanner()(*arrays, max_index)
+        scan((*arrays, max_index))
         start, line, row = cursor.tolist()
         if start == len(data):
             break

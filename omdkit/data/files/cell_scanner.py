@@ -1,0 +1,153 @@
+"""A compiled pass over delimited text. It converts plain numbers, and only numbers the other cells.
+
+What those mean is then worked out in Python, once for each distinct one.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.files.decimals import byte_at, scan_number
+from omdkit.data.files.source import Chunk
+from omdkit.engine.native import jit_is_on, native, unpack
+from omdkit.state import Array, kernel
+
+SKIP, NUMBER, TEXT = range(3)
+_NEWLINE, _SPACE, _QUOTE = b'\n "'
+_KINDS = np.uint8, *[np.int64] * 4, np.int32, np.int32, np.float64, *[int] * 3
+
+
+class Cells(NamedTuple):
+    lines: NDArray[np.int64]
+    numbers: Array
+    """One row for each column of the table. It means nothing where a cell has a code."""
+    codes: NDArray[np.int32]
+    """Each cell's index into `others`, or −1 for a plain number."""
+    others: list[tuple[int, bytes]]
+    """The distinct other cells as they are written, with their columns."""
+
+
+@kernel
+def _skip_spaces(data: Any, i: int, delimiter: int) -> int:
+    while byte_at(data, i) == _SPACE and delimiter != _SPACE:
+        i += 1
+    return i
+
+
+@kernel
+def _ends_cell(data: Any, i: int, delimiter: int) -> bool:
+    return byte_at(data, i) == delimiter or byte_at(data, i) == _NEWLINE
+
+
+@kernel
+def _cell_end(data: Any, i: int, delimiter: int) -> tuple[int, int]:
+    """Where a cell ends, or −1 if its quotes are amiss; and the newlines inside it."""
+    if byte_at(data, i) != _QUOTE:
+        while not _ends_cell(data, i, delimiter):
+            i += 1
+        return i, 0
+    newlines = 0
+    while byte_at(data, i) == _QUOTE:  # again after a doubled quote
+        i += 1
+        while i < data.size and byte_at(data, i) != _QUOTE:
+            newlines, i = newlines + (byte_at(data, i) == _NEWLINE), i + 1
+        if i == data.size:
+            return -1, 0
+        i += 1
+    i = _skip_spaces(data, i, delimiter)
+    return i if _ends_cell(data, i, delimiter) else -1, newlines
+
+
+@kernel
+def _code_of(
+    data: Any, start: int, end: int, column: int, table: Any, spans: Any, count: int
+) -> int:
+    """`spans` holds the column, start and end of each distinct cell. A new one gets `count`."""
+    slot = column
+    for i in range(start, end):
+        slot = (slot * 1_000_003 + byte_at(data, i)) & 0xFFFFFFFFFF
+    slot = ((slot & 0xFFFFFFF ^ slot >> 28) * 2_654_435_761 >> 24) % table.size
+    while table[slot] != 0:
+        code = table[slot] - 1
+        first = spans[3 * code + 1]
+        same = spans[3 * code] == column and spans[3 * code + 2] - first == end - start
+        for k in range(end - start if same else 0):
+            same &= byte_at(data, first + k) == byte_at(data, start + k)
+        if same:
+            return int(code)
+        slot = (slot + 1) % table.size
+    table[slot] = count + 1
+    spans[3 * count], spans[3 * count + 1], spans[3 * count + 2] = column, start, end
+    return count
+
+
+@kernel
+def _scan(arguments: Any) -> int:
+    """The number of rows, or −1 if one is not whole. The data's last newline bounds every scan."""
+    data, roles, lines, spans, found, table, codes, numbers, line, delimiter, point = unpack(
+        arguments
+    )
+    i = row = count = 0
+    while i < data.size:
+        if row == lines.size:
+            return -1
+        lines[row], column, filled = line, 0, False
+        while True:
+            role = roles[column] if column < roles.size else SKIP
+            start = i = _skip_spaces(data, i, delimiter)
+            at, plain = np.uint64(column * lines.size + row), False
+            if role == NUMBER:
+                quoted = byte_at(data, i) == _QUOTE
+                numbers[at], i = scan_number(data, i + quoted, point)
+                if not math.isnan(numbers[at]) and (byte_at(data, i) == _QUOTE) == quoted:
+                    i = _skip_spaces(data, i + quoted, delimiter)
+                    plain = _ends_cell(data, i, delimiter)
+            if plain:
+                codes[at], filled = -1, True
+            else:
+                i, newlines = _cell_end(data, start, delimiter)
+                if i < 0 or (i == start and delimiter == _SPACE):
+                    return -1
+                line += newlines
+                filled |= i - start > 2 * (byte_at(data, start) == _QUOTE)
+                if role != SKIP:
+                    codes[at] = _code_of(data, start, i, column, table, spans, count)
+                    count += codes[at] == count
+            column, i = column + 1, i + 1
+            if byte_at(data, i - 1) == _NEWLINE:
+                break
+        if filled and column != roles.size:
+            return -1
+        line, row = line + 1, row + filled
+    found[0] = count
+    return row
+
+
+def scan_cells(chunk: Chunk, roles: Sequence[int], delimiter: str, decimal: str) -> Cells | None:
+    """None if some row is not whole."""
+    width, data = len(roles), chunk.data
+    most = min(chunk.lines, len(data) // width) + 1
+    distinct = min(most * width, len(data)) + width
+    lines, spans, found = (
+        np.empty(most, np.int64),
+        np.empty(3 * distinct, np.int64),
+        np.zeros(1, np.int64),
+    )
+    codes, numbers = np.empty((width, most), np.int32), np.empty((width, most))
+    scan = native(_scan, _KINDS, "the CSV reader") if jit_is_on() else _scan
+    rows = scan(
+        (
+            *(np.frombuffer(data, np.uint8), np.array(roles, np.int64), lines, spans, found),
+            *(np.zeros(2 * distinct, np.int32), codes.ravel(), numbers.ravel()),
+            *(chunk.first_line, ord(delimiter), ord(decimal) if decimal != delimiter else -1),
+        )
+    )
+    if rows < 0:
+        return None
+    others = [
+        (j, data[start:end]) for j, start, end in spans[: 3 * found[0]].reshape(-1, 3).tolist()
+    ]
+    return Cells(lines[:rows], numbers[:, :rows], codes[:, :rows], others)
