@@ -125,7 +125,7 @@ def _design(blank: Model, batches: list[tuple[Input, Any]]) -> tuple[Any, Array]
         m = learner.features.place(rows, np.zeros(rows.matrix.rows, np.bool_)).matrix
         if m.dense:
             piece = csr_array(m.values.reshape(m.rows, m.columns))
-            arrays = piece.data, piece.indices, piece.indptr
+            arrays: Any = piece.data, piece.indices, piece.indptr
         else:
             arrays = m.values, m.indices.astype(np.int32), m.indptr
         pieces.append(csr_array(arrays, shape=(m.rows, learner.features.width), copy=True))

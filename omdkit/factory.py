@@ -66,7 +66,7 @@ def preset(name: str, /, *, engine: str | None = None, **keywords: Any) -> Model
 
 
 def from_spec(source: Source, *, engine: str | None = None) -> Model:
-    """A model from a YAML file or a mapping: `compose`'s arguments, or `preset` and its keywords."""
+    """A model from a YAML file or a mapping of `compose`'s arguments, or of `preset`'s."""
     return Model(resolve_spec(source), engine)
 
 

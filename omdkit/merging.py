@@ -133,9 +133,9 @@ def _merge_memory(
                 setattr(memory.state(owner, width), name, total)
 
     shards = []
-    for own in spread:
-        round, w = begin_round(parts, own, np.zeros(width))
-        shards.append(Shard(own.state("reg", width), w, round.scale, own.rounds / rounds))
+    for wide in spread:
+        round, w = begin_round(parts, wide, np.zeros(width))
+        shards.append(Shard(wide.state("reg", width), w, round.scale, wide.rounds / rounds))
     state, round = memory.state("reg", width), parts.new_round()
     state.row, round.t, round.width = np.zeros(width), rounds + 1.0, width
     round.norm_bound = parts.reg.norm_bound(state)

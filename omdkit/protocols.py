@@ -14,6 +14,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from omdkit.domains import Domain, WholeSpace
+from omdkit.errors import PluginError
 from omdkit.fields import Field
 from omdkit.shards import Shard
 from omdkit.state import Array, Round, Row, State, Values, kernel
@@ -66,7 +67,7 @@ class Regularizer(Part, Protocol):
 
     def gradient(self, w: Array, state: State) -> Array:
         """∇g(w). Optional: `play_the_mean` needs it, and it sharpens the search for comparators."""
-        raise NotImplementedError
+        raise _lacking(self)
 
     def sigma(self, state: State) -> float:
         return 1.0
@@ -87,13 +88,14 @@ class Regularizer(Part, Protocol):
     @kernel
     def update(self, state: State, z: Values, w: Values, round: Round) -> None:
         """Move from g_t to g_{t+1}, given the input z and the w just played. θ gains z next."""
+        return
 
     def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
         """Fill `merged`, θ included. Models can be merged only if this is overridden.
 
         Fields that say how they `combine` are filled already. `round` is the merged model's next.
         """
-        raise NotImplementedError
+        raise _lacking(self)
 
     def is_sound(self, state: State) -> bool:
         """Whether state from a file is safe to run. Override it if kernels index by the state."""
@@ -124,6 +126,7 @@ class Kernels(Protocol):
 
     def rebuild(self, state: State) -> None:
         """Recompute the caches from the state, in NumPy."""
+        return
 
     def is_sound(self, state: State) -> bool:
         """Whether caches from a file are safe to run. Override it if kernels index by them."""
@@ -163,7 +166,7 @@ class Loss(Part, Protocol):
 
     def log_probability(self, s: Array) -> Array:
         """ln P(y = +1) for each score. Models have `predict_proba` only if this is overridden."""
-        raise NotImplementedError
+        raise _lacking(self)
 
 
 class InputRule(Part, Protocol):
@@ -184,6 +187,7 @@ class InputRule(Part, Protocol):
     @kernel
     def update(self, state: State, round: Round) -> None:
         """Record a finished round."""
+        return
 
 
 class Schedule(Part, Protocol):
@@ -196,6 +200,7 @@ class Schedule(Part, Protocol):
     @kernel
     def update(self, state: State, round: Round) -> None:
         """Record a finished round."""
+        return
 
 
 class Penalty(Part, Protocol):
@@ -243,3 +248,7 @@ class Theorem(Part, Protocol):
 def overrides(part: object, protocol: type, method: str) -> bool:
     """Whether a part has an optional method of its own."""
     return getattr(type(part), method) is not getattr(protocol, method)
+
+
+def _lacking(part: Part) -> PluginError:
+    return PluginError(f"{part.name} does not have this optional method")

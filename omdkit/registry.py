@@ -1,4 +1,4 @@
-"""Finds parts and presets by name. Each plugin is loaded on its own, so one cannot sink the rest."""
+"""Finds parts and presets by name. Each plugin is loaded alone, so one cannot sink the rest."""
 
 import inspect
 import os
@@ -83,7 +83,7 @@ def checked_name(kind: str, target: Any) -> str:
     if reserved := {"name", "package"} & attrs.fields_dict(target).keys():
         raise PluginError(f"{target.__name__} cannot have a parameter called {min(reserved)!r}")
     try:
-        typeguard.check_type(target, type[PROTOCOLS[kind]])  # type: ignore[valid-type,misc]
+        typeguard.check_type(target, type[PROTOCOLS[kind]])
     except typeguard.TypeCheckError as error:
         raise PluginError(f"{target.__name__} {error}") from None
     return name

@@ -59,7 +59,8 @@ def parse_value(text: str, origin: str) -> Any:
 
 
 def _parse(content: bytes | str, path: object) -> tuple[Any, Any]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         _check_structure(YAML(typ="safe", pure=True).parse(content), path)

@@ -42,7 +42,7 @@ class Record:
 
 
 def marked_weights(batch: Batch) -> Any:
-    """The batch's weights, with NaN at rows that could not be read, so that no model learns them."""
+    """The batch's weights, with NaN at unreadable rows, so that no model learns them."""
     if not batch._problems:
         return batch.weight
     weights = np.ones(len(batch)) if batch.weight is None else batch.weight.astype(np.float64)

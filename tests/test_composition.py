@@ -105,7 +105,8 @@ def test_mirror_descent_is_algorithm_1():
 
 
 LAYERS = [
-    "version limits errors traits state fields domains shards protocols coordinatewise hookspecs tabulate",
+    "version limits errors traits state fields domains shards protocols "
+    "coordinatewise hookspecs tabulate",
     "engine registry parts",
     "data storage guarantees composition spec",
     "plugin losses penalties regularizers rules schedules theorems presets builtin",

@@ -64,7 +64,7 @@ def train(
 
 @attrs.frozen
 class _Order:
-    """Plain data, so that a worker that lacks a plugin can say so instead of failing to unpickle."""
+    """Plain data, so that a worker that lacks a plugin can unpickle it and say so."""
 
     spec: dict[str, Any]
     engine: Any

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from functools import cache
+from typing import Any
 
 import attrs
 import numpy as np
@@ -51,11 +51,6 @@ class Scene:
 
 
 def scenes(reg: Regularizer, composition: Composition | None = None) -> list[Scene]:
-    return [attrs.evolve(scene, state=copy_state(scene.state)) for scene in _run(reg, composition)]
-
-
-@cache
-def _run(reg: Regularizer, composition: Composition | None) -> list[Scene]:
     found = []
     if Trait.MATRICES in reg.needs:
         game = MirrorDescent(reg, MATRIX_SHAPE)
@@ -70,7 +65,7 @@ def _run(reg: Regularizer, composition: Composition | None) -> list[Scene]:
         memory = model._learner.heads.first
         memory.reserve(WIDTH + 1)
         round, _ = begin_round(parts, memory, rows[t])
-        live = (rows[: t + 1].any(axis=0) | parts.fixed_width).astype(np.float64)
+        live: Any = (rows[: t + 1].any(axis=0) | parts.fixed_width).astype(np.float64)
         found.append(Scene(reg, copy_state(memory.state("reg", live.size)), round, live))
         model.learn(X[t : t + 1], y[t : t + 1])
     return found

@@ -37,7 +37,8 @@ def certify(
     ):
         scout = as_blank_model(model)  # finds bad rows while their lines are still known
         for batch in batches:
-            given, bad = batch_input(scout, batch), {}
+            given = batch_input(scout, batch)
+            bad: dict[int, str] = {}
             rows += given.count
             entries += sum(block.matrix.values.size for block in given.blocks)
             check_size(scout, rows, entries, max(given.width, scout._learner.features.width))

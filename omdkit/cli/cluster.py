@@ -3,6 +3,7 @@
 import logging
 import sys
 from contextlib import redirect_stdout
+from typing import Any
 
 from omdkit.data.files.stream import Stream
 from omdkit.errors import FileError, SpecError, needs_extra
@@ -25,25 +26,25 @@ def train_on_cluster(
         future = client.compute(graph)
         if sys.stderr.isatty():
             with redirect_stdout(sys.stderr):
-                distributed.progress(future)
+                distributed.progress(future)  # type: ignore[no-untyped-call]
         outcome = future.result()
     return outcome.unwrap()  # type: ignore[no-any-return]
 
 
-def _connect(address: str, shards: int):  # type: ignore[no-untyped-def]
+def _connect(address: str, shards: int) -> Any:
     from dask.system import CPU_COUNT
     from distributed import Client
 
     if address == "local":
-        return Client(
+        return Client(  # type: ignore[no-untyped-call]
             n_workers=min(shards, CPU_COUNT),
             threads_per_worker=1,
             host="127.0.0.1",
-            dashboard_address=None,
+            dashboard_address="127.0.0.1:0",
             silence_logs=logging.ERROR,
         )
     try:
-        return Client(address)
+        return Client(address)  # type: ignore[no-untyped-call]
     except OSError as error:
         raise FileError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     except ValueError as error:

@@ -31,7 +31,7 @@ def compare(
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
-    """Train many models on one reading of the data, and rank them. Default: every suitable preset."""
+    """Rank many models on one reading of the data. By default, every suitable preset."""
     check_plot(plot)
     check_outputs([save, save_spec, plot], [*data, *(spec or ())])
     overrides = flags.overrides()

@@ -14,7 +14,7 @@ Data = Annotated[
     list[str],
     Argument(
         metavar="DATA...",
-        help="CSV, TSV, JSON Lines, Parquet or svmlight files, gzipped or not; - is standard input.",
+        help="CSV, JSON Lines, Parquet or svmlight files, gzipped or not; - is standard input.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -89,9 +89,10 @@ class ModelFlags:
     engine: Engine = None
 
 
-def expand_flags(command: Callable[..., None]) -> Callable[..., None]:
+def expand_flags(command: Any) -> Callable[..., None]:
     """Typer wants every flag in a command's signature, so spell out each group that it takes."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups = {}
     for parameter in inspect.signature(command).parameters.values():
         if attrs.has(parameter.annotation):
             groups[parameter.name] = parameter.annotation

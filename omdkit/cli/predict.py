@@ -87,7 +87,7 @@ def predict(
 
 
 def _memo_from_names(model: Model) -> TableMemo | None:
-    """For a model that learned from frames or dicts, whose text features are called column=value."""
+    """For a model that learned from frames or dicts. Text features are called column=value."""
     if (names := model.feature_names) is None:
         return None
     kinds: dict[str, Any] = {

@@ -117,7 +117,7 @@ def _as_written(text: str, first: Batch) -> Label:
     if any(isinstance(label, str) for label in labels):
         return text
     try:
-        return BOOLS[text.casefold()] if text.casefold() in BOOLS else plain_label(float(text))  # type: ignore[no-any-return]
+        return BOOLS[text.casefold()] if text.casefold() in BOOLS else plain_label(float(text))
     except ValueError:
         raise SpecError(f"--positive is {text!r}, and the target holds no text") from None
 
@@ -144,7 +144,7 @@ def model_and_batches(
     with first_and_all(stream) as (first, batches):
         if draft.parts.fixed_width and hasattr(first.X, "indptr") and not draft.hash_bits:
             raise DataError(
-                f"{first.source}: {draft.parts.reg.name} needs all its features from the first row, "
+                f"{first.source}: {draft.parts.reg.name} needs all its features at the start, "
                 "and svmlight does not say how many there are; use a table"
             )
         if model is None:

@@ -107,7 +107,8 @@ def _run(
         with interrupts.held():
             save()
         kept = f"{path} holds them" if path else "--save would have kept them"
-        return f"Stopped after {training.last_place}, with {model.rounds - rounds:,} rows learned; {kept}."
+        learned = model.rounds - rounds
+        return f"Stopped after {training.last_place}, with {learned:,} rows learned; {kept}."
 
     with interrupts.caught():
         try:

@@ -62,7 +62,7 @@ def _dense_blocks(array: NDArray[Any], reading: Reading) -> Iterator[Rows]:
 
 def _values(values: NDArray[Any], reading: Reading) -> tuple[Array, int]:
     with np.errstate(over="ignore"):
-        floats: Array = np.require(values, np.float64, "CA").reshape(-1)
+        floats: Array = np.require(values, np.float64, ["C", "A"]).reshape(-1)
     if reading.missing == "absent" and (holes := np.isnan(floats)).any():
         return np.where(holes, 0.0, floats), int(holes.sum())
     return floats, 0
@@ -121,7 +121,7 @@ def _sparse_blocks(X: Any, reading: Reading) -> Iterator[Rows]:
             indices = np.where((indices >= 0) & (indices < limits.FEATURES), indices, _OUT_OF_RANGE)
             indices = indices.astype(np.uint32)
         # Negative indices become huge ones, which the loops refuse.
-        unsigned = np.require(indices, requirements="CA").view(np.uint32)
+        unsigned = np.require(indices, requirements=["C", "A"]).view(np.uint32)
         yield Rows(Matrix(stop - start, columns, values, pointers, unsigned), absent=absent)
 
 

@@ -66,7 +66,7 @@ def as_column(values: Any, rows: int, name: str) -> NDArray[Any]:
 
 def as_numbers(column: NDArray[Any]) -> Array:
     if column.dtype.kind in "biuf":
-        return np.require(column, np.float64, "CA")
+        return np.require(column, np.float64, ["C", "A"])
     return np.array([as_number(value) for value in column], np.float64)
 
 

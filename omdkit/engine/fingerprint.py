@@ -25,8 +25,7 @@ def engine_digest() -> str:
     return digest([source.read_bytes() for source in sources])
 
 
-@cache
-def kernel_methods(cls: type) -> dict[str, FunctionType]:
+def kernel_methods(cls: type) -> dict[str, Any]:
     return {name: member for name in dir(cls) if is_kernel(member := getattr(cls, name, None))}
 
 
@@ -93,7 +92,7 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 @attrs.frozen
 class PartShape:
-    """What compiled code knows of a part. Numbers are read at run time, and flags are compiled in."""
+    """What compiled code knows of a part. Its numbers are read at run time."""
 
     cls: type
     members: dict[str, tuple[int, Any]]

@@ -60,7 +60,7 @@ def squares(values: Array, begin: int, end: int) -> float:
 def inspect(
     indptr: NDArray[np.int64], indices: NDArray[np.uint32], start: int, stop: int
 ) -> tuple[int, bool]:
-    """Some rows' width, and whether indices fail to rise in any. One flat loop, which vectorises."""
+    """Some rows' width, and whether indices fail to rise in any. The flat loop vectorises."""
     begin, end, one = np.uint64(indptr[start]), np.uint64(indptr[stop]), np.uint64(1)
     if begin == end:
         return 0, False
@@ -69,15 +69,15 @@ def inspect(
         top = max(top, indices[k])
         falls = np.uint32(falls + (indices[k] <= indices[k - one]))
     for i in range(np.uint64(start + 1), np.uint64(stop)):
-        k = np.uint64(indptr[i])
-        if begin < k < np.uint64(indptr[i + one]):  # a fall from one row to the next is in order
-            falls = np.uint32(falls - (indices[k] <= indices[k - one]))
+        first = np.uint64(indptr[i])
+        if begin < first < np.uint64(indptr[i + one]):  # a fall between two rows is in order
+            falls = np.uint32(falls - (indices[first] <= indices[first - one]))
     return int(np.int64(top)) + 1, bool(falls != 0)
 
 
 @kernel
 def learn_rows(arguments: Any) -> int:
-    """Test, then train, on each row in turn. Gives the row it stopped at, with a status below it."""
+    """Test, then train, on each row in turn. Gives where it stopped, with a status below it."""
     given = unpack(arguments)
     parameters, buffer, columns, mode, min_width, distinct, start, stop = given[:8]
     indptr, indices, values, labels, weights, scores = given[8:]
@@ -165,4 +165,4 @@ def learn_rows(arguments: Any) -> int:
         rule.update(memory.rule, round)
         schedule.update(memory.schedule, round)
         memory.rounds, memory.width = round.t, width
-    return stop << STATUS_BITS
+    return int(stop << STATUS_BITS)

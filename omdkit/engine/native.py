@@ -101,7 +101,7 @@ def native(
     key: object = None,
     bindings: Callable[[], dict[str, Any]] = dict,
 ) -> Native:
-    """`function` as machine code. `bindings` replace some of its globals, and `key` identifies them."""
+    """`function` as machine code. `bindings` replace some globals; `key` identifies them."""
     name = f"{function.__name__}-{digest(key, kinds, code_digest(function)[0], _toolchain())}"
     with _lock:
         if name not in _loaded:

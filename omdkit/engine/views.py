@@ -1,8 +1,8 @@
 """Parts, states and the round as numba sees them.
 
 Each is a few pointers, and its type knows every member's offset. Once the kernels are inlined,
-`self.eta` or `feature.theta` is one load, and whatever a composition does not use is never computed.
-Numbers are read at run time, so that changing one compiles nothing; flags are compiled in.
+`self.eta` or `feature.theta` is one load, and what a composition does not use is never computed.
+Numbers are read at run time, so changing one compiles nothing; flags are compiled in.
 """
 
 import functools

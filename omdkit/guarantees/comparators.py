@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -36,14 +36,14 @@ def _best(run: Run) -> Comparator | None:
     gram = weighted_gram(X, np.ones(run.rounds))
     sizes = np.diag(gram) if gram.ndim == 2 else gram
     # A prox treats each weight alone, so it can follow the columns' scales. A projection cannot.
-    pull = (
+    pull: Any = (
         np.where(sizes > 0, sizes, 1.0) if unbounded else np.full(sizes.size, sizes.mean() or 1.0)
     )
     pull = pull * (0.0 if plain else 1e-2 if loss.is_smooth else 1e-1 / loss.unit)
 
     # A feature seen with one label only would send its weight to infinity for no visible gain.
     stays_finite = plain and loss.is_smooth and run.loss.task == "binary"
-    ridge = 1e-7 * stays_finite * sizes / np.maximum(np.ravel((X != 0).sum(axis=0)), 1)
+    ridge: Any = 1e-7 * stays_finite * sizes / np.maximum(np.ravel((X != 0).sum(axis=0)), 1)
 
     def prox(u: Array) -> Array:
         return last.reg.domain.project(last.round.penalty.prox(pull * u, pull, run.rounds))

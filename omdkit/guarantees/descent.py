@@ -28,7 +28,7 @@ def weighted_gram(X: Any, weights: Array) -> Array:
     return np.asarray(total)
 
 
-def jacobian(function: Callable[[Array], Array], u: Array, steps: Array) -> Array:
+def jacobian(function: Callable[[Array], Array], u: Array, steps: Array) -> Any:
     """By forward differences; for a wide problem, as if each output depended on its own input."""
     here = function(u)
     if u.size > WHITENED_WIDTH:

@@ -49,7 +49,9 @@ class Ledger:
         moments: Callable[[NDArray[np.int64]], Iterator[Moment]],
     ) -> Run:
         assert self._before is not None
-        columns = dict(zip((*_MEASURES, "drift", "drift_bound"), self._table.T.copy(), strict=True))
+        columns: dict[str, Any] = dict(
+            zip((*_MEASURES, "drift", "drift_bound"), self._table.T.copy(), strict=True)
+        )
         return Run(
             X=X,
             y=y,

@@ -44,11 +44,11 @@ class OneRow:
         self._learner = learner
         self._intercept = int(learner.composition.parts.intercept)
         # Python's struct fills these several times faster than NumPy would.
-        self._floats = memoryview(bytearray(8 * (_VALUES + _MOST_ENTRIES))).cast("d")
+        self._floats: Any = memoryview(bytearray(8 * (_VALUES + _MOST_ENTRIES))).cast("d")
         self._columns = bytearray(4 * _MOST_ENTRIES)
         self._pointers = memoryview(bytearray(16)).cast("q")
         self._score, self._label, self._weight, self._values = np.split(
-            np.frombuffer(self._floats), [_LABEL, _WEIGHT, _VALUES]
+            np.asarray(self._floats), [_LABEL, _WEIGHT, _VALUES]
         )
         self._indices = np.frombuffer(self._columns, np.uint32)
         self._indptr = np.frombuffer(self._pointers, np.int64)
@@ -84,6 +84,7 @@ class OneRow:
         features = learner.features
         if learner.heads is not self._heads:
             self._prepare(learner.heads)
+        label: Any
         if y is SCORE_ONLY:
             label = 0.0
         elif (
@@ -119,7 +120,7 @@ class OneRow:
         if not (loop := self._loops.get(dense) or self._loop(dense)):
             return None
         if (memory := self._alone) is None:
-            score = self._run_all(*loop, width, y, weight)
+            score = self._run_all(loop[0], loop[1], width, y, weight)
         else:
             if memory.capacity < width + self._intercept:
                 memory.reserve(width + self._intercept)

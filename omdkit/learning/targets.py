@@ -29,6 +29,8 @@ class Targets:
             self._given_weights = as_column(each, count, "weight")
         self.weights = as_numbers(self._given_weights)
         self._classify = composition.task != "regression"
+        self._codes: NDArray[Any]
+        self._labels: list[Label | None]
         self._codes, self._labels = factorize(self.y) if self._classify else (NO_ENTRIES, [])
 
     def for_learner(self, heads: Heads, positive: Label | None, span: slice) -> Array:
@@ -60,7 +62,7 @@ class Targets:
         return np.array(new)[self._codes[span]] if heads.has_room and any(new) else None
 
     def label(self, row: int) -> Label:
-        label = self._labels[self._codes[row]]
+        label = self._labels[int(self._codes[row])]
         assert label is not None
         return label
 

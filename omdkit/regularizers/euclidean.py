@@ -71,6 +71,7 @@ class Euclidean(DiagonalQuadratic):
 
 @attrs.frozen
 class _Free(DiagonalQuadratic):
+    name = "euclidean"
     strength: float
 
     @kernel

@@ -1,4 +1,4 @@
-"""A positive definite matrix kept as A = UᵀDU, with U unit upper triangular, and A⁻¹θ as U⁻¹·centre.
+"""A matrix kept as A = UᵀDU, with U unit upper triangular, and A⁻¹θ as U⁻¹·centre.
 
 Rows join by Givens rotations, whose error is small relative to each column on its own. Updating
 A⁻¹ directly, as in Sherman–Morrison, loses the small columns beside the large ones.

@@ -66,7 +66,7 @@ class Hybrid(Regularizer):
         metric = self._metric(state)
         return 0.5 * float(np.square(metric.offset(w, state.theta)).sum())
 
-    def gradient(self, w: Array, state: State) -> Array:
+    def gradient(self, w: Array, state: State) -> Values:
         metric = self._metric(state)
         return metric.root(transposed=True, v=metric.offset(w, state.theta))
 
@@ -75,7 +75,7 @@ class Hybrid(Regularizer):
         white = metric.whiten(theta)
         return float(white @ (metric.white_point - metric.whiten(state.theta) + 0.5 * white))
 
-    def mirror(self, theta: Array, state: State) -> Array:
+    def mirror(self, theta: Array, state: State) -> Values:
         metric = self._metric(state)
         return metric.unwhiten(metric.white_point + metric.whiten(theta - state.theta))
 
@@ -227,7 +227,8 @@ def _regauged(
     n = pivots.size
     past = np.sqrt(pivots)[:, None] * np.column_stack([(upper + np.eye(n)) * kept, centre])
     rows = (np.sqrt(prior)[:, None] * np.eye(n, n + 1))[prior > 0]
-    return factored(np.linalg.qr(np.vstack([past, rows]), mode="r")[:n])
+    root: Values = np.linalg.qr(np.vstack([past, rows]), mode="r")
+    return factored(root[:n])
 
 
 def _extended(

@@ -1,6 +1,6 @@
 """Kernels for regularizers whose mirror map needs N = ‖θ/u‖_p, at the cost of a row's non-zeros.
 
-Each feature caches power = sign(v)·|v|^(p−1), with v = θ/(u·base). `base` is near the largest |θ/u|,
+Each feature caches power = sign(v)·|v|^(p−1), with v = θ/(u·base). `base` is near max |θ/u|,
 so that no power overflows. Σ|v|^p is kept in two floats, about 32 digits, and a term leaves it as
 exactly the number that went in. It is summed afresh, over a linked list of the features whose θ has
 been non-zero, only when p changes, when it leaves its range, or when cancellation has eaten half

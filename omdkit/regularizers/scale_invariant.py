@@ -47,7 +47,7 @@ class ScaleInvariant(Regularizer, Kernels):
 
     def _stiffness(self, state: State) -> Values:
         """D/b²."""
-        return self._root_d(np.count_nonzero(feature_range(state))) * _root(state)
+        return self._root_d(float(np.count_nonzero(feature_range(state)))) * _root(state)
 
     def value(self, w: Array, state: State) -> float:
         return 0.5 * float(np.square(w * feature_range(state)) @ self._stiffness(state))

@@ -40,7 +40,7 @@ class ScaleInvariantPNorm(Regularizer):
     fields = {"b": Field((FEATURES,), combine="max"), "most": Field(combine="max")}
 
     def _p(self, state: State) -> float:
-        return _order(max(state.most, np.count_nonzero(state.row)))
+        return _order(float(max(state.most, np.count_nonzero(state.row))))
 
     def value(self, w: Array, state: State) -> float:
         p = self._p(state)

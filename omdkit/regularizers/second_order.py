@@ -101,7 +101,7 @@ class SecondOrder(Regularizer, Kernels):
         from scipy.linalg import cholesky, solve_triangular
 
         n = merged.theta.size
-        stacked = np.empty((0, n + 1))
+        stacked: Values = np.empty((0, n + 1))
         for shard in shards:
             own, gauge = shard.state, round.scale / shard.scale if shard.scale < math.inf else 0.0
             merged.theta += gauge * own.theta

@@ -10,7 +10,7 @@ from omdkit.theorems.common import RegretTheorem
 
 @attrs.frozen
 class ScaleInvariantRegret(RegretTheorem):
-    """Theorem 1: R ≤ L·√(k(T + 1))·(‖u·b‖²/(2η) + η), where (8) has k = e(p − 1) and (9) has k = d"""
+    """Theorem 1: R ≤ L·√(k(T + 1))·(‖u·b‖²/(2η) + η), with k = e(p − 1) in (8) and d in (9)"""
 
     name = "scale_invariant_regret"
     needs = (Trait.SUBGRADIENT, Trait.LIPSCHITZ, Trait.NO_PENALTY)
@@ -49,7 +49,8 @@ class ScaleInvariantRegret(RegretTheorem):
             counts, sizes = np.transpose(pairs)
             k, last = (d, eta) if d else (counts, 2 * eta)
         rate: Array = np.array(sizes) / (2 * eta) + last
-        return run.loss.lipschitz * np.sqrt(k * (run.times + 1.0)) * rate
+        growth: Array = np.sqrt(k * (run.times + 1.0))
+        return run.loss.lipschitz * growth * rate
 
 
 def _given_d(run: Run) -> float | None:

@@ -34,7 +34,8 @@ class SecondOrderMistakes(Theorem):
 def _capacity(run: Run) -> Array:
     """ln det(A/a) + 2U."""
     logarithms = [np.log(diagonal).sum() for diagonal in _pivots(run, gram_prior(run))]
-    return np.array(logarithms) + 2 * run.total((run.c != 0) & (run.y * run.scores > 0))
+    capacity: Array = np.array(logarithms) + 2 * run.total((run.c != 0) & (run.y * run.scores > 0))
+    return capacity
 
 
 def _pivots(run: Run, a: float) -> Iterator[Array]:

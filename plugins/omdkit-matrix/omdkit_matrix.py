@@ -14,7 +14,7 @@ OMDKIT_API = 1
 
 @attrs.frozen
 class _MixedNorm(plugin.Regularizer):
-    """‖sizes(W)‖_q²/(2(q − 1)), which is 1-strongly convex (Kakade, Shalev-Shwartz, Tewari 2012)."""
+    """‖sizes(W)‖_q²/(2(q − 1)), which is 1-strongly convex (Kakade et al. 2012)."""
 
     needs = (Trait.MATRICES,)
     provides = (Trait.FIXED, Trait.GROWING, Trait.NONNEGATIVE, Trait.HOMOGENEOUS)

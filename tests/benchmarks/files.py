@@ -6,7 +6,7 @@ from measuring import OMDKIT, peak_megabytes, process, race, table, write_csv
 
 _DUCKDB = """
 import duckdb, sys
-for batch in duckdb.sql("from read_csv($path)", params={"path": sys.argv[1]}).to_arrow_reader(100_000):
+for batch in duckdb.read_csv(sys.argv[1]).to_arrow_reader(100_000):
     pass
 """
 _MODELS = {"`adagrad`": ("--preset", "adagrad", "--set", "loss=logistic"), "`auto`": ()}

@@ -40,14 +40,16 @@ def _compare(folder):
         process(*OMDKIT, "compare", path, *flags),
         repeats=3,
     )
-    print(
-        f"Comparing 16 specs on 300 MB of CSV takes {all_:.1f} s: {all_ / one:.2f} times training one."
-    )
+    print(f"16 specs on 300 MB of CSV: {all_:.1f} s, or {all_ / one:.2f} times training one.")
 
 
 def _workers(folder):
     shards = [write_csv(folder / f"shard{k}.csv", 100) for k in range(8)]
-    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": logging.ERROR}
+    options = {
+        "threads_per_worker": 1,
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.ERROR,
+    }
     with Client(n_workers=1, **options) as one, Client(n_workers=2, **options) as two:
         alone, both = race(
             *(partial(train, "auto", shards, client=c) for c in (one, two)), repeats=3

@@ -27,9 +27,7 @@ def run(folder):
     table(["Work", "Peer", "omdkit", "The peer", "Times as fast"], _rows(folder))
     train = *OMDKIT, "train", data_file("a1a.libsvm")
     warm, peer = race(process(*train), process(sys.executable, "-c", "import sklearn.linear_model"))
-    print(
-        f"A warm run on a1a takes {warm:.2f} s: {warm / peer:.2f} times importing sklearn.linear_model."
-    )
+    print(f"A warm run on a1a: {warm:.2f} s, or {warm / peer:.2f} times scikit-learn's import.")
     for name in ("auto", "scale_invariant_pnorm"):
         cold = os.environ | {"NUMBA_CACHE_DIR": str(folder / name)}
         (first,) = race(process(*train, "--preset", name, env=cold), repeats=1, warm_up=False)

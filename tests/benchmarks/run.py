@@ -14,6 +14,7 @@ SECTIONS = ("quality", "peers", "parts", "scaling", "files", "certifying", "many
 
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1]))
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the installed peers have their bytecode
     if unknown := set(sys.argv[1:]) - set(SECTIONS):
         sys.exit(f"no section is called {unknown.pop()!r}; there are {', '.join(SECTIONS)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")

@@ -24,7 +24,8 @@ def parse(data):
 def test_the_forms_that_people_write(tmp_path):
     path = tmp_path / "data"
     path.write_bytes(
-        b"\xef\xbb\xbf# note\r\n+1 1:5\r\n\r\n-1\r\n1\tqid:3\t0:1  2:-.5e1 # x:\xe9\r\n 0 2:1 2:2 1:7"
+        b"\xef\xbb\xbf# note\r\n+1 1:5\r\n\r\n-1\r\n1\tqid:3\t0:1  2:-.5e1 # x:\xe9\r\n"
+        b" 0 2:1 2:2 1:7"
     )
     (batch, last) = omdkit.read(path)
     assert batch.X.toarray().tolist() == [[0, 5, 0], [0, 0, 0], [1, 0, -5]]

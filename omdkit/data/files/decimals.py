@@ -36,7 +36,7 @@ def digit_at(data: Any, i: int) -> int:
 
 @kernel
 def scan_digits(data: Any, i: int) -> tuple[int, int]:
-    """Up to seven digits, and where they end. One word holds them all, so no branch guesses wrong."""
+    """Up to seven digits, and where they end. They are read as one word, with no branch."""
     if i + 8 > data.size:
         return 0, i
     word, at = 0, np.uint64(i)

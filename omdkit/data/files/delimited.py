@@ -171,14 +171,17 @@ class _Parser:
         wanted = [(position[name], kind, name) for name, kind in kinds.items()]
         filler = [_FILLER[kind] for kind in kinds.values()]
         found, physical = list(records(text, self.delimiter, chunk.first_line)), text.split("\n")
-        rows, problems = [], {}
+        rows: list[list[Any]] = []
+        problems = {}
         for i, record in enumerate(found):
             try:
                 span = slice(
                     record.line - chunk.first_line, record.last_line - chunk.first_line + 1
                 )
                 self._check(record, physical[span])
-                rows.append([self.notation.value(record.cells[j], *about) for j, *about in wanted])
+                rows.append(
+                    [self.notation.value(record.cells[j], kind, name) for j, kind, name in wanted]
+                )
             except DataError as error:
                 problems[i] = str(error)
                 rows.append(filler)

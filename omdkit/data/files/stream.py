@@ -139,8 +139,9 @@ def read(
 
 
 def read_options(**options: Any) -> ReadOptions:
-    lists = {key: several(options[key]) for key in ("drop", "categorical", "na") if key in options}
-    return ReadOptions(**options | lists)
+    for key in {"drop", "categorical", "na"} & options.keys():
+        options[key] = several(options[key])
+    return ReadOptions(**options)
 
 
 def several(given: Any) -> tuple[Any, ...]:

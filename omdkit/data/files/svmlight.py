@@ -143,7 +143,7 @@ def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:
 
     count = indptr[row]
     width = int(indices[:count].max(initial=-1)) + 1
-    kind = np.int32 if width < 2**31 else np.int64
+    kind: Any = np.int32 if width < 2**31 else np.int64
     parts = values[:count], indices[:count].astype(kind), indptr[: row + 1].astype(kind)
     X = csr_array(parts, shape=(row, width))
     return Batch(X, labels[:row], None, source, lines[:row], problems=problems)

@@ -25,7 +25,7 @@ def table_batch(
     return Batch(X, y, weight, source, lines, unit, problems or {}, kept or {})
 
 
-def _values(column: Any) -> NDArray[Any]:
+def _values(column: Any) -> Any:
     array = column.combine_chunks()
     if pa.types.is_dictionary(array.type):  # one Python object a distinct value, not one a row
         distinct = np.array([*array.dictionary.to_pylist(), None], object)

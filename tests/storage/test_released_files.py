@@ -1,0 +1,98 @@
+"""Files that releases have written. They are never changed, and must open for good.
+
+To add those that are missing: PYTHONPATH=tests python tests/storage/test_released_files.py
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+
+import omdkit
+from omdkit.cli import main
+from omdkit.spec import spec_text
+from omdkit.storage.archive import FORMAT
+from support import LOGISTIC, as_dicts, builtins, stream
+
+RELEASED = Path(__file__).parent / "released"
+INPUTS = "dense", "sparse", "dicts", "hashed", "hashed_positions", "multiclass", "table", "game"
+
+
+def outcome(model, X, y):
+    if isinstance(model, omdkit.MirrorDescent):
+        model.update(X)
+        return {"scores": model.play().tolist(), "rounds": model.rounds}
+    about = {key: getattr(model, key) for key in ("feature_names", "classes", "rounds")}
+    return about | {"scores": model.learn(X, y).tolist()}
+
+
+@pytest.mark.parametrize("engine", ["compiled", "reference"])
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.omd")), ids=lambda path: path.stem)
+def test_opens_and_goes_on_as_it_did(path, engine):
+    stored = json.loads(path.with_suffix(".json").read_text())
+    model = omdkit.load(path, engine=engine)
+    if path.with_suffix(".yaml").exists():
+        assert omdkit.from_spec(path.with_suffix(".yaml")).spec == model.spec
+    found = outcome(model, stored["X"], stored["y"])
+    np.testing.assert_allclose(found.pop("scores"), stored["outcome"].pop("scores"), rtol=1e-8)
+    assert found == stored["outcome"]
+
+
+def test_there_is_one_for_each_regularizer_and_each_kind_of_input():
+    names = {path.stem for path in (RELEASED / f"format{FORMAT}").glob("*.omd")}
+    assert names >= {*INPUTS, *(entry.name for entry in builtins("regularizer"))}
+
+
+def test_a_model_remembers_how_its_table_was_read(capfd):
+    folder = RELEASED / "format1"
+    with pytest.raises(SystemExit, match="0"):
+        main(["predict", str(folder / "table.omd"), str(folder / "table.csv"), "--json"])
+    result = json.loads(capfd.readouterr().out)
+    assert (result["labelled"], result["missing"]) == (40, 10)
+
+
+def examples(folder):
+    X, y = stream(45, 4)
+    words = np.where(y > 0, "yes", "no").tolist()
+    events = [x | {"city": "ÅBC"[k % 3]} for k, x in enumerate(as_dicts(X))]
+    for entry in builtins("regularizer"):
+        reg = {"name": entry.name, **next(iter(entry.target.examples), {})}
+        schedule = "constant" if entry.name == "hybrid" else "adaptive"
+        yield entry.name, omdkit.compose(reg, LOGISTIC, schedule), X, y
+    yield "dense", omdkit.compose("euclidean", "aggressive", "max_norm"), X, y
+    yield "sparse", omdkit.preset("rda"), scipy.sparse.csr_array(X), y
+    yield "dicts", omdkit.preset("auto"), events, words
+    yield "hashed", omdkit.preset("auto", hash_bits=6), events, words
+    yield "hashed_positions", omdkit.preset("auto", hash_bits=6), X, y
+    yield "multiclass", omdkit.preset("auto", task="multiclass"), events, np.arange(45) % 3
+    yield "game", omdkit.MirrorDescent("adagrad", (4,), "sqrt", penalty="l1"), X, y
+
+    table = pd.DataFrame({"y": words, "id": range(45), "size": X[:, 0], "code": np.arange(45) % 4})
+    table.loc[::4, "size"] = None
+    table[:40].to_csv(folder / "table.csv", sep=";", decimal=",", na_rep="unknown", index=False)
+    flags = "--target y --drop id --categorical code --na unknown --save"
+    with pytest.raises(SystemExit, match="0"):
+        main(["train", str(folder / "table.csv"), *flags.split(), str(folder / "draft")])
+    model = omdkit.load(folder / "draft")
+    (folder / "draft").unlink()
+    yield "table", model, [{"size": 0.5, "code": k % 4} for k in range(45)], words
+
+
+if __name__ == "__main__":
+    (folder := RELEASED / f"format{FORMAT}").mkdir(parents=True, exist_ok=True)
+    for name, model, X, y in examples(folder):
+        if not (path := folder / f"{name}.omd").exists():
+            rest = X[40:].toarray() if hasattr(X, "toarray") else X[40:]
+            rest, labels = np.asarray(rest).tolist(), np.asarray(y[40:]).tolist()
+            if name == "game":
+                model.update(X[0])
+                rest = rest[0]
+            else:
+                model.learn(X[:40], y[:40])
+                path.with_suffix(".yaml").write_text(spec_text(model.spec), encoding="utf-8")
+            model.save(path)
+            stored = {"X": rest, "y": labels, "outcome": outcome(model, rest, labels)}
+            path.with_suffix(".json").write_text(json.dumps(stored) + "\n")
