@@ -1,5 +1,6 @@
 import os
 
+import pytest
 import typeguard
 from hypothesis import HealthCheck, settings
 from typeguard import _transformer
@@ -31,3 +32,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def unchecked_types():
+    """For sweeps that repeat the same calls thousands of times, which other tests check."""
+    with typeguard.suppress_type_checks():
+        yield

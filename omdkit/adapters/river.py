@@ -1,5 +1,6 @@
 """River estimators. Dicts may hold numbers and text, and need no scaler or encoder in front."""
 
+import inspect
 from typing import Any
 
 from omdkit.adapters.estimators import build_model
@@ -14,7 +15,8 @@ __all__ = ["OMDClassifier", "OMDRegressor"]
 
 class _Estimator:
     def _start(self, task: str, parameters: dict[str, Any]) -> None:
-        vars(self).update({k: v for k, v in parameters.items() if k not in ("self", "__class__")})
+        names = inspect.signature(type(self)).parameters
+        vars(self).update({name: parameters[name] for name in names if name in parameters})
         self.model = build_model(self, task)
 
 
@@ -60,14 +62,10 @@ class OMDClassifier(_Estimator, base.Classifier):
         labels: list[Any] = self.model.classes or []
         if self.multiclass and not labels:
             return {}
-        if not self.multiclass and (None in labels or not self.model.rounds):
-            # River's binary labels are False and True, so the one not yet seen can be named.
-            usual = [False, True] if self.model.rounds else []
-            labels = (
-                [usual[k] if own is None else own for k, own in enumerate(labels)]
-                if usual
-                else [False, True]
-            )
+        if not self.multiclass:
+            # River's binary labels are False and True, so one that is unseen still has a name.
+            known = labels if self.model.rounds else [None, None]
+            labels = [bool(k) if label is None else label for k, label in enumerate(known)]
         return dict(zip(labels, self.model.predict_proba_one(x).tolist(), strict=True))
 
 

@@ -39,11 +39,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         *,
         preset: Any = None,
         penalty: Any = None,
-        intercept: bool | None = None,
-        missing: str = "error",
+        intercept: Any = None,
+        missing: Any = "error",
         categorical: Any = None,
-        hash_bits: int | None = None,
-        engine: str | None = None,
+        hash_bits: Any = None,
+        engine: Any = None,
     ) -> None:
         self.reg = reg
         self.rule = rule

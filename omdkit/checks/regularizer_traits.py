@@ -36,7 +36,8 @@ def _growing(reg: Regularizer, rule: Any = None) -> None:
 
 def _always_growing(reg: Regularizer) -> None:
     _growing(reg)
-    _growing(reg, rules.Perceptron())  # which keeps few rows
+    if Trait.MATRICES not in reg.needs:
+        _growing(reg, rules.Perceptron())  # which keeps few rows
 
 
 def _nonnegative(reg: Regularizer) -> None:

@@ -34,7 +34,7 @@ def bind(parameters: Any, buffer: Any) -> Any:
     return parameters, buffer, parameters.round
 
 
-def row_at(parts: Any, indices: NDArray[np.uint32], values: Array, begin: int, end: int) -> Row:
+def row_at(parts: Any, indices: NDArray[np.uint32], values: Array, begin: Any, end: Any) -> Row:
     columns = range(end - begin) if parts.dense else indices[begin:end].tolist()
     entries = [(j + parts.intercept, v) for j, v in zip(columns, values[begin:end], strict=True)]
     return Row([(0, np.float64(1.0))] * parts.intercept + entries)

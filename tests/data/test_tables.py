@@ -102,6 +102,7 @@ def test_options_for_ambiguous_files(tmp_path):
         ("$3", "currency"),
     ],
 )
+@pytest.mark.usefixtures("unchecked_types")
 def test_an_odd_cell_in_a_number_column(tmp_path, row, cell, outcome):
     path = saved(tmp_path, "a,b,y\n" + "1.5,2,1\n" * (row - 1) + f"{cell},2,1\n" + "2.5,1,0\n" * 5)
     if outcome:

@@ -21,6 +21,7 @@ def assert_same_run(spec, model, rows, as_input):
 
 
 @pytest.mark.parametrize("reg", every("regularizer"), ids=label)
+@pytest.mark.usefixtures("unchecked_types")
 def test_the_full_grid_with_the_jit_off(reg):
     for k, spec in enumerate(grid(reg)):
         if is_defined(**spec):
@@ -33,5 +34,5 @@ def test_the_full_grid_with_the_jit_off(reg):
 
 @pytest.mark.parametrize("spec", covering_sample(), ids=name_of)
 def test_a_covering_sample_with_the_jit_on(spec):
-    for as_input in (np.asarray, scipy.sparse.csr_array):
-        assert_same_run(spec, omdkit.compose(**spec, engine="compiled"), 150, as_input)
+    """The conformance kit does the same for each part on dense rows."""
+    assert_same_run(spec, omdkit.compose(**spec, engine="compiled"), 150, scipy.sparse.csr_array)

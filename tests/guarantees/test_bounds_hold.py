@@ -44,6 +44,7 @@ def assert_holds(spec, X, y, u, engine="reference"):
 
 
 @pytest.mark.parametrize("reg", every("regularizer"), ids=label)
+@pytest.mark.usefixtures("unchecked_types")
 def test_every_composition(reg):
     for seed, spec in enumerate(defined(reg)):
         X, y = adversarial(spec, 8, seed) if seed % 2 else stream_for(spec, 8, seed)

@@ -64,7 +64,7 @@ def mistake_rate(name, file, **keywords):
     for seed in range(20):
         order = np.random.default_rng(seed).permutation(y.size)
         scores = omdkit.preset(name, intercept=False, **keywords).learn(X[order], y[order])
-        rates.append(np.mean((scores > 0) != (y[order] > 0)))  # a score of 0 predicts −1
+        rates.append(np.mean((scores >= 0) != (y[order] > 0)))  # ties are common, and count as +1
     return np.mean(rates)
 
 

@@ -59,7 +59,7 @@ def sniff(text: str, options: ReadOptions, memo: TableMemo | None) -> Dialect | 
         skip, delimiter = max(skip, 1), delimiter or declared[1]
     text = "".join(islice(io.StringIO(text), skip, None))
     delimiter = delimiter or _delimiter(text)
-    if not (rows := list(records(text, delimiter, skip + 1))):
+    if not (rows := list(islice(records(text, delimiter, skip + 1), 20 * _SAMPLE))):
         return None
     width = _usual_width(rows[:_SAMPLE])[0]
     notation = Notation(na=options.na)
