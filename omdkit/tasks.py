@@ -35,7 +35,7 @@ def infer_task(y: NDArray[Any], numbers: bool = True) -> tuple[str, str]:
             "choose task 'multiclass' or task 'regression'"
         )
     respelled = len({str(label).casefold() for label in labels}) < len(labels)
-    stray = len(labels) == 3 and counts.total() >= 50 and min(counts.values()) == 1
+    stray = len(labels) == 3 and counts.total() >= 20 and min(counts.values()) == 1
     if respelled or stray:
         raise DataError(
             f"the target holds {shown}, and one of them looks like a slip; mend it, "

@@ -6,19 +6,25 @@ Only the part of U above the diagonal is stored, so zeros are the identity.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
 from omdkit.plugin import Array, Values, kernel
 
 
+@cache
+def _blas() -> Values:
+    from scipy.linalg import blas  # slow to import, and compiled runs never need it
+
+    return blas
+
+
 def solve_upper(upper: Array, right: Array, transposed: bool = False) -> Array:
     """U⁻¹·right, or U⁻ᵀ·right."""
-    from scipy.linalg.blas import dtrsv
-
     if not right.size:
         return right
-    solution: Array = dtrsv(upper.T, right, lower=1, trans=int(not transposed), diag=1)
+    solution: Array = _blas().dtrsv(upper.T, right, lower=1, trans=int(not transposed), diag=1)
     return solution
 
 

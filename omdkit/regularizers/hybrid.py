@@ -63,27 +63,32 @@ class Hybrid(Regularizer):
         return HybridKernels(self.a, self.a_diagonal, self.block)
 
     def value(self, w: Array, state: State) -> float:
-        metric = self._metric(state)
-        return 0.5 * float(np.square(metric.offset(w, state.theta)).sum())
+        offset = self._metric(state).root(w) - state.cached(self._white_centre)
+        return 0.5 * float(offset @ offset)
 
     def gradient(self, w: Array, state: State) -> Values:
         metric = self._metric(state)
-        return metric.root(transposed=True, v=metric.offset(w, state.theta))
+        return metric.root(transposed=True, v=metric.root(w) - state.cached(self._white_centre))
 
     def conjugate(self, theta: Array, state: State) -> float:
-        metric = self._metric(state)
-        white = metric.whiten(theta)
-        return float(white @ (metric.white_point - metric.whiten(state.theta) + 0.5 * white))
+        white = self._metric(state).whiten(theta)
+        return float(white @ (state.cached(self._white_centre) + 0.5 * white))
 
     def mirror(self, theta: Array, state: State) -> Values:
         metric = self._metric(state)
-        return metric.unwhiten(metric.white_point + metric.whiten(theta - state.theta))
+        moved = theta - state.theta
+        return metric.unwhiten(metric.white_point + (metric.whiten(moved) if moved.any() else 0.0))
 
     def dual_norm(self, z: Array, state: State) -> float:
         return float(np.linalg.norm(self._metric(state).whiten(z)))
 
     def _metric(self, state: State) -> "_Metric":
         return state.cached(self._measure)
+
+    def _white_centre(self, state: State) -> Values:
+        """R·m."""
+        metric = self._metric(state)
+        return metric.white_point - metric.whiten(state.theta)
 
     def _measure(self, state: State) -> "_Metric":
         """A and the last w, once the current row's ranges and new features are counted."""
@@ -202,10 +207,6 @@ class _Metric:
         v = v * first * self.seen
         v[self.inside] += (self.upper.T if transposed else self.upper) @ v[self.inside]
         return v * last
-
-    def offset(self, w: Array, theta: Array) -> Values:
-        """R(w − m)."""
-        return self.root(w) - self.white_point + self.whiten(theta)
 
     def entries(self, features: Values) -> tuple[Array, Array]:
         """In units of b: A's diagonal, and A among the given features."""

@@ -65,7 +65,7 @@ class SecondOrder(Regularizer, Kernels):
 
     def mirror(self, theta: Array, state: State) -> Array:
         white = self._look_ahead(self._whiten(theta, state), state)
-        return solve_upper(state.upper, white / np.sqrt(self.a + state.gain))
+        return solve_upper(state.upper, white / state.cached(self._root))
 
     def play(self, theta: Array, state: State, round: Round) -> Array:
         return self.mirror(theta, state) / round.scale
@@ -73,18 +73,25 @@ class SecondOrder(Regularizer, Kernels):
     def dual_norm(self, z: Array, state: State) -> float:
         return math.sqrt(2 * abs(self.conjugate(z, state)))
 
+    def _root(self, state: State) -> Values:
+        return np.sqrt(self.a + state.gain)
+
     def _whiten(self, z: Array, state: State) -> Values:
         """z in coordinates where the past rows' A is the identity."""
-        root = np.sqrt(self.a + state.gain)
-        if np.array_equal(z, state.theta):  # the rotations kept digits that θ itself has lost
-            return state.centre * root
-        return solve_upper(state.upper, z, transposed=True) / root
+        if z is state.row:
+            return state.cached(self._white_row)
+        if (z == state.theta).all():  # the rotations kept digits that θ itself has lost
+            return state.centre * state.cached(self._root)
+        return solve_upper(state.upper, z, transposed=True) / state.cached(self._root)
+
+    def _white_row(self, state: State) -> Values:
+        return solve_upper(state.upper, state.row, transposed=True) / state.cached(self._root)
 
     def _look_ahead(self, white: Array, state: State) -> Values:
         """(I + xxᵀ)⁻¹·white in those coordinates: the part along x shrinks, and the rest stays."""
-        if not (self.lookahead and state.row.any()):
+        if not self.lookahead:
             return white
-        x = self._whiten(state.row, state)
+        x = state.cached(self._white_row)
         chi = x @ x
         along = x * ((x @ white) / chi) if chi else 0.0
         return white - along + along / (1 + chi)

@@ -17,7 +17,9 @@ def _rows(folder):
         path = write_csv(folder / "rows.csv", size)
         commands = [(*OMDKIT, "train", path, *flags) for flags in _MODELS.values()]
         jobs = [process(*command) for command in commands]
-        peer, *times = race(process(sys.executable, "-c", _DUCKDB, path), *jobs, repeats=3)
+        peer, *times = race(
+            process(sys.executable, "-c", _DUCKDB, path), *jobs, repeats=2, warm_up=False
+        )
         for name, command, seconds in zip(_MODELS, commands, times, strict=True):
             figures = (
                 f"{peak_megabytes(*command):.0f}",

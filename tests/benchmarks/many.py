@@ -38,7 +38,8 @@ def _compare(folder):
     one, all_ = race(
         process(*OMDKIT, "train", path, *flags[:2]),
         process(*OMDKIT, "compare", path, *flags),
-        repeats=3,
+        repeats=2,
+        warm_up=False,
     )
     print(f"16 specs on 300 MB of CSV: {all_:.1f} s, or {all_ / one:.2f} times training one.")
 
@@ -52,7 +53,9 @@ def _workers(folder):
     }
     with Client(n_workers=1, **options) as one, Client(n_workers=2, **options) as two:
         alone, both = race(
-            *(partial(train, "auto", shards, client=c) for c in (one, two)), repeats=3
+            *(partial(train, "auto", shards, client=c) for c in (one, two)),
+            repeats=2,
+            warm_up=False,
         )
     print(f"auto on 8 shards of 100 MB: {alone:.1f} s on one worker, {both:.1f} s on two.\n")
 

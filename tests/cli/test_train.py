@@ -100,6 +100,7 @@ def test_regression_metrics_weights_and_the_constant_predictor(cli):
         (X[:, 0] + 0.5, "task: regression"),
         (np.arange(400) * 7, "task: regression"),
         (np.arange(400) % 5, "error: .*--task multiclass or --task regression"),
+        (np.array(["no."] + ["yes", "no", "no"] * 133), "error: .*looks like a slip"),
         (np.resize(["yes", "no", "Yes"], 400), "error: .*looks like a slip"),
     ],
 )

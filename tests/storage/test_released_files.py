@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from support import LOGISTIC, as_dicts, builtins, stream
 
 import omdkit
 from omdkit.cli import main
 from omdkit.spec import spec_text
 from omdkit.storage.archive import FORMAT
-from support import LOGISTIC, as_dicts, builtins, stream
 
 RELEASED = Path(__file__).parent / "released"
 INPUTS = "dense", "sparse", "dicts", "hashed", "hashed_positions", "multiclass", "table", "game"

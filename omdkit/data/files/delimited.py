@@ -5,10 +5,9 @@ that row's line and cause.
 """
 
 import csv
-import io
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import attrs
@@ -97,6 +96,13 @@ def _notes(
             if (other := spellings.setdefault(cell.casefold(), cell)) != cell:
                 yield f"column {name!r} has {other!r} and {cell!r}, which count as different values"
                 break
+
+
+@cache
+def _well_quoted(delimiter: str) -> re.Pattern[str]:
+    mark, padding = re.escape(delimiter), "" if delimiter == " " else " *+"
+    field = rf'(?:{padding}"(?:[^"]++|"")*+"{padding}|(?!{padding}")[^{mark}\n]*+)'
+    return re.compile(rf"{field}(?:{mark}{field})*+")
 
 
 def _record_boundary(delimiter: str) -> Callable[[bytes], int]:
@@ -200,14 +206,8 @@ class _Parser:
         text, width = "\n".join(lines), len(self.columns.names)
         if is_undecoded(text):
             raise DataError(NOT_UTF8)
-        if len(lines) > 1 or text.count('"') % 2:
-            stream = io.StringIO(text)
-            try:
-                list(
-                    csv.reader(stream, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-                )
-            except csv.Error:
-                raise DataError("a quote opens here and is not closed") from None
+        if '"' in text and not _well_quoted(self.delimiter).fullmatch(text.rstrip("\n")):
+            raise DataError("a quote opens here and is not closed at the end of its cell")
         if len(record.cells) < width or any(record.cells[width:]):
             hint = f"; quote any cell that holds {self.delimiter!r}" * (len(record.cells) > width)
             raise DataError(f"it has {len(record.cells)} cells and the table has {width}{hint}")

@@ -21,7 +21,7 @@ STDIN = "-"
 CHUNK = 2**21
 _PATIENCE = 0.5  # seconds
 _LINES_TO_SNIFF = 20
-NOT_UTF8 = "it is not UTF-8 text; name the file's encoding, as in --encoding cp1252 or utf-16"
+NOT_UTF8 = "it holds NUL or is not UTF-8; name its encoding, as in --encoding cp1252 or utf-16"
 
 
 class Chunk(NamedTuple):
