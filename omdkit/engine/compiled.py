@@ -10,10 +10,12 @@ from omdkit.engine.assembly import Assembly, NoPenalty
 from omdkit.engine.fingerprint import shape_of
 from omdkit.engine.matrix import Job, Mode, Status
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Memory
-from omdkit.engine.native import Native, jit_is_on, native
+from omdkit.engine.native import FIRST_ARGUMENT, Call, Native, jit_is_on, native
 from omdkit.state import Array, State
 from omdkit.traits import Trait
 
+# Where the loop's arguments are in its block. An array takes two words.
+MEMORY, COLUMNS, MODE, START, STOP = (FIRST_ARGUMENT + words for words in (2, 4, 5, 8, 9))
 _STATUSES = tuple(Status)
 
 
@@ -65,22 +67,39 @@ class CompiledEngine:
             "table_columns": self.layout.columns,
         }
 
+    def prepare(self, memory: Memory, job: Job, brief: bool = False) -> Call | None:
+        """The call for these rows, which the job keeps for its next; None when interpreting."""
+        buffer, matrix, call = job.prepared
+        if buffer is not memory.buffer or matrix is not job.matrix:
+            if not (compiled := self.native_loop(job.matrix.dense)):
+                return None
+            given = compiled[1], memory.buffer, *_arguments(job, Mode.CAREFUL, 0, job.matrix.rows)
+            call = compiled[0].prepare(*given, brief=brief)
+            job.prepared = memory.buffer, job.matrix, call
+        return call
+
     def run(
         self, memory: Memory, job: Job, start: int, stop: int, mode: Mode = Mode.CAREFUL
     ) -> tuple[int, Status]:
         """Test, then train, on each row in turn. Gives the row that it stopped at, and why."""
         rows = job.matrix
-        arrays = rows.indptr, rows.indices, rows.values, job.labels, job.weights, job.scores
-        settings = rows.columns, int(mode), rows.min_width, rows.distinct, start, stop
-        if compiled := self.native_loop(rows.dense):
-            code = compiled[0]((compiled[1], memory.buffer, *settings, *arrays))
+        if call := self.prepare(memory, job):
+            call.block[MODE], call.block[START], call.block[STOP] = int(mode), start, stop
+            code = call.result()
         else:
             parts = self.parts
             bound = SimpleNamespace(reg=parts.reg.kernels, rule=parts.rule, schedule=parts.schedule)
             vars(bound).update(self._flags(rows.dense), round=parts.new_round())
             with np.errstate(all="ignore"):
-                code = loop.learn_rows((bound, _Interpreted(memory), *settings, *arrays))
+                given = _arguments(job, int(mode), start, stop)
+                code = loop.learn_rows((bound, _Interpreted(memory), *given))
         return code >> loop.STATUS_BITS, _STATUSES[code % (1 << loop.STATUS_BITS)]
+
+
+def _arguments(job: Job, mode: int, start: int, stop: int) -> tuple[Any, ...]:
+    rows = job.matrix
+    arrays = rows.indptr, rows.indices, rows.values, job.labels, job.weights, job.scores
+    return rows.columns, mode, rows.min_width, rows.distinct, start, stop, *arrays
 
 
 class _Interpreted(State):

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.engine.native import Call
 from omdkit.state import Array
 
 NO_ENTRIES = np.empty(0)
@@ -89,3 +90,5 @@ class Job:
     labels: Array
     weights: Array
     scores: Array
+    prepared: tuple[Array | None, Matrix | None, Call | None] = (None, None, None)
+    """The compiled engine's last call, after the state and the matrix that it was made for."""

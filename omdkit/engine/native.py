@@ -28,7 +28,11 @@ from omdkit.errors import PluginError
 log = logging.getLogger("omdkit.compile")
 
 RESULT, FIRST_ARGUMENT = 0, 2  # numba's record of an exception goes between them
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)
+# Declaring the three pointer arguments would make each call four times as slow.
+_RELEASING_THE_GIL, _HOLDING_IT = (
+    ctypes.CFUNCTYPE(ctypes.c_int32),
+    ctypes.PYFUNCTYPE(ctypes.c_int32),
+)
 
 
 class Code(NamedTuple):
@@ -66,11 +70,12 @@ class Native:
         self._owner = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         self._owner.add_object_file(llvm.ObjectFileRef.from_data(code.machine_code))
         self._owner.finalize_object()
-        self._entry = _ENTRY(self._owner.get_function_address(code.symbol))
+        address = self._owner.get_function_address(code.symbol)
+        self._entries = _RELEASING_THE_GIL(address), _HOLDING_IT(address)
         self._kinds = [kind if kind is int else np.dtype(kind) for kind in kinds]
 
-    def prepare(self, *arguments: Any) -> tuple[Callable[[], int], Any]:
-        """A call that gives 0 unless a kernel raised, and its block. Keep the arrays alive."""
+    def prepare(self, *arguments: Any, brief: bool = False) -> "Call":
+        """A `brief` call keeps the GIL, since getting it back can take milliseconds."""
         words = [0] * FIRST_ARGUMENT
         for kind, value in zip(self._kinds, arguments, strict=True):
             if kind is int:
@@ -80,14 +85,26 @@ class Native:
             else:
                 raise TypeError(f"compiled code needs contiguous {kind}, and got {value.dtype}")
         block = (ctypes.c_int64 * len(words))(*words)
-        pointers = (ctypes.c_void_p(ctypes.addressof(block) + 8 * k) for k in range(3))
-        return partial(self._entry, *pointers), memoryview(block).cast("B").cast("q")
+        enter = partial(self._entries[brief], *(ctypes.byref(block, 8 * k) for k in range(3)))
+        return Call(enter, memoryview(block).cast("B").cast("q"), arguments)
 
     def __call__(self, arguments: Sequence[Any]) -> int:
-        call, block = self.prepare(*arguments)
-        if call():
+        return self.prepare(*arguments).result()
+
+
+class Call(NamedTuple):
+    """A function with its arguments in place. They can be changed in `block` between calls."""
+
+    enter: Callable[[], int]
+    """Gives 0 unless a kernel raised."""
+    block: Any
+    arguments: tuple[Any, ...]
+    """Kept alive, since the block holds their addresses."""
+
+    def result(self) -> int:
+        if self.enter():
             raise PluginError("a kernel raised an exception; engine='reference' shows which")
-        return int(block[RESULT])
+        return int(self.block[RESULT])
 
 
 _loaded: dict[str, Native] = {}

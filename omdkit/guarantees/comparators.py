@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from omdkit.guarantees.descent import descend, jacobian, weighted_gram
+from omdkit.guarantees.descent import jacobian, weighted_gram
 from omdkit.guarantees.run import Comparator, Run
 from omdkit.guarantees.smoothing import SmoothLoss
 from omdkit.protocols import Regularizer, overrides
@@ -30,7 +30,7 @@ def best_in_hindsight(run: Run) -> Comparator | None:
 
 def _best(run: Run) -> Comparator | None:
     """By the method of multipliers, which asks only a prox of the penalty and of the domain."""
-    X, last, loss = run.X, run.last, SmoothLoss(run.loss, run.y)
+    X, last, loss = run.X, run.last, SmoothLoss.of(run)
     unbounded = Trait.WHOLE_SPACE in run.traits
     plain = unbounded and not last.round.penalized
     gram = weighted_gram(X, np.ones(run.rounds))
@@ -55,19 +55,19 @@ def _best(run: Run) -> Comparator | None:
     def total(u: Array) -> float:
         return float(run.losses(u).sum()) + run.rounds * last.penalty(u)
 
-    def objective(u: Array) -> tuple[float, Array]:
-        value, slopes, _ = loss(X @ u, rounding)
+    def objective(loss: SmoothLoss, rounding: float, u: Array) -> tuple[float, Array]:
+        value, gradient = loss(u, rounding)
         if plain:
-            return value + 0.5 * (ridge @ (u * u)), slopes @ X + ridge * u
+            return value + 0.5 * (ridge @ (u * u)), gradient + ridge * u
         near = prox(u + shift)
         gap = u + shift - near
         value += run.rounds * last.penalty(near) + 0.5 * (pull @ (gap * gap - shift * shift))
-        return value, slopes @ X + pull * gap
+        return value, gradient + pull * gap
 
     u = best = last.reg.domain.project(np.zeros(X.shape[1]))
     shift, before, converged = np.zeros(u.size), math.inf, False
     for rounding in _ROUNDINGS:
-        curvatures = loss(X @ u, rounding)[2]
+        curvatures = loss.curvatures(u, rounding)
         hessian = weighted_gram(X, curvatures) + 1e-4 * (curvatures.mean() or 1 / loss.unit) * gram
         hessian += np.diag(ridge) if gram.ndim == 2 else ridge
         if not plain:
@@ -75,13 +75,13 @@ def _best(run: Run) -> Comparator | None:
                 np.abs(u + shift) + loss.unit * np.sqrt(run.rounds / (sizes + (sizes == 0)))
             )
             hessian += jacobian(restraint, u + shift, steps)
-        u, finished = descend(objective, u, hessian, 60)
+        u, finished = loss.descend(objective, u, rounding, hessian, 60)
         feasible = u if plain else prox(u + shift)
         level = total(feasible)
         best = feasible if not level > total(best) else best
         if unbounded and _recedes(run, best, total):
             return None
-        smoothed = objective(u)[0] - 0.5 * (ridge @ (u * u))
+        smoothed = objective(loss, rounding, u)[0] - 0.5 * (ridge @ (u * u))
         agree = abs(level - before) + abs(level - smoothed) <= _SETTLED * abs(level)
         if converged := finished and (agree or level == 0 == before):
             break
@@ -107,10 +107,10 @@ def minimise_with_regularizer(
 
     `cost` must rise with both of its arguments.
     """
-    search = _Search(run, SmoothLoss(run.loss, run.y, weights), cost, weights)
+    search = _Search(run, SmoothLoss.of(run, weights), cost, weights)
     first = run.final_point().u if start is None else start
     origin = run.last.reg.domain.project(np.zeros(first.size))
-    u = search.on_segment(origin, first, search.exact)
+    u = search.on_segment(origin, first)
     if np.array_equal(u, origin):  # costs that hold √g have no gradient there
         u = origin + 1e-6 * (first - origin)
     smooth = Trait.WHOLE_SPACE in run.traits and not run.last.round.penalized
@@ -147,19 +147,23 @@ class _Search:
             (self.cost(loss, g + by_g) - here) / by_g,
         )
 
-    def on_segment(self, start: Array, end: Array, value: Callable[[Array], float]) -> Array:
+    def on_segment(self, start: Array, end: Array, rounding: float = 0.0) -> Array:
         from scipy.optimize import minimize_scalar
 
-        def at(exponent: float) -> Array:  # on a log scale, since `end` may overshoot by far
-            return start + math.exp(exponent) * (end - start)
+        scores, change = self.run.X @ start, self.run.X @ (end - start)
+
+        def cost(share: float) -> float:
+            loss = float(self.loss.by_row(scores + share * change, rounding)[0].sum())
+            return self._cost_at(start + share * (end - start), loss)
 
         found = minimize_scalar(
-            lambda exponent: min(value(at(exponent)), 1e300),
+            # On a log scale, since `end` may overshoot by far.
+            lambda exponent: min(cost(math.exp(exponent)), 1e300),
             bounds=(-25, 0),
             method="bounded",
             options={"xatol": 1e-2},
         )
-        return min((start, at(found.x), end), key=value)
+        return start + min((0.0, math.exp(found.x), 1.0), key=cost) * (end - start)
 
     def by_gradient(self, u: Array) -> Array:
         X, last = self.run.X, self.run.last
@@ -167,25 +171,25 @@ class _Search:
         def slope_of_g(point: Array) -> Array:
             return last.reg.gradient(point, last.state)
 
-        def objective(point: Array) -> tuple[float, Array]:
-            (loss, slopes, _), g = self.loss(X @ point, rounding), last.g(point)
+        def objective(smooth: SmoothLoss, rounding: float, point: Array) -> tuple[float, Array]:
+            (loss, gradient), g = smooth(point, rounding), last.g(point)
             by_loss, by_g = self._exchange_rates(loss, g)
-            return self.cost(loss, g), by_loss * (slopes @ X) + by_g * slope_of_g(point)
+            return self.cost(loss, g), by_loss * gradient + by_g * slope_of_g(point)
 
         for rounding in (1.0, 1e-1, 1e-2, 1e-3, 1e-4):
-            loss, _, curvatures = self.loss(X @ u, rounding)
-            by_loss, by_g = self._exchange_rates(loss, last.g(u))
+            values, _, curvatures = self.loss.by_row(X @ u, rounding)
+            by_loss, by_g = self._exchange_rates(float(values.sum()), last.g(u))
             steps = 1e-4 * np.abs(u) + 1e-12 * (np.abs(u).max() or 1.0)
             hessian = by_loss * weighted_gram(X, curvatures) + by_g * jacobian(slope_of_g, u, steps)
-            u = descend(objective, u, hessian, 25)[0]
+            u = self.loss.descend(objective, u, rounding, hessian, 25)[0]
         return u
 
     def by_mirror_steps(self, u: Array) -> Array:
         """The generalised conditional gradient (Bach 2015), which needs only the mirror map."""
-        X, last = self.run.X, self.run.last
+        last = self.run.last
         for step in range(60):
             rounding = 0.9**step
-            loss, slopes, _ = self.loss(X @ u, rounding)
+            loss, gradient = self.loss(u, rounding)
             by_loss, by_g = self._exchange_rates(
                 loss + self.run.rounds * last.penalty(u), last.g(u)
             )
@@ -193,9 +197,6 @@ class _Search:
                 break
             round = copy.copy(last.round)
             round.scale, round.eta = by_g / by_loss, 1.0
-            target = attrs.evolve(last, round=round).play(-slopes @ X)
-            u = self.on_segment(u, target, lambda v, r=rounding: self._smoothed(v, r))  # type: ignore[misc]
+            target = attrs.evolve(last, round=round).play(-gradient)
+            u = self.on_segment(u, target, rounding)
         return u
-
-    def _smoothed(self, u: Array, rounding: float) -> float:
-        return self._cost_at(u, self.loss(self.run.X @ u, rounding)[0])

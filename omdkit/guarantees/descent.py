@@ -17,15 +17,16 @@ _BLOCK = 8192
 def weighted_gram(X: Any, weights: Array) -> Array:
     """XᵀWX, or only its diagonal if X is wide."""
     narrow, dense = X.shape[1] <= WHITENED_WIDTH, isinstance(X, np.ndarray)
-    total: Any = 0.0
-    for start in range(0, X.shape[0], _BLOCK):
-        rows, own = X[start : start + _BLOCK], weights[start : start + _BLOCK]
+    total, counted = np.zeros(X.shape[1:] * (2 if narrow else 1)), np.flatnonzero(weights)
+    for start in range(0, counted.size, _BLOCK):
+        chosen = counted[start : start + _BLOCK]
+        rows, own = X[chosen], weights[chosen]
         if narrow:
             rows = rows if dense else rows.toarray()
-            total = total + (rows.T * own) @ rows
+            total += (rows.T * own) @ rows
         else:
-            total = total + own @ (rows * rows)
-    return np.asarray(total)
+            total += own @ (rows * rows)
+    return total
 
 
 def jacobian(function: Callable[[Array], Array], u: Array, steps: Array) -> Any:

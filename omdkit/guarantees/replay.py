@@ -1,6 +1,7 @@
 """Goes through a stream once more, measuring every round with the parts' NumPy maths."""
 
 from collections.abc import Callable, Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from omdkit.engine.runner import Engine, run
 from omdkit.errors import RowError
 from omdkit.guarantees.run import Moment, Run
 from omdkit.protocols import Loss
-from omdkit.state import Array, copy_state
+from omdkit.state import Array
 
 _MEASURES = ("scores", "c", "h", "norms", "chi", "g_played", "penalties", "conjugates")
 
@@ -27,8 +28,8 @@ class Ledger:
         self._before: Moment | None = None
 
     def record(self, moment: Moment, w: Array) -> None:
-        """Called with the round's record complete, before the state moves on."""
-        round, theta, before = moment.round, np.ravel(moment.state.theta), self._before
+        """`moment` has the round's whole record, and must stay as it is through the next call."""
+        round, theta, before = moment.round, moment.state.theta.ravel(), self._before
         g, penalty, conjugate = moment.g(w), moment.penalty(w), moment.conjugate(theta)
         played = moment.scale * g + round.eta * round.t * penalty
         self._table[self._count] = (
@@ -36,7 +37,7 @@ class Ledger:
             conjugate - (before.conjugate(theta) if before else 0.0),
             (before.f(w) if before else 0.0) - played,
         )
-        self._before = Moment(moment.reg, copy_state(moment.state), round, moment.shape)
+        self._before = moment
         self._count += 1
 
     def close(
@@ -71,6 +72,7 @@ class _Replay:
         self.engine, self.width = engine, matrix.columns + engine.parts.intercept
         self.memory = Memory(engine.layout, self.width)
         self.job = Job(matrix, y, NO_ENTRIES, np.empty(y.size))
+        self._copies = cycle([self.memory.copy(), self.memory.copy()])
 
     def learn_until(self, row: int) -> None:
         stop, status = run(self.engine, self.memory, self.job, self.memory.rounds, row)
@@ -78,11 +80,13 @@ class _Replay:
             raise RowError(stop, "the numbers overflow")
 
     def begin(self, row: int) -> tuple[Moment, Array]:
-        parts, x = self.engine.parts, np.zeros(self.width)
+        """f_t and w_t, on a copy of the state that lasts until the next call but one."""
+        parts, x, memory = self.engine.parts, np.zeros(self.width), next(self._copies)
+        memory.buffer[:] = self.memory.buffer
         columns, values = self.job.matrix.row(row)
-        x[: parts.intercept], x[columns + parts.intercept] = 1.0, values
-        round, w = begin_round(parts, self.memory, x)
-        return Moment(parts.reg, self.memory.state("reg", self.width), round, x.shape), w
+        x[: parts.intercept], x[parts.intercept :][columns] = 1.0, values
+        round, w = begin_round(parts, memory, x)
+        return Moment(parts.reg, memory.state("reg", self.width), round, x.shape), w
 
 
 def replay_rows(engine: Engine, matrix: Matrix, X: Any, y: Array, traits: frozenset[str]) -> Run:

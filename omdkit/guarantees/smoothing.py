@@ -1,15 +1,25 @@
 """Any loss with its kink rounded off, so that a quasi-Newton method can minimise it."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
+import attrs
 import numpy as np
 
 from omdkit.engine.losses import bind_part, over_rows
 from omdkit.engine.native import unpack
-from omdkit.protocols import Loss
+from omdkit.guarantees.descent import descend
+from omdkit.guarantees.run import Run
 from omdkit.state import Array, kernel
 from omdkit.traits import Trait
+
+LossObjective: TypeAlias = Callable[["SmoothLoss", float, Array], tuple[float, Array]]
+"""A value and its gradient, given the loss, the rounding and u."""
+
+_REACHES = (0.03, 0.3)
+_ROWS_A_FEATURE = 100  # with fewer, too few rows lie near a kink to hold u in place
 
 
 @kernel
@@ -36,18 +46,76 @@ def _fill(arguments: Any) -> int:
     return 0
 
 
+@attrs.frozen(eq=False)
 class SmoothLoss:
-    def __init__(self, loss: Loss, labels: Array, weights: Array | float = 1.0) -> None:
-        self._fill = over_rows(_fill, loss, 4)
-        self._labels, self._weights = np.ascontiguousarray(labels), weights
-        self.is_smooth = Trait.CURVED in loss.provides
-        self.unit = float(np.median(np.abs(labels - np.median(labels)))) or 1.0
-        """The scale of the scores, to which the rounding is relative."""
+    """Σ weight·ℓ(⟨u, x⟩, y) over some rows, plus `offset` + ⟨`slope`, u⟩ for those left out."""
 
-    def __call__(self, scores: Array, rounding: float) -> tuple[float, Array, Array]:
-        """The total, and each row's first and second derivative."""
-        out = np.empty(3 * scores.size)
+    X: Any
+    labels: Array
+    weights: Array
+    fill: Callable[..., int]
+    is_smooth: bool
+    unit: float
+    """The scale of the scores, to which the rounding is relative."""
+    slope: Array
+    offset: float = 0.0
+
+    @classmethod
+    def of(cls, run: Run, weights: Array | float = 1.0) -> "SmoothLoss":
+        return cls(
+            run.X,
+            np.ascontiguousarray(run.y),
+            np.broadcast_to(weights, run.rounds),
+            over_rows(_fill, run.loss, 4),
+            Trait.CURVED in run.loss.provides,
+            float(np.median(np.abs(run.y - np.median(run.y)))) or 1.0,
+            np.zeros(run.X.shape[1]),
+        )
+
+    def by_row(self, scores: Array, rounding: float) -> Array:
+        """Three lines: each row's value, and its first and second derivative."""
+        out = np.empty((3, scores.size))
         reach = np.array([0.0 if self.is_smooth else rounding * self.unit])
-        self._fill(np.ascontiguousarray(scores), self._labels, reach, out)
-        values, slopes, curvatures = out.reshape(3, -1) * self._weights
-        return float(values.sum()), slopes, curvatures
+        self.fill(np.ascontiguousarray(scores), self.labels, reach, out.ravel())
+        out *= self.weights
+        return out
+
+    def __call__(self, u: Array, rounding: float) -> tuple[float, Array]:
+        """The total and its gradient."""
+        values, slopes, _ = self.by_row(self.X @ u, rounding)
+        return float(values.sum() + self.offset + self.slope @ u), slopes @ self.X + self.slope
+
+    def curvatures(self, u: Array, rounding: float) -> Array:
+        curvatures: Array = self.by_row(self.X @ u, rounding)[2]
+        return curvatures
+
+    def near(self, u: Array, reach: float) -> "SmoothLoss":
+        """The same, while no score moves by `reach`: rows that are linear that far become one."""
+        scores = self.X @ u
+        values, slopes, curvatures = self.by_row(scores, reach)
+        linear = (curvatures == 0) & np.isfinite(values)
+        kept = np.flatnonzero(~linear)
+        return attrs.evolve(
+            self,
+            X=self.X[kept],
+            labels=self.labels[kept],
+            weights=self.weights[kept],
+            slope=self.slope + np.where(linear, slopes, 0.0) @ self.X,
+            offset=self.offset + float((values - slopes * scores)[linear].sum()),
+        )
+
+    def descend(
+        self, objective: LossObjective, u: Array, rounding: float, hessian: Array, steps: int
+    ) -> tuple[Array, bool]:
+        """As `descent.descend`, on the rows near a kink alone if the others stay away from one.
+
+        Portnoy and Koenker (1997) speed up quantile regression in the same way.
+        """
+        worth_trying = not self.is_smooth and self.labels.size > _ROWS_A_FEATURE * u.size
+        for reach in (r for r in _REACHES if worth_trying and r > 2 * rounding):
+            near = self.near(u, reach)
+            more = steps * min(self.labels.size // (near.labels.size + 1), 10)  # as each costs less
+            found, finished = descend(partial(objective, near, rounding), u, hessian, more)
+            if math.isclose(near(found, rounding)[0], self(found, rounding)[0], rel_tol=1e-11):
+                return found, finished
+        return descend(partial(objective, self, rounding), u, hessian, steps)

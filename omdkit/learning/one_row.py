@@ -13,10 +13,11 @@ import numpy as np
 from omdkit.data.dicts import features_of
 from omdkit.data.hashing import hash_name
 from omdkit.data.rows import Name
-from omdkit.engine.compiled import CompiledEngine
+from omdkit.engine.compiled import COLUMNS, MEMORY, MODE, CompiledEngine
 from omdkit.engine.loop import CAREFUL, REHEARSE, STATUS_BITS
-from omdkit.engine.matrix import NO_ENTRIES
-from omdkit.engine.native import FIRST_ARGUMENT, RESULT
+from omdkit.engine.matrix import Job, Matrix
+from omdkit.engine.memory import Memory
+from omdkit.engine.native import RESULT
 from omdkit.errors import DataError
 from omdkit.learning.heads import Heads
 from omdkit.learning.learner import Learner
@@ -25,8 +26,6 @@ SCORE_ONLY = object()
 """In place of a label."""
 
 _MOST_ENTRIES = 2048
-# Where the loop's arguments are in its block. An array takes two words.
-_MEMORY, _WIDTH, _MODE = (FIRST_ARGUMENT + words for words in (2, 4, 5))
 _FINISHED = 1 << STATUS_BITS
 _NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 _LABELS = _NUMBERS | {str, np.str_}
@@ -70,12 +69,11 @@ class OneRow:
     def _loop(self, dense: bool) -> Any:
         """A call with every argument in place but the memory, the width and the mode."""
         engine = self._learner.engine
-        compiled = isinstance(engine, CompiledEngine) and engine.native_loop(dense)
-        if not compiled:
+        if not isinstance(engine, CompiledEngine):
             return None
-        settings = 0, CAREFUL, 0, True, 0, 1
-        arrays = self._indptr, self._indices, self._values, self._label, self._weight, self._score
-        self._loops[dense] = compiled[0].prepare(compiled[1], NO_ENTRIES, *settings, *arrays)
+        sparse = () if dense else (self._indptr, self._indices, True)
+        job = Job(Matrix(1, 0, self._values, *sparse), self._label, self._weight, self._score)
+        self._loops[dense] = engine.prepare(Memory(engine.layout), job, brief=True)
         return self._loops[dense]
 
     def run(self, x: Any, y: Any, weight: Any) -> Any:
@@ -124,8 +122,8 @@ class OneRow:
         else:
             if memory.capacity < width + self._intercept:
                 memory.reserve(width + self._intercept)
-            call, block = loop
-            block[_MEMORY], block[_WIDTH], block[_MODE] = memory.address, width, CAREFUL
+            call, block, _ = loop
+            block[MEMORY], block[COLUMNS], block[MODE] = memory.address, width, CAREFUL
             score = None if call() or block[RESULT] != _FINISHED else self._floats[_SCORE]
         if new_names and weight and score is not None:
             features.add(new_names)
@@ -168,7 +166,7 @@ class OneRow:
             for positive, memory in heads.memories.items():
                 memory.reserve(width + self._intercept)
                 self._label[0] = 1.0 if positive == y else -1.0
-                block[_MEMORY], block[_WIDTH], block[_MODE] = memory.address, width, mode
+                block[MEMORY], block[COLUMNS], block[MODE] = memory.address, width, mode
                 if call() or block[RESULT] != _FINISHED:
                     return None
                 scores[positive] = self._floats[_SCORE]

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 
 import attrs
@@ -64,7 +65,7 @@ class Hybrid(Regularizer):
 
     def value(self, w: Array, state: State) -> float:
         offset = self._metric(state).root(w) - state.cached(self._white_centre)
-        return 0.5 * float(offset @ offset)
+        return 0.5 * float(offset.dot(offset))
 
     def gradient(self, w: Array, state: State) -> Values:
         metric = self._metric(state)
@@ -72,15 +73,17 @@ class Hybrid(Regularizer):
 
     def conjugate(self, theta: Array, state: State) -> float:
         white = self._metric(state).whiten(theta)
-        return float(white @ (state.cached(self._white_centre) + 0.5 * white))
+        return float(white.dot(state.cached(self._white_centre) + 0.5 * white))
 
     def mirror(self, theta: Array, state: State) -> Values:
         metric = self._metric(state)
         moved = theta - state.theta
-        return metric.unwhiten(metric.white_point + (metric.whiten(moved) if moved.any() else 0.0))
+        step = metric.whiten(moved) if np.count_nonzero(moved) else 0.0
+        return metric.unwhiten(metric.white_point + step)
 
     def dual_norm(self, z: Array, state: State) -> float:
-        return float(np.linalg.norm(self._metric(state).whiten(z)))
+        white = self._metric(state).whiten(z)
+        return math.sqrt(white.dot(white))
 
     def _metric(self, state: State) -> "_Metric":
         return state.cached(self._measure)
@@ -93,12 +96,13 @@ class Hybrid(Regularizer):
     def _measure(self, state: State) -> "_Metric":
         """A and the last w, once the current row's ranges and new features are counted."""
         n, b = int(state.seated), safe_range(state)
-        inside = np.flatnonzero(state.seat)
-        inside = inside[np.argsort(state.seat[inside])]
+        (inside,) = state.seat.nonzero()
+        inside = inside[state.seat[inside].argsort()]
         stiffness, point = state.stiffness.copy(), state.point.copy()
-        upper = _inverse(state.lower[:n, :n].T)
-        block = upper, 1 / state.variances[:n], state.centre[:n] + upper @ state.centre[:n]
-        if (grown := np.abs(state.row) > state.b).any():
+        inverse = state.lower[:n, :n].copy().T
+        pivots, centre = 1 / state.variances[:n], solve_upper(inverse, state.centre[:n])
+        if np.count_nonzero(grown := np.abs(state.row) > state.b):
+            block = _inverse(inverse), pivots, centre
             kept, new = state.b / b, np.flatnonzero(grown & (state.b == 0))
             fits = not state.crowded and new.size <= self.block - n
             added = (1 - kept * kept) * grown
@@ -111,8 +115,9 @@ class Hybrid(Regularizer):
                     np.append(inside, new),
                     _extended(*block, stiffness[new], point[new]),
                 )
-        stiffness[inside], point[inside] = block[1:]
-        return _Metric(b, inside, block[0], stiffness + (stiffness == 0), point, stiffness > 0)
+            inverse, pivots, centre = _inverse(block[0]) + np.eye(inside.size), *block[1:]
+        stiffness[inside], point[inside] = pivots, centre
+        return _Metric(b, inside, inverse, stiffness + (stiffness == 0), point, stiffness > 0)
 
     def update(self, state: State, z: Array, w: Array, round: Round) -> None:
         metric = self._metric(state)
@@ -179,40 +184,48 @@ class _Metric:
 
     b: Array
     inside: Values
-    upper: Array
+    inverse: Array
+    """U⁻¹ over the block, its diagonal included."""
     stiffness: Array
     point: Array
     """U·diag(b)·w."""
     seen: Values
+    roots: Array = attrs.field(init=False)
+
+    @roots.default
+    def _roots(self) -> Array:
+        return np.sqrt(self.stiffness)
+
+    @property
+    def upper(self) -> Values:
+        return _inverse(self.inverse)
 
     @property
     def white_point(self) -> Array:
-        return self.point * np.sqrt(self.stiffness)
+        return self.point * self.roots
 
     def whiten(self, z: Array) -> Values:
         """R⁻ᵀz."""
         v = z / self.b * self.seen
-        v[self.inside] = solve_upper(self.upper, v[self.inside], transposed=True)
-        return v / np.sqrt(self.stiffness)
+        v[self.inside] = v[self.inside].dot(self.inverse)
+        return v / self.roots
 
     def unwhiten(self, white: Array) -> Values:
         """R⁻¹·white."""
-        v = white / np.sqrt(self.stiffness)
-        v[self.inside] = solve_upper(self.upper, v[self.inside])
+        v = white / self.roots
+        v[self.inside] = self.inverse.dot(v[self.inside])
         return v / self.b
 
     def root(self, v: Array, transposed: bool = False) -> Values:
         """R·v, or Rᵀ·v."""
-        first, last = (np.sqrt(self.stiffness), self.b)[:: 1 if transposed else -1]
+        first, last = (self.roots, self.b)[:: 1 if transposed else -1]
         v = v * first * self.seen
-        v[self.inside] += (self.upper.T if transposed else self.upper) @ v[self.inside]
+        v[self.inside] = solve_upper(self.inverse, v[self.inside], transposed)
         return v * last
 
     def entries(self, features: Values) -> tuple[Array, Array]:
         """In units of b: A's diagonal, and A among the given features."""
-        root = np.sqrt(self.stiffness[self.inside])[:, None] * (
-            self.upper + np.eye(self.inside.size)
-        )
+        root = self.roots[self.inside, None] * (self.upper + np.eye(self.inside.size))
         full, diagonal = root.T @ root, self.stiffness.copy()
         diagonal[self.inside] = np.diag(full)
         among = np.diag(diagonal[features])

@@ -30,9 +30,10 @@ def base_for(top: float, p: float) -> float:
 
 def norm_gradient(v: Array, p: float) -> Values:
     """The gradient of ½‖v‖_p², in NumPy."""
-    base = base_for(float(np.abs(v).max(initial=0.0)), p)
+    sizes = np.abs(v)
+    base = base_for(float(sizes.max(initial=0.0)), p)
     ratio = v / base
-    power = np.sign(ratio) * np.abs(ratio) ** (p - 1)
+    power = np.copysign((sizes / base) ** (p - 1), v)
     total = np.vdot(power, ratio)
     return power * (base * total ** (2 / p - 1)) if total != 0 else power
 

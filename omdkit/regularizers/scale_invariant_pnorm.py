@@ -43,28 +43,28 @@ class ScaleInvariantPNorm(Regularizer):
         return _order(float(max(state.most, np.count_nonzero(state.row))))
 
     def value(self, w: Array, state: State) -> float:
-        p = self._p(state)
-        return 0.5 * float(np.square(p_norm(w * feature_range(state), p / (p - 1))))
+        p = state.cached(self._p)
+        return 0.5 * float(np.square(p_norm(w * state.cached(feature_range), p / (p - 1))))
 
     def gradient(self, w: Array, state: State) -> Values:
-        p, b = self._p(state), feature_range(state)
+        p, b = state.cached(self._p), feature_range(state)
         return b * norm_gradient(w * b, p / (p - 1))
 
     def conjugate(self, theta: Array, state: State) -> float:
         return 0.5 * float(np.square(self.dual_norm(theta, state)))
 
     def mirror(self, theta: Array, state: State) -> Values:
-        b = safe_range(state)
-        return norm_gradient(theta / b, self._p(state)) / b
+        b = state.cached(safe_range)
+        return norm_gradient(theta / b, state.cached(self._p)) / b
 
     def dual_norm(self, z: Array, state: State) -> float:
-        return p_norm(z / safe_range(state), self._p(state))
+        return p_norm(z / state.cached(safe_range), state.cached(self._p))
 
     def sigma(self, state: State) -> float:
-        return 1 / (self._p(state) - 1)
+        return 1 / (state.cached(self._p) - 1)
 
     def norm_bound(self, state: State) -> float:
-        return math.e * (self._p(state) - 1)
+        return math.e * (state.cached(self._p) - 1)
 
     def update(self, state: State, z: Array, w: Array, round: Round) -> None:
         state.b = feature_range(state)

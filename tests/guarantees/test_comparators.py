@@ -13,7 +13,7 @@ from support import as_dicts, stream
 import omdkit
 from omdkit import limits
 from omdkit.errors import DataError
-from omdkit.guarantees import comparators
+from omdkit.guarantees import comparators, smoothing
 
 X, SIGNS = stream(300)
 Y = X @ np.arange(6) + np.random.default_rng(1).normal(size=300)
@@ -58,6 +58,18 @@ def test_the_hinge_loss_reaches_its_linear_programme():
     assert np.maximum(1 - SIGNS * (X @ best("hinge", SIGNS)), 0).sum() == pytest.approx(
         peer.fun, rel=1e-6
     )
+
+
+@pytest.mark.parametrize("first_reach", [0.03, 1e-5])
+def test_rows_far_from_the_kink_are_set_aside_without_moving_the_answer(first_reach, monkeypatch):
+    # The smaller reach keeps too few rows, so that answer has to be thrown away.
+    monkeypatch.setattr(smoothing, "_REACHES", (first_reach, 0.3))
+    rng = np.random.default_rng(0)
+    tall = rng.normal(size=(2000, 8)) * (rng.random((2000, 8)) < 0.2)
+    y = tall @ np.arange(8) + rng.standard_t(3, 2000)
+    peer = QuantileRegressor(alpha=0, fit_intercept=False).fit(tall, y).coef_
+    ours, theirs = (np.abs(tall @ u - y).sum() for u in (best("absolute", y, X=tall), peer))
+    assert ours == pytest.approx(theirs, rel=1e-7)
 
 
 def test_an_l1_penalty_gives_exact_zeros():
