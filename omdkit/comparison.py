@@ -32,7 +32,7 @@ from omdkit.training import marked_weights
 
 _WIDEST_MATRIX = 1000
 """Past this many features, full-matrix presets would hold up all the others."""
-_MARKS = np.unique(np.logspace(0, 15, 451).astype(np.int64))
+_MARKS = np.array(sorted({int(10 ** (k / 30)) for k in range(451)}))
 
 
 def compare(
@@ -99,7 +99,7 @@ def _named_models(specs: Sequence[Any] | Mapping[str, Any]) -> dict[str, Model]:
 def suitable_presets(task: str, first: Batch, options: Mapping[str, Any]) -> dict[str, Composition]:
     """Each preset that can take any features, with the task's usual loss if it takes one."""
     loss = "omdkit:squared" if task == "regression" else "omdkit:logistic"
-    given = as_input(first.X, Reading(missing="absent", hash_bits=options.get("hash_bits")))
+    given = as_input(first._data, Reading(missing="absent", hash_bits=options.get("hash_bits")))
     width = next(iter(given.blocks)).matrix.columns
     found: dict[str, Composition] = {}
     for entry in registry().of_kind("preset"):
@@ -139,7 +139,9 @@ def race(
         for batch in batches:
             if not (running := [runner for runner in runners if not runner.failure]):
                 break
-            inputs = {own: as_shared_input(batch.X, own) for own in {r.reading for r in running}}
+            inputs = {
+                own: as_shared_input(batch._data, own) for own in {r.reading for r in running}
+            }
             shared = batch, marked_weights(batch), Truth.of(task, batch.y, batch.weight, len(batch))
             turns = [pool.submit(r.learn, inputs[r.reading], *shared) for r in running]
             faults = [turn.result() for turn in turns]

@@ -52,7 +52,7 @@ def marked_weights(batch: Batch) -> Any:
 
 def batch_input(model: Model, batch: Batch) -> Input:
     try:
-        given = as_shared_input(batch.X, model._learner.reading)
+        given = as_shared_input(batch._data, model._learner.reading)
         model._learner.features.check(given)
     except DataError as error:
         raise DataError(f"{batch.source}: {error}") from None

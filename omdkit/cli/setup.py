@@ -142,7 +142,7 @@ def model_and_batches(
     draft = model._learner.composition if model else recipe.draft()
     stream = stream_for(data, reader, draft, model._table if model else None)
     with first_and_all(stream) as (first, batches):
-        if draft.parts.fixed_width and hasattr(first.X, "indptr") and not draft.hash_bits:
+        if draft.parts.fixed_width and hasattr(first._data, "indptr") and not draft.hash_bits:
             raise DataError(
                 f"{first.source}: {draft.parts.reg.name} needs all its features at the start, "
                 "and svmlight does not say how many there are; use a table"

@@ -167,7 +167,7 @@ def _write_scores(file: TextIO, model: Model, scores: Array) -> None:
 
 def _typical_sizes(model: Model, first: Batch) -> dict[Any, float]:
     """Each feature's standard deviation over the first rows."""
-    rows = next(iter(as_input(first.X, model._learner.reading).blocks))
+    rows = next(iter(as_input(first._data, model._learner.reading).blocks))
     matrix = rows.matrix
     used, column = np.unique(matrix.indices, return_inverse=True)
     with np.errstate(all="ignore"):

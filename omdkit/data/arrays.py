@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from omdkit import limits
 from omdkit.data.hashing import hash_positions
-from omdkit.data.labels import NUMBERS
+from omdkit.data.labels import NUMBERS, is_masked
 from omdkit.data.rows import BLOCK_CELLS, Input, Reading, Rows, infinite_problem, missing_problem
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import DataError, brief
@@ -33,7 +33,7 @@ def dense_input(X: Any, reading: Reading) -> Input:
         _refuse_other_objects(array)
     elif array.dtype.kind not in "biuf":
         raise DataError(f"X holds {array.dtype}, not real numbers; text needs a frame or dicts")
-    if np.ma.isMaskedArray(X):
+    if is_masked(X):
         array = np.where(np.ma.getmaskarray(X), np.nan, array)
     return Input(len(array), "dense", array.shape[1], _dense_blocks(array, reading))
 
@@ -84,7 +84,7 @@ def sparse_input(X: Any, reading: Reading) -> Input:
         _check_pointers(X, major)
         if X.format != "csr":
             _check_range(X.indices[: X.indptr[-1]], minor, int(X.indptr[-1]))
-    return Input(X.shape[0], "sparse", X.shape[1], _sparse_blocks(X.tocsr(), reading))
+    return Input(X.shape[0], "sparse", X.shape[1], sparse_blocks(X.tocsr(), reading))
 
 
 def _as_floats(X: Any) -> Any:
@@ -104,7 +104,7 @@ def _check_pointers(X: Any, count: int) -> None:
         raise DataError("the sparse matrix is damaged: its indptr points outside its entries")
 
 
-def _sparse_blocks(X: Any, reading: Reading) -> Iterator[Rows]:
+def sparse_blocks(X: Any, reading: Reading) -> Iterator[Rows]:
     rows, columns = X.shape
     indptr, marks = X.indptr, np.arange(0, rows, _VIEW_ROWS)
     if X.data.dtype != np.float64 or X.indices.dtype != np.int32 or reading != Reading():

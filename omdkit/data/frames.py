@@ -9,17 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from omdkit.data.rows import (
-    BLOCK_CELLS,
-    Input,
-    Name,
-    Reading,
-    Rows,
-    category,
-    infinite_problem,
-    missing_problem,
-)
-from omdkit.engine.matrix import Matrix
+from omdkit.data.grid import grid_rows
+from omdkit.data.rows import BLOCK_CELLS, Input, Name, Reading, Rows, category
 from omdkit.errors import DataError
 
 _NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
@@ -90,21 +81,7 @@ def _rows(count: int, names: list[Name], columns: list[Any], reading: Reading) -
     for j, own in codes.items():
         indices[:, j] += own
 
-    cells = np.ascontiguousarray(by_column.T)
-    indptr = np.arange(count + 1, dtype=np.int64) * len(names)
-    problems, absent = {}, 0
-    if not (finite := np.isfinite(cells)).all():
-        bad = ~finite if reading.missing == "error" else np.isinf(cells)
-        for i in np.flatnonzero(bad.any(axis=1)).tolist():
-            j = int(bad[i].argmax())
-            problems[i] = (missing_problem if np.isnan(cells[i, j]) else infinite_problem)(names[j])
-        absent = int(np.count_nonzero(~finite & ~bad))
-        indptr[1:] = np.cumsum(finite.sum(axis=1))
-        cells, indices = cells[finite], indices[finite]
-    # A number column may be called "a=b" beside a column a that holds "b".
-    distinct = not codes or len(set(features)) == len(features)
-    matrix = Matrix(count, len(features), cells.ravel(), indptr, indices.ravel(), distinct)
-    return Rows(matrix, features, problems, absent)
+    return grid_rows(names, features, np.ascontiguousarray(by_column.T), indices, reading)
 
 
 def _encoded(column: Any) -> tuple[NDArray[np.uint32], list[Any]]:

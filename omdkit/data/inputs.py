@@ -10,7 +10,7 @@ import numpy as np
 from omdkit.data.arrays import dense_input, sparse_input
 from omdkit.data.dicts import dict_blocks
 from omdkit.data.hashing import hash_name
-from omdkit.data.rows import Input, Reading, Rows
+from omdkit.data.rows import Input, Parsed, Reading, Rows
 from omdkit.errors import DataError
 
 
@@ -26,6 +26,15 @@ def is_frame(X: object) -> bool:
 def as_input(X: Any, reading: Reading) -> Input:
     if isinstance(X, Input):
         return X
+    given = _by_form(X, reading)
+    if (bits := reading.hash_bits) and given.form == "named":
+        return attrs.evolve(given, blocks=(_hashed(rows, bits) for rows in given.blocks))
+    return given
+
+
+def _by_form(X: Any, reading: Reading) -> Input:
+    if isinstance(X, Parsed):
+        return X.as_input(reading) or _by_form(X.export(), reading)
     if isinstance(X, Mapping) and not is_sparse(X):
         raise DataError("X is one dict; pass a list of dicts, or use the methods that end in _one")
     if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and np.asarray(X).dtype == object):
@@ -33,16 +42,12 @@ def as_input(X: Any, reading: Reading) -> Input:
     if is_frame(X):
         from omdkit.data.frames import frame_input
 
-        named = frame_input(X, reading)
-    elif isinstance(X, list | tuple) and (not X or any(isinstance(x, Mapping) for x in X)):
-        named = Input(len(X), "named", 0, dict_blocks(X, reading))
-    elif reading.categorical:
+        return frame_input(X, reading)
+    if isinstance(X, list | tuple) and (not X or any(isinstance(x, Mapping) for x in X)):
+        return Input(len(X), "named", 0, dict_blocks(X, reading))
+    if reading.categorical:
         raise DataError("`categorical` needs columns with names: a frame, dicts or a table file")
-    else:
-        return sparse_input(X, reading) if is_sparse(X) else dense_input(X, reading)
-    if bits := reading.hash_bits:
-        return attrs.evolve(named, blocks=(_hashed(rows, bits) for rows in named.blocks))
-    return named
+    return sparse_input(X, reading) if is_sparse(X) else dense_input(X, reading)
 
 
 def as_shared_input(X: Any, reading: Reading) -> Input:

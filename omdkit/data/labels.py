@@ -45,6 +45,11 @@ def looks_positive(label: Label) -> bool:
     return label.casefold() >= "o" if isinstance(label, str) else label > 0
 
 
+def is_masked(values: object) -> bool:
+    # A plain array is told apart first, since `np.ma` is imported when it is first named.
+    return type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray)
+
+
 def as_column(values: Any, rows: int, name: str) -> NDArray[Any]:
     """One value a row, as a 1-D array."""
     try:
@@ -53,7 +58,7 @@ def as_column(values: Any, rows: int, name: str) -> NDArray[Any]:
         raise DataError(f"{name} must hold one value a row") from None
     if column.dtype.kind == "U" and isinstance(values, list | tuple):
         column = np.array(values, dtype=object)  # NumPy would have spelled NaN as "nan"
-    if np.ma.isMaskedArray(values):
+    if is_masked(values):
         column = np.where(np.ma.getmaskarray(values), np.array(None), column)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]

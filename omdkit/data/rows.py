@@ -1,7 +1,8 @@
 """A block of rows after any input form has been read, and the options that say how to read it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 
@@ -42,6 +43,22 @@ class Input:
     width: int
     """The number of columns of positional input, before any hashing."""
     blocks: Iterable[Rows]
+
+
+class Parsed(ABC):
+    """Rows as a file's scanner leaves them. Learning from these imports neither SciPy nor Arrow."""
+
+    @abstractmethod
+    def __getitem__(self, rows: Any) -> Any:
+        """The rows of a slice, or of an array of positions."""
+
+    @abstractmethod
+    def as_input(self, reading: Reading) -> Input | None:
+        """None if this reading has to go by way of `export`."""
+
+    @abstractmethod
+    def export(self) -> Any:
+        """The same rows in a type that users know."""
 
 
 def missing_problem(name: object) -> str:

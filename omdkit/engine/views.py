@@ -27,6 +27,7 @@ from numba.np.arrayobj import populate_array
 
 from omdkit.engine.fingerprint import PartShape, code_digest, digest, kernel_methods
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Place
+from omdkit.engine.native_bits import INSTRUCTIONS
 from omdkit.state import Round
 
 INT64 = ir.IntType(64)
@@ -95,7 +96,8 @@ def _always(function: FunctionType) -> Callable[..., Any]:
 @functools.cache
 def declare_helper(function: FunctionType) -> None:
     """Let compiled code call a kernel that is a plain function."""
-    overload(function, jit_options=_kernel_options(function), strict=False)(_always(function))
+    body = INSTRUCTIONS.get(function, function)
+    overload(function, jit_options=_kernel_options(function), strict=False)(_always(body))
 
 
 _views: dict[str, View] = {}

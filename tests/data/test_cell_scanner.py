@@ -7,7 +7,7 @@ import pytest
 from omdkit.data.files import cell_scanner
 from omdkit.data.files.cells import Notation
 from omdkit.data.files.columns import Columns
-from omdkit.data.files.delimited import _Parser
+from omdkit.data.files.csv_parser import CsvParser
 from omdkit.data.files.source import Chunk
 
 NUMBERS = ["1", "-2.5e3", "0.12345678901", " 7 ", '"4"', "", "?", "1e-320", "nan", "+.5"]
@@ -26,7 +26,7 @@ def test_agrees_with_the_csv_module(monkeypatch, compiled):
     monkeypatch.setattr(cell_scanner, "jit_is_on", lambda: compiled)
     kinds = {"a": "number", "b": "text", "y": "text"}
     columns = Columns(["a", "skipped", "b", "y"], ["a", "b"], "y", None, [], kinds)
-    parser, rng = _Parser("f", ",", Notation(), columns), random.Random(0)
+    parser, rng = CsvParser("f", ",", Notation(), columns), random.Random(0)
     for _ in range(1500):
         rows = [[rng.choice(NUMBERS), *rng.choices(WORDS, k=3)] for _ in range(3)]
         text = "\n".join(map(",".join, rows))

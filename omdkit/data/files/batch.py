@@ -1,20 +1,20 @@
 """Some consecutive rows of a file."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.rows import Parsed
 from omdkit.errors import RowError
 
 
 @attrs.frozen(eq=False)
 class Batch:
-    """X is a SciPy CSR array for svmlight, a list of dicts for JSON Lines, or an Arrow table."""
-
-    X: Any
+    _data: Any
     y: NDArray[Any] | None
     weight: NDArray[Any] | None
     source: str
@@ -24,6 +24,11 @@ class Batch:
     _problems: Mapping[int, str] = attrs.Factory(dict)
     """Rows that could not be read. They hold filler, so that positions stay right."""
     _kept: Mapping[str, NDArray[Any]] = attrs.Factory(dict)
+
+    @cached_property
+    def X(self) -> Any:
+        """A SciPy CSR array for svmlight, a list of dicts for JSON Lines, or an Arrow table."""
+        return self._data.export() if isinstance(self._data, Parsed) else self._data
 
     def __len__(self) -> int:
         return self.lines.size
@@ -38,15 +43,13 @@ class Batch:
         if start == 0 and stop >= len(self):
             return self
         problems = {i - start: why for i, why in self._problems.items() if start <= i < stop}
-        return self._select(slice(start, stop), self.X[start:stop], problems)
+        return self._select(slice(start, stop), self._data[start:stop], problems)
 
     def _without(self, problems: Mapping[int, str]) -> "Batch":
         rows = np.delete(np.arange(len(self)), list(problems))
-        if isinstance(self.X, list):
-            return self._select(rows, [self.X[i] for i in rows], {})
-        return self._select(
-            rows, self.X.take(rows) if hasattr(self.X, "schema") else self.X[rows], {}
-        )
+        if isinstance(data := self._data, list):
+            return self._select(rows, [data[i] for i in rows], {})
+        return self._select(rows, data.take(rows) if hasattr(data, "schema") else data[rows], {})
 
     def _select(self, rows: Any, X: Any, problems: Mapping[int, str]) -> "Batch":
         y, weight = (None if column is None else column[rows] for column in (self.y, self.weight))

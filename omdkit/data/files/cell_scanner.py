@@ -15,19 +15,19 @@ from omdkit.data.files.source import Chunk
 from omdkit.engine.native import jit_is_on, native, unpack
 from omdkit.state import Array, kernel
 
-SKIP, NUMBER, TEXT = range(3)
+SKIP = -1
 _NEWLINE, _SPACE, _QUOTE = b'\n "'
-_KINDS = np.uint8, *[np.int64] * 4, np.int32, np.int32, np.float64, *[int] * 3
+_KINDS = np.uint8, *[np.int64] * 5, np.int32, np.int64, np.float64, *[int] * 4
 
 
 class Cells(NamedTuple):
     lines: NDArray[np.int64]
     numbers: Array
-    """One row for each column of the table. It means nothing where a cell has a code."""
-    codes: NDArray[np.int32]
-    """Each cell's index into `others`, or −1 for a plain number."""
-    others: list[tuple[int, bytes]]
-    """The distinct other cells as they are written, with their columns."""
+    """One row a row of the table, and one column a slot. A cell that is no plain number has 1."""
+    codes: NDArray[np.int64]
+    """The slot of a plain number. Higher codes count through `others`."""
+    others: list[tuple[int, Any]]
+    """The distinct other cells, with their slots."""
 
 
 @kernel
@@ -62,92 +62,93 @@ def _cell_end(data: Any, i: int, delimiter: int) -> tuple[int, int]:
 
 
 @kernel
-def _code_of(
-    data: Any, start: int, end: int, column: int, table: Any, spans: Any, count: int
-) -> int:
-    """`spans` holds the column, start and end of each distinct cell. A new one gets `count`."""
-    slot = column
+def _code_of(data: Any, start: int, end: int, slot: int, table: Any, spans: Any, count: int) -> int:
+    """`spans` holds the slot, start and end of each distinct cell. A new one gets `count`."""
+    key = slot
     for i in range(start, end):
-        slot = (slot * 1_000_003 + byte_at(data, i)) & 0xFFFFFFFFFF
-    slot = ((slot & 0xFFFFFFF ^ slot >> 28) * 2_654_435_761 >> 24) % table.size
-    while table[slot] != 0:
-        code = table[slot] - 1
+        key = (key * 1_000_003 + byte_at(data, i)) & 0xFFFFFFFFFF
+    # Scaling 30 bits to the table's size spares a division.
+    place = ((key & 0xFFFFFFF ^ key >> 28) * 2_654_435_761 >> 8 & 0x3FFFFFFF) * table.size >> 30
+    while table[place] != 0:
+        code = table[place] - 1
         first = spans[3 * code + 1]
-        same = spans[3 * code] == column and spans[3 * code + 2] - first == end - start
+        same = spans[3 * code] == slot and spans[3 * code + 2] - first == end - start
         for k in range(end - start if same else 0):
             same &= byte_at(data, first + k) == byte_at(data, start + k)
         if same:
             return int(code)
-        slot = (slot + 1) % table.size
-    table[slot] = count + 1
-    spans[3 * count], spans[3 * count + 1], spans[3 * count + 2] = column, start, end
+        place = place + 1 if place + 1 < table.size else 0
+    table[place] = count + 1
+    spans[3 * count], spans[3 * count + 1], spans[3 * count + 2] = slot, start, end
     return count
 
 
 @kernel
 def _scan(arguments: Any) -> int:
     """The number of rows, or −1 if one is not whole. The data's last newline bounds every scan."""
-    data, roles, lines, spans, found, table, codes, numbers, line, delimiter, point = unpack(
-        arguments
-    )
+    given = unpack(arguments)
+    data, slots, numeric, lines, spans, found, table, codes, numbers = given[:9]
+    width, line, delimiter, point = given[9:]
     i = row = count = 0
     while i < data.size:
         if row == lines.size:
             return -1
         lines[row], column, filled = line, 0, False
         while True:
-            role = roles[column] if column < roles.size else SKIP
+            slot = slots[np.uint64(column)] if column < slots.size else SKIP
             start = i = _skip_spaces(data, i, delimiter)
-            at, plain = np.uint64(column * lines.size + row), False
-            if role == NUMBER:
+            at, plain = np.uint64(row * width + slot if slot != SKIP else 0), False
+            if slot != SKIP and numeric[np.uint64(slot)]:
                 quoted = byte_at(data, i) == _QUOTE
                 numbers[at], i = scan_number(data, i + quoted, point)
                 if not math.isnan(numbers[at]) and (byte_at(data, i) == _QUOTE) == quoted:
                     i = _skip_spaces(data, i + quoted, delimiter)
                     plain = _ends_cell(data, i, delimiter)
             if plain:
-                codes[at], filled = -1, True
+                codes[at], filled = slot, True
             else:
                 i, newlines = _cell_end(data, start, delimiter)
                 if i < 0 or (i == start and delimiter == _SPACE):
                     return -1
                 line += newlines
                 filled |= i - start > 2 * (byte_at(data, start) == _QUOTE)
-                if role != SKIP:
-                    codes[at] = _code_of(data, start, i, column, table, spans, count)
-                    count += codes[at] == count
+                if slot != SKIP:
+                    code = _code_of(data, start, i, slot, table, spans, count)
+                    codes[at], numbers[at], count = width + code, 1.0, count + (code == count)
             column, i = column + 1, i + 1
             if byte_at(data, i - 1) == _NEWLINE:
                 break
-        if filled and column != roles.size:
+        if filled and column != slots.size:
             return -1
         line, row = line + 1, row + filled
     found[0] = count
     return row
 
 
-def scan_cells(chunk: Chunk, roles: Sequence[int], delimiter: str, decimal: str) -> Cells | None:
-    """None if some row is not whole."""
-    width, data = len(roles), chunk.data
-    most = min(chunk.lines, len(data) // width) + 1
+def scan_cells(
+    chunk: Chunk, slots: Sequence[int], numeric: Sequence[bool], delimiter: str, decimal: str
+) -> Cells | None:
+    """None if some row is not whole. `slots` has one entry a column, and `numeric` one a slot."""
+    width, data = len(numeric), chunk.data
+    most = min(chunk.lines, len(data) // len(slots)) + 1
     distinct = min(most * width, len(data)) + width
-    lines, spans, found = (
-        np.empty(most, np.int64),
-        np.empty(3 * distinct, np.int64),
-        np.zeros(1, np.int64),
-    )
-    codes, numbers = np.empty((width, most), np.int32), np.empty((width, most))
+    lines, spans = np.empty(most, np.int64), np.empty(3 * distinct, np.int64)
+    found, table = np.zeros(1, np.int64), np.zeros(2 * distinct, np.int32)
+    codes, numbers = np.empty((most, width), np.int64), np.empty((most, width))
     scan = native(_scan, _KINDS, "the CSV reader") if jit_is_on() else _scan
     rows = scan(
         (
-            *(np.frombuffer(data, np.uint8), np.array(roles, np.int64), lines, spans, found),
-            *(np.zeros(2 * distinct, np.int32), codes.ravel(), numbers.ravel()),
+            *(
+                np.frombuffer(data, np.uint8),
+                np.array(slots, np.int64),
+                np.array(numeric, np.int64),
+            ),
+            *(lines, spans, found, table, codes.ravel(), numbers.ravel(), width),
             *(chunk.first_line, ord(delimiter), ord(decimal) if decimal != delimiter else -1),
         )
     )
     if rows < 0:
         return None
-    others = [
-        (j, data[start:end]) for j, start, end in spans[: 3 * found[0]].reshape(-1, 3).tolist()
-    ]
-    return Cells(lines[:rows], numbers[:, :rows], codes[:, :rows], others)
+    written = spans[: 3 * found[0]].reshape(-1, 3).tolist()
+    others = [(slot, data[start:end]) for slot, start, end in written]
+    return Cells(lines[:rows], numbers[:rows], codes[:rows], others)

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from omdkit.engine.bits import trailing_zeros, word_at
 from omdkit.state import kernel
 
 _REACH = 270
 _FULL = 10**17  # one more digit still fits in 63 bits
 _ZERO, _PLUS, _MINUS, _E = b"0+-e"
-_TENS = 10 ** np.arange(8)
-_EACH_BYTE = 0x01010101010101  # of seven, so that no product below needs its sign bit
+_TENS = 10 ** np.arange(9)
+_SIGNED_TENS = np.outer(_TENS, [1.0, -1.0]).ravel()
+_EACH_BYTE = 0x0101010101010101
 
 
 def _power_of_ten(q: int) -> tuple[float, float]:
@@ -36,24 +38,40 @@ def digit_at(data: Any, i: int) -> int:
 
 @kernel
 def scan_digits(data: Any, i: int) -> tuple[int, int]:
-    """Up to seven digits, and where they end. They are read as one word, with no branch."""
+    """Up to eight digits, and where they end. They are read as one word, with no branch."""
     if i + 8 > data.size:
         return 0, i
-    word, at = 0, np.uint64(i)
-    for k in range(7):
-        word |= int(np.int64(data[at + np.uint64(k)])) << 8 * k
-    word ^= _ZERO * _EACH_BYTE
-    others = ((word + 0x76 * _EACH_BYTE | word) & 0x80 * _EACH_BYTE) >> 7 | 1 << 56
-    count = (((others & -others) - 1 & _EACH_BYTE) * _EACH_BYTE >> 48) & 0xF
-    word = (word & (others & -others) - 1) << 8 * (7 - count) << 8
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
-    return (word & 0xFFFF) * 10_000 + (word >> 32), i + count
+    word = word_at(data, i) ^ _ZERO * _EACH_BYTE
+    # Adding 6 carries into the upper half of a byte that is above 9.
+    count = trailing_zeros((word + 6 * _EACH_BYTE | word) & ~(0x0F * _EACH_BYTE)) >> 3
+    half = 32 - 4 * count  # a shift by 64 is undefined
+    word = (word << half << half) & 0x0F * _EACH_BYTE
+    word = (word * (10 << 8 | 1) >> 8) & 0x00FF00FF00FF00FF
+    word = (word * (100 << 16 | 1) >> 16) & 0x0000FFFF0000FFFF
+    return (word * (10_000 << 32 | 1) >> 32) & 0xFFFFFFFF, i + count
 
 
 @kernel
 def scan_number(data: Any, i: int, point: int) -> tuple[float, int]:
     """The number that starts at i, or NaN, and where it ends. It never passes a newline."""
+    negative = byte_at(data, i) == _MINUS
+    first = i + negative
+    if 0 <= digit_at(data, first) <= 9:  # a short, plain number is one exact division
+        whole, end = digit_at(data, first), first + 1
+        if 0 <= digit_at(data, end) <= 9:
+            whole, end = scan_digits(data, first)
+        places = 0
+        if byte_at(data, end) == point:
+            digits, last = scan_digits(data, end + 1)
+            places, end = last - end - 1, last
+            whole = whole * _TENS[np.uint64(places)] + digits
+        if whole <= 2**53 and not (0 <= digit_at(data, end) <= 9 or byte_at(data, end) | 32 == _E):
+            return whole / _SIGNED_TENS[np.uint64(2 * places + negative)], end
+    return _scan_any_number(data, i, point)
+
+
+@kernel
+def _scan_any_number(data: Any, i: int, point: int) -> tuple[float, int]:
     sign = 1.0 - 2 * (byte_at(data, i) == _MINUS)
     i += int((byte_at(data, i) == _MINUS) | (byte_at(data, i) == _PLUS))
     first, whole, q = i, 0, 0
@@ -67,9 +85,10 @@ def scan_number(data: Any, i: int, point: int) -> tuple[float, int]:
         i += 1
     if byte_at(data, i) == point:
         first, i = first + 1, i + 1
-        if whole < 10**10:
-            digits, end = scan_digits(data, i)
-            whole, q, i = whole * _TENS[np.uint64(end - i)] + digits, i - end, end
+        for _ in range(2):
+            if whole < 10**10:
+                digits, end = scan_digits(data, i)
+                whole, q, i = whole * _TENS[np.uint64(end - i)] + digits, q + i - end, end
         while 0 <= digit_at(data, i) <= 9:
             if whole < _FULL:
                 whole, q = whole * 10 + digit_at(data, i), q - 1

@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import attrs
 
 from omdkit import limits
 from omdkit.data.files.cells import Notation, looks_numeric
 from omdkit.data.files.options import ReadOptions, TableMemo
-from omdkit.data.files.source import NOT_UTF8, is_undecoded
+from omdkit.data.files.source import NOT_UTF8, is_undecoded, whole_lines
 from omdkit.errors import DataError
 
 # On a tie the earlier wins: commas also turn up inside numbers, and spaces inside text.
@@ -38,6 +38,27 @@ def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
         if any(cells := [cell.strip() for cell in row]):
             yield Record(line, after - 1, cells)
         line = after
+
+
+def _record_pattern(delimiter: str, after_quote: Literal["spaces", "anything"]) -> str:
+    mark, padding = re.escape(delimiter), "" if delimiter == " " else " *+"
+    plain = rf"[^{mark}\n]*+"
+    tail = plain if after_quote == "anything" else padding
+    cell = rf'(?:{padding}"(?:[^"]++|"")*+"{tail}|(?!{padding}"){plain})'
+    return rf"{cell}(?:{mark}{cell})*+"
+
+
+def is_well_quoted(record: str, delimiter: str) -> bool:
+    return bool(re.fullmatch(_record_pattern(delimiter, after_quote="spaces"), record))
+
+
+def whole_records(data: bytes, delimiter: str) -> int:
+    """Where the last whole record ends."""
+    end = whole_lines(data)
+    if b'"' in data and data.count(b'"', 0, end) % 2:  # a quoted cell may hold that newline
+        record = _record_pattern(delimiter, after_quote="anything")
+        return match.end() if (match := re.match(rf"(?:{record}\n)*+".encode(), data)) else 0
+    return end
 
 
 @attrs.frozen

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from omdkit.data.files.batch import Work
-from omdkit.data.files.columns import TableState, known_spelling, plan_columns
+from omdkit.data.files.batch import Batch, Work
+from omdkit.data.files.columns import Columns, TableState, known_spelling, plan_columns
 from omdkit.data.files.options import Kind, ReadOptions
 from omdkit.data.files.source import CHUNK, Source
-from omdkit.data.files.tables import table_batch
 from omdkit.data.frames import is_numeric, is_text
 from omdkit.data.rows import BLOCK_CELLS
 from omdkit.errors import DataError
@@ -57,7 +57,20 @@ def _work(source: Source, options: ReadOptions, state: TableState) -> Iterator[W
         size, columns=[stored[n].name for n in wanted], use_threads=False
     ):
         table = pa.table({name: rows.column(stored[name].name) for name in wanted})
-        kept = {name: np.fromiter(table[name].to_pylist(), object) for name in columns.kept}
-        numbers = first + np.arange(rows.num_rows)
-        yield partial(table_batch, table, columns, source.name, numbers, kept=kept, unit="row")
+        yield partial(_batch, table, columns, source.name, first)
         first += rows.num_rows
+
+
+def _batch(table: Any, columns: Columns, source: str, first_row: int) -> Batch:
+    y, weight = (None if n is None else _values(table[n]) for n in (columns.target, columns.weight))
+    kept = {name: np.fromiter(table[name].to_pylist(), object) for name in columns.kept}
+    numbers = first_row + np.arange(table.num_rows)
+    return Batch(table.select(columns.features), y, weight, source, numbers, "row", {}, kept)
+
+
+def _values(column: Any) -> Any:
+    array = column.combine_chunks()
+    if pa.types.is_dictionary(array.type):  # one Python object a distinct value, not one a row
+        distinct = np.array([*array.dictionary.to_pylist(), None], object)
+        return distinct[array.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
+    return np.asarray(array.to_numpy(zero_copy_only=False))

@@ -9,15 +9,19 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import attrs
 import numpy as np
+from numpy.typing import NDArray
 
+from omdkit.data.arrays import sparse_blocks
 from omdkit.data.files.batch import Batch, Work
 from omdkit.data.files.decimals import byte_at, digit_at, scan_digits, scan_number
 from omdkit.data.files.options import ReadOptions
 from omdkit.data.files.source import NOT_UTF8, Chunk, Source, is_undecoded
+from omdkit.data.rows import Input, Parsed, Reading
 from omdkit.engine.native import jit_is_on, native, unpack
 from omdkit.errors import DataError, brief
-from omdkit.state import kernel
+from omdkit.state import Array, kernel
 
 _NEWLINE, _SPACE, _TAB, _HASH, _COLON, _POINT, _Q, _I, _D = b"\n \t#:.qid"
 _KINDS = np.uint8, *[np.int64] * 4, np.float64, np.float64, int
@@ -118,8 +122,6 @@ def _number(text: str, expectation: str) -> float:
 
 
 def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:
-    from scipy.sparse import csr_array
-
     data, most = chunk.data, len(chunk.data) // 4  # " 0:0" is the shortest entry
     lines, indptr = np.empty(chunk.lines, np.int64), np.zeros(chunk.lines + 1, np.int64)
     indices, labels, values = np.empty(most, np.int64), np.empty(chunk.lines), np.empty(most)
@@ -144,9 +146,35 @@ def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:
     count = indptr[row]
     width = int(indices[:count].max(initial=-1)) + 1
     kind: Any = np.int32 if width < 2**31 else np.int64
-    parts = values[:count], indices[:count].astype(kind), indptr[: row + 1].astype(kind)
-    X = csr_array(parts, shape=(row, width))
+    X = _Csr(values[:count], indices[:count].astype(kind), indptr[: row + 1], (row, width))
     return Batch(X, labels[:row], None, source, lines[:row], problems=problems)
+
+
+@attrs.frozen(eq=False)
+class _Csr(Parsed):
+    data: Array
+    indices: NDArray[Any]
+    indptr: NDArray[np.int64]
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: Any) -> Any:
+        if not isinstance(rows, slice):
+            return self.export()[rows]
+        start, stop, _ = rows.indices(self.shape[0])
+        pointers = self.indptr[start : stop + 1]
+        span, shape = slice(pointers[0], pointers[-1]), (stop - start, self.shape[1])
+        return _Csr(self.data[span], self.indices[span], pointers - pointers[0], shape)
+
+    def as_input(self, reading: Reading) -> Input | None:
+        if reading.categorical:
+            return None
+        return Input(self.shape[0], "sparse", self.shape[1], sparse_blocks(self, reading))
+
+    def export(self) -> Any:
+        from scipy.sparse import csr_array
+
+        pointers = self.indptr.astype(self.indices.dtype)
+        return csr_array((self.data, self.indices, pointers), shape=self.shape)
 
 
 def svmlight_work(source: Source, options: ReadOptions) -> Iterator[Work]:
