@@ -1,4 +1,4 @@
-from omdkit.cli import main
+from omdkit.cli import launch
 
 if __name__ == "__main__":
-    main()
+    launch()

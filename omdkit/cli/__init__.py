@@ -1,50 +1,55 @@
 """The `omdkit` command."""
 
+import gc
 import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from importlib import import_module
 
-import typer
+import click
 
-from omdkit.cli import certify, check, compare, describe, predict, train
-from omdkit.cli.flags import expand_flags
 from omdkit.cli.terminal import as_flags, say, show_compiling
 from omdkit.errors import OmdkitError
 from omdkit.version import VERSION
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for name, command in {
-    "train": train.train,
-    "predict": predict.predict,
-    "certify": certify.certify,
-    "compare": compare.compare,
-    "list": describe.list_parts,
-    "explain": describe.explain,
-    "check": check.check,
-}.items():
-    app.command(name)(expand_flags(command))
+_COMMANDS = {
+    "train": ("train", "train"),
+    "predict": ("predict", "predict"),
+    "certify": ("certify", "certify"),
+    "compare": ("compare", "compare"),
+    "list": ("describe", "list_parts"),
+    "explain": ("describe", "explain"),
+    "check": ("check", "check"),
+}
 
 
-def _print_version(wanted: bool | None) -> None:
-    if wanted:
-        print(f"omdkit {VERSION}")
-        raise typer.Exit
+class _Commands(click.Group):
+    """Imports only the command that is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name]
+        command: click.Command = getattr(import_module(f"omdkit.cli.{module}"), name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, which means that a check failed
+            ctx.exit(130)
+        except BrokenPipeError:  # as after `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(141)
 
 
-@app.callback()
-def _root(
-    version: Annotated[
-        bool | None, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, message="omdkit %(version)s")
+def _omdkit() -> None:
     """Online learning in one pass over raw data."""
 
 
@@ -55,13 +60,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings(), show_compiling():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:
-            app(arguments, prog_name="omdkit")
+            _omdkit.main(arguments, prog_name="omdkit")
         except OmdkitError as error:
             say(f"error: {as_flags(str(error))}", *getattr(error, "__notes__", ()))
             sys.exit(2)
         except MemoryError:
             say("error: out of memory; --hash-bits bounds a model's size")
             sys.exit(2)
-        except BrokenPipeError:  # as after `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(141)
+
+
+def launch() -> None:
+    """`main`, in a process of its own. Garbage collection would slow its imports and its exit."""
+    gc.set_threshold(50_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

@@ -1,29 +1,43 @@
 """`omdkit certify`."""
 
-from typing import Annotated
+import sys
+from collections.abc import Sequence
 
-import typer
+import click
 
 from omdkit.certification import certify_batches, check_size
-from omdkit.cli.flags import Data, Json, ModelFlags, Plot, ReaderFlags, SpecFlags
+from omdkit.cli.flags import (
+    DATA_HELP,
+    ModelFlags,
+    ReaderFlags,
+    SpecFlags,
+    data_argument,
+    flag_groups,
+    json_option,
+    plot_option,
+)
 from omdkit.cli.outputs import check_outputs, check_plot, save_plot
-from omdkit.cli.setup import model_and_batches
+from omdkit.cli.recipes import model_and_batches
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.errors import RowError, SpecError
 from omdkit.factory import as_blank_model
 from omdkit.training import batch_input, marked_weights
 
 
+@click.command(epilog=DATA_HELP)
+@data_argument
+@flag_groups(flags=ModelFlags, spec=SpecFlags, reader=ReaderFlags)
+@click.option("--tightest", is_flag=True, help="Search for the tightest u for regret bounds too.")
+@plot_option
+@json_option
 def certify(
-    data: Data,
+    data: Sequence[str],
     flags: ModelFlags,
     spec: SpecFlags,
     reader: ReaderFlags,
-    tightest: Annotated[
-        bool, typer.Option("--tightest", help="Search for the tightest u for regret bounds too.")
-    ] = False,
-    plot: Plot = None,
-    as_json: Json = False,
+    tightest: bool,
+    plot: str | None,
+    as_json: bool,
 ) -> None:
     """Evaluate every theorem that applies on this stream. Exits with 1 if a bound is violated."""
     if reader.weight is not None:
@@ -66,4 +80,4 @@ def certify(
         print(report)
     save_plot(report, plot)
     if not report.holds:
-        raise typer.Exit(1)
+        sys.exit(1)

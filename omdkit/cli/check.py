@@ -1,26 +1,25 @@
 """`omdkit check`."""
 
-from typing import Annotated
+import sys
 
 import attrs
-import typer
+import click
 
-from omdkit.cli.flags import Json
+from omdkit.checks import cases
+from omdkit.cli.flags import json_option
 from omdkit.cli.terminal import print_json
 from omdkit.registry import registry
 from omdkit.tabulate import printable
 
 
-def check(
-    name: Annotated[
-        str | None,
-        typer.Argument(metavar="[[KIND:]NAME]", help="A part or a package. Default: all of them."),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Hold parts against their maths and their declarations. Exits with 1 if a check fails."""
-    from omdkit.checks import cases
+@click.command()
+@click.argument("name", metavar="[[KIND:]NAME]", required=False)
+@json_option
+def check(name: str | None, as_json: bool) -> None:
+    """Hold parts against their maths and their declarations. Exits with 1 if a check fails.
 
+    NAME is a part or a package. By default, all of them are checked.
+    """
     outcomes = []
     for case in cases(name):
         outcomes.append(outcome := case.outcome())
@@ -40,4 +39,4 @@ def check(
             print(printable(f"FAIL plugin {package}: {cause}"))
         print(f"{len(outcomes)} checks, {failed} failed")
     if failed:
-        raise typer.Exit(1)
+        sys.exit(1)

@@ -1,12 +1,21 @@
 """`omdkit compare`."""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-from typer import Option
+import click
 
-from omdkit.cli.flags import Data, Engine, Json, Plot, ReaderFlags, SpecFlags
+from omdkit.cli.flags import (
+    DATA_HELP,
+    ReaderFlags,
+    SpecFlags,
+    data_argument,
+    engine_option,
+    flag_groups,
+    json_option,
+    plot_option,
+)
 from omdkit.cli.outputs import check_outputs, check_plot, save_plot
-from omdkit.cli.setup import DEFAULTS, Recipe, data_options, first_and_all, stream_for, task_of
+from omdkit.cli.recipes import DEFAULTS, Recipe, data_options, first_and_all, stream_for, task_of
 from omdkit.cli.terminal import print_json, progress
 from omdkit.comparison import race, suitable_presets
 from omdkit.errors import SpecError
@@ -15,28 +24,34 @@ from omdkit.spec import read_spec, spec_text
 from omdkit.storage.atomic import replacing
 
 
+@click.command(epilog=DATA_HELP)
+@data_argument
+@click.option("--spec", metavar="FILE", multiple=True, help="A YAML spec to enter. Repeatable.")
+@click.option("--preset", metavar="NAME", multiple=True, help="A preset to enter. Repeatable.")
+@flag_groups(flags=SpecFlags, reader=ReaderFlags)
+@click.option("--save", metavar="MODEL", help="Save the winner.")
+@click.option("--save-spec", metavar="FILE", help="Save the winner's spec.")
+@engine_option
+@plot_option
+@json_option
 def compare(
-    data: Data,
+    data: Sequence[str],
     flags: SpecFlags,
     reader: ReaderFlags,
-    spec: Annotated[
-        list[str] | None, Option(metavar="FILE", help="A YAML spec to enter. Repeatable.")
-    ] = None,
-    preset: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A preset to enter. Repeatable.")
-    ] = None,
-    save: Annotated[str | None, Option(metavar="MODEL", help="Save the winner.")] = None,
-    save_spec: Annotated[str | None, Option(metavar="FILE", help="Save the winner's spec.")] = None,
-    engine: Engine = None,
-    plot: Plot = None,
-    as_json: Json = False,
+    spec: Sequence[str],
+    preset: Sequence[str],
+    save: str | None,
+    save_spec: str | None,
+    engine: str | None,
+    plot: str | None,
+    as_json: bool,
 ) -> None:
     """Rank many models on one reading of the data. By default, every suitable preset."""
     check_plot(plot)
-    check_outputs([save, save_spec, plot], [*data, *(spec or ())])
+    check_outputs([save, save_spec, plot], [*data, *spec])
     overrides = flags.overrides()
-    recipes = {path: Recipe(read_spec(path), overrides) for path in spec or ()}
-    recipes |= {name: Recipe({"preset": name}, overrides) for name in preset or ()}
+    recipes = {path: Recipe(read_spec(path), overrides) for path in spec}
+    recipes |= {name: Recipe({"preset": name}, overrides) for name in preset}
     entered = list(recipes.values()) or [Recipe({"preset": "omdkit:auto"}, overrides)]
     drafts = [recipe.draft() for recipe in entered]
     if len({draft.categorical for draft in drafts}) > 1:

@@ -1,10 +1,11 @@
 """`omdkit list` and `omdkit explain`."""
 
 import attrs
+import click
 
 from omdkit.catalogue import catalogue
-from omdkit.cli.flags import Json, ModelFlags, SpecFlags
-from omdkit.cli.setup import recipe_of, resumed_model
+from omdkit.cli.flags import ModelFlags, SpecFlags, flag_groups, json_option
+from omdkit.cli.recipes import recipe_of, resumed_model
 from omdkit.cli.terminal import print_json
 from omdkit.guarantees.evaluation import failing_premise, theorems
 from omdkit.model import Model
@@ -12,7 +13,9 @@ from omdkit.registry import PLURALS, registry
 from omdkit.tabulate import printable, text_table
 
 
-def list_parts(as_json: Json = False) -> None:
+@click.command("list")
+@json_option
+def list_parts(as_json: bool) -> None:
     """Show every installed part, preset and theorem, and the plugins that failed."""
     listings, failures = catalogue(), registry().failures
     if as_json:
@@ -31,7 +34,10 @@ def list_parts(as_json: Json = False) -> None:
         print(printable(f"failed: {package}: {cause}"))
 
 
-def explain(flags: ModelFlags, spec: SpecFlags, as_json: Json = False) -> None:
+@click.command()
+@flag_groups(flags=ModelFlags, spec=SpecFlags)
+@json_option
+def explain(flags: ModelFlags, spec: SpecFlags, as_json: bool) -> None:
     """Show a model's formulas, its engine, and which theorems apply and why others do not."""
     if flags.resume:
         model = resumed_model(flags, spec)

@@ -1,55 +1,56 @@
 """The flags that several commands share."""
 
 import functools
-import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Any, TypeAlias
 
 import attrs
-from typer import Argument, Option
+import click
 
-from omdkit.data.files.options import ReadOptions
+from omdkit.data.files.options import FORMATS, ReadOptions
+from omdkit.learning.learner import ENGINES
 
-Data = Annotated[
-    list[str],
-    Argument(
-        metavar="DATA...",
-        help="CSV, JSON Lines, Parquet or svmlight files, gzipped or not; - is standard input.",
-    ),
-]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Plot = Annotated[str | None, Option(metavar="FILE", help="Draw the curves, as PNG, SVG or PDF.")]
-Engine = Annotated[Literal["compiled", "reference"] | None, Option(help="Default: the fastest.")]
+Command: TypeAlias = Callable[..., None]
+
+DATA_HELP = "DATA: CSV, JSON Lines, Parquet or svmlight files, gzipped or not; - is standard input."
+data_argument = click.argument("data", nargs=-1, required=True)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+plot_option = click.option("--plot", metavar="FILE", help="Draw the curves, as PNG, SVG or PDF.")
+engine_option = click.option("--engine", type=click.Choice(ENGINES), help="Default: the fastest.")
 
 
-def _column(text: str) -> Any:
-    return Option(metavar="COLUMN", help=text)
+def _field(option: Callable[[Command], Command]) -> Any:
+    return attrs.field(metadata={"option": option})
+
+
+def _flag(name: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
+    help += " Repeatable." * settings.get("multiple", False)
+    return _field(click.option(name, help=help, metavar=metavar, **settings))
 
 
 @attrs.frozen
 class ReaderFlags:
-    target: Annotated[str | None, _column("A name, or a position from 0. Default: the last.")] = (
-        None
+    target: str | None = _flag(
+        "--target", "A name, or a position from 0. Default: the last.", "COLUMN"
     )
-    drop: Annotated[list[str] | None, _column("Leave it out. Repeatable.")] = None
-    weight: Annotated[str | None, _column("Each row's weight.")] = None
-    categorical: Annotated[list[str] | None, _column("Its numbers are codes. Repeatable.")] = None
-    skip_bad: Annotated[bool, Option("--skip-bad", help="Skip and count bad rows.")] = False
-    format: Annotated[
-        Literal["csv", "jsonl", "parquet", "svmlight"] | None, Option(help="Default: detected.")
-    ] = None
-    header: Annotated[bool | None, Option(help="Whether the first row holds names.")] = None
-    skip_lines: Annotated[int | None, Option(metavar="N", help="Lines above the table.")] = None
-    delimiter: Annotated[str | None, Option(metavar="CHAR", help="Between cells, or 'tab'.")] = None
-    decimal: Annotated[str | None, Option(metavar="MARK", help="'.' or ','.")] = None
-    na: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="Marks a missing value. Repeatable.")
-    ] = None
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Default: utf-8.")] = None
+    drop: tuple[str, ...] = _flag("--drop", "Leave it out.", "COLUMN", multiple=True)
+    weight: str | None = _flag("--weight", "Each row's weight.", "COLUMN")
+    categorical: tuple[str, ...] = _flag(
+        "--categorical", "Its numbers are codes.", "COLUMN", multiple=True
+    )
+    skip_bad: bool = _flag("--skip-bad", "Skip and count bad rows.", is_flag=True)
+    format: str | None = _flag("--format", "Default: detected.", type=click.Choice(FORMATS))
+    header: bool | None = _flag(
+        "--header/--no-header", "Whether the first row holds names.", default=None
+    )
+    skip_lines: int | None = _flag("--skip-lines", "Lines above the table.", "N", type=int)
+    delimiter: str | None = _flag("--delimiter", "Between cells, or 'tab'.", "CHAR")
+    decimal: str | None = _flag("--decimal", "'.' or ','.", "MARK")
+    na: tuple[str, ...] = _flag("--na", "Marks a missing value.", "TEXT", multiple=True)
+    encoding: str | None = _flag("--encoding", "Default: utf-8.", "NAME")
 
     def options(self, **more: Any) -> ReadOptions:
-        given = attrs.asdict(self, filter=lambda field, _: field.name != "skip_bad")
-        given |= {key: tuple(given[key] or ()) for key in ("drop", "categorical", "na")}
+        given = attrs.asdict(self, recurse=False, filter=lambda field, _: field.name != "skip_bad")
         given["delimiter"] = "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
         given["categorical"] += more.pop("categorical", ())
         return ReadOptions(**given, **more)
@@ -59,19 +60,18 @@ class ReaderFlags:
 class SpecFlags:
     """Each overrides the same key of a spec."""
 
-    task: Annotated[
-        Literal["binary", "multiclass", "regression"] | None,
-        Option(help="Default: inferred from the model and the target."),
-    ] = None
-    positive: Annotated[
-        str | None, Option(metavar="LABEL", help="The positive label. Default: the greater.")
-    ] = None
-    missing: Annotated[
-        Literal["absent", "error"] | None, Option(help="What a missing value is. Default: absent.")
-    ] = None
-    hash_bits: Annotated[
-        int | None, Option(metavar="N", help="Hash features into 2^N weights.")
-    ] = None
+    task: str | None = _flag(
+        "--task",
+        "Default: inferred from the model and the target.",
+        type=click.Choice(["binary", "multiclass", "regression"]),
+    )
+    positive: str | None = _flag("--positive", "The positive label. Default: the greater.", "LABEL")
+    missing: str | None = _flag(
+        "--missing",
+        "What a missing value is. Default: absent.",
+        type=click.Choice(["absent", "error"]),
+    )
+    hash_bits: int | None = _flag("--hash-bits", "Hash features into 2^N weights.", "N", type=int)
 
     def overrides(self) -> dict[str, Any]:
         return {key: value for key, value in attrs.asdict(self).items() if value is not None}
@@ -79,36 +79,31 @@ class SpecFlags:
 
 @attrs.frozen
 class ModelFlags:
-    spec: Annotated[str | None, Option(metavar="FILE", help="A YAML spec.")] = None
-    preset: Annotated[str | None, Option(metavar="NAME", help="A preset. Default: auto.")] = None
-    resume: Annotated[str | None, Option(metavar="MODEL", help="A saved model.")] = None
-    set: Annotated[
-        list[str] | None,
-        Option(metavar="KEY=VALUE", help="A key of the preset or spec, in YAML. Repeatable."),
-    ] = None
-    engine: Engine = None
+    spec: str | None = _flag("--spec", "A YAML spec.", "FILE")
+    preset: str | None = _flag("--preset", "A preset. Default: auto.", "NAME")
+    resume: str | None = _flag("--resume", "A saved model.", "MODEL")
+    set: tuple[str, ...] = _flag(
+        "--set", "A key of the preset or spec, in YAML.", "KEY=VALUE", multiple=True
+    )
+    engine: str | None = _field(engine_option)
 
 
-def expand_flags(command: Any) -> Callable[..., None]:
-    """Typer wants every flag in a command's signature, so spell out each group that it takes."""
-    parameters: list[inspect.Parameter] = []
-    groups = {}
-    for parameter in inspect.signature(command).parameters.values():
-        if attrs.has(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            parameters += inspect.signature(parameter.annotation).parameters.values()
-        else:
-            parameters.append(parameter)
+def flag_groups(**groups: type) -> Callable[[Command], Command]:
+    """Gives a command each group's flags, which it receives as one object under that keyword."""
 
-    @functools.wraps(command)
-    def expanded(**values: Any) -> None:
-        made = {
-            name: group(**{key: values.pop(key) for key in attrs.fields_dict(group)})
-            for name, group in groups.items()
-        }
-        command(**values, **made)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def grouped(**values: Any) -> None:
+            made = {
+                name: group(**{key: values.pop(key) for key in attrs.fields_dict(group)})
+                for name, group in groups.items()
+            }
+            command(**values, **made)
 
-    flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
-    vars(expanded)["__signature__"] = inspect.Signature(flat)
-    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return expanded
+        for field in reversed(
+            [field for group in groups.values() for field in attrs.fields(group)]
+        ):
+            field.metadata["option"](grouped)
+        return grouped
+
+    return decorate

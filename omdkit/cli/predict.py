@@ -5,17 +5,24 @@ import io
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import numpy as np
-from typer import Argument, Option
 
 from omdkit.cli import summary
-from omdkit.cli.flags import Data, Engine, Json, ReaderFlags
+from omdkit.cli.flags import (
+    DATA_HELP,
+    ReaderFlags,
+    data_argument,
+    engine_option,
+    flag_groups,
+    json_option,
+)
 from omdkit.cli.outputs import check_outputs
-from omdkit.cli.setup import first_and_all, stream_for
+from omdkit.cli.recipes import first_and_all, stream_for
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.files.batch import Batch
 from omdkit.data.files.options import TableMemo
@@ -33,16 +40,22 @@ from omdkit.training import Record, batch_input
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
+@click.command(epilog=DATA_HELP)
+@click.argument("model_file", metavar="MODEL")
+@data_argument
+@flag_groups(reader=ReaderFlags)
+@click.option("--output", metavar="FILE", help="Default: standard output.")
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy it to the output. Repeatable.")
+@engine_option
+@json_option
 def predict(
-    model_file: Annotated[str, Argument(metavar="MODEL", help="A saved model.")],
-    data: Data,
+    model_file: str,
+    data: Sequence[str],
     reader: ReaderFlags,
-    output: Annotated[str | None, Option(metavar="FILE", help="Default: standard output.")] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Copy it to the output. Repeatable.")
-    ] = None,
-    engine: Engine = None,
-    as_json: Json = False,
+    output: str | None,
+    keep: tuple[str, ...],
+    engine: str | None,
+    as_json: bool,
 ) -> None:
     """Write predictions as CSV, with held-out metrics if the data has the target.
 
@@ -51,7 +64,7 @@ def predict(
     check_outputs([output], [model_file, *data])
     model = load_model(model_file, engine)
     composition, memo = model._learner.composition, model._table or _memo_from_names(model)
-    stream = stream_for(data, reader, composition, memo, predicting=True, keep=tuple(keep or ()))
+    stream = stream_for(data, reader, composition, memo, predicting=True, keep=keep)
     record, meter, rows = Record(), Meter(composition), 0
     with ExitStack() as stack:
         first, batches = stack.enter_context(first_and_all(stream))

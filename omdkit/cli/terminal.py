@@ -7,10 +7,12 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from omdkit.data.files.stream import Stream
 from omdkit.tabulate import printable
+
+if TYPE_CHECKING:
+    from omdkit.data.files.stream import Stream
 
 _FLAGS = {
     r"task '(binary|multiclass|regression)'": r"--task \1",
@@ -61,7 +63,7 @@ def show_compiling() -> Iterator[None]:
 
 
 @contextmanager
-def progress(stream: Stream) -> Iterator[Callable[[str], None]]:
+def progress(stream: "Stream") -> Iterator[Callable[[str], None]]:
     """Gives a function that shows a status beside how much has been read, on a terminal only."""
     if not sys.stderr.isatty():
         yield lambda status: None

@@ -2,23 +2,31 @@
 
 import json
 import math
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Any, TextIO
 
+import click
 import numpy as np
-import typer
-from typer import Option
 
 from omdkit.cli import summary
-from omdkit.cli.flags import Data, Json, ModelFlags, ReaderFlags, SpecFlags
+from omdkit.cli.flags import (
+    DATA_HELP,
+    ModelFlags,
+    ReaderFlags,
+    SpecFlags,
+    data_argument,
+    flag_groups,
+    json_option,
+)
 from omdkit.cli.interrupts import Interrupts
 from omdkit.cli.outputs import check_outputs
-from omdkit.cli.setup import model_and_batches
+from omdkit.cli.recipes import model_and_batches
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.files.batch import Batch
 from omdkit.data.files.stream import Stream
@@ -33,22 +41,26 @@ from omdkit.training import Training
 _PIECE_SECONDS = 0.25
 
 
+@click.command(epilog=DATA_HELP)
+@data_argument
+@flag_groups(flags=ModelFlags, spec=SpecFlags, reader=ReaderFlags)
+@click.option("--save", metavar="MODEL", help="Save it, even if stopped.")
+@click.option(
+    "--checkpoint-every", metavar="ROWS", type=click.IntRange(1), help="Also save this often."
+)
+@click.option("--scores", metavar="FILE", help="Write each row's score, made before its label.")
+@click.option("--scheduler", metavar="ADDRESS|local", help="Train each file on Dask, and merge.")
+@json_option
 def train(
-    data: Data,
+    data: Sequence[str],
     flags: ModelFlags,
     spec: SpecFlags,
     reader: ReaderFlags,
-    save: Annotated[str | None, Option(metavar="MODEL", help="Save it, even if stopped.")] = None,
-    checkpoint_every: Annotated[
-        int | None, Option(metavar="ROWS", min=1, help="Also save after every so many rows.")
-    ] = None,
-    scores: Annotated[
-        str | None, Option(metavar="FILE", help="Write each row's score, made before its label.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS|local", help="Train each file on Dask, and merge.")
-    ] = None,
-    as_json: Json = False,
+    save: str | None,
+    checkpoint_every: int | None,
+    scores: str | None,
+    scheduler: str | None,
+    as_json: bool,
 ) -> None:
     """Learn from each row in turn, and report the loss of the scores made along the way."""
     if checkpoint_every and not save:
@@ -122,7 +134,7 @@ def _run(
                 save()
         except KeyboardInterrupt:
             say(f"Interrupted. {keep()}")
-            raise typer.Exit(130) from None
+            sys.exit(130)
         except OmdkitError as error:
             if path:
                 error.add_note(keep())

@@ -1,6 +1,6 @@
 """From flags and the first rows of the data to a model and its stream."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
 from typing import Any
@@ -60,7 +60,7 @@ def recipe_of(model: ModelFlags, spec: SpecFlags) -> Recipe:
     if sum(given is not None for given in (model.spec, model.preset, model.resume)) > 1:
         raise SpecError("choose one of --spec, --preset and --resume")
     settings = {}
-    for setting in model.set or ():
+    for setting in model.set:
         key, equals, value = setting.partition("=")
         if not equals:
             raise SpecError(f"--set takes KEY=VALUE, as in --set eta=0.1, not {setting!r}")
@@ -70,7 +70,11 @@ def recipe_of(model: ModelFlags, spec: SpecFlags) -> Recipe:
 
 
 def stream_for(
-    data: list[str], reader: ReaderFlags, draft: Composition, memo: TableMemo | None, **more: Any
+    data: Sequence[str],
+    reader: ReaderFlags,
+    draft: Composition,
+    memo: TableMemo | None,
+    **more: Any,
 ) -> Stream:
     options = reader.options(
         categorical=draft.categorical,
@@ -135,7 +139,7 @@ def resumed_model(flags: ModelFlags, spec: SpecFlags) -> Model:
 
 @contextmanager
 def model_and_batches(
-    data: list[str], flags: ModelFlags, spec: SpecFlags, reader: ReaderFlags
+    data: Sequence[str], flags: ModelFlags, spec: SpecFlags, reader: ReaderFlags
 ) -> Iterator[tuple[Model, Stream, Iterator[Batch]]]:
     recipe = recipe_of(flags, spec)
     model = resumed_model(flags, spec) if flags.resume else None
