@@ -75,7 +75,7 @@ class Features:
         if np.array_equal(columns, np.arange(columns.size)):
             indices = matrix.indices
         else:
-            indices = columns.astype(np.int32)[matrix.indices].view(np.uint32)
+            indices = columns.astype(np.int32).take(matrix.indices).view(np.uint32)
         if (columns < 0).any():
             count = self._lend_columns(rows, indices, count)
         self.check_limit(count)

@@ -24,6 +24,8 @@ class Learner:
     reading: Reading
     features: Features
     heads: Heads
+    stretch: int = 64
+    """Rows for one call of the engine, which follows how long they have been taking."""
 
     @classmethod
     def blank(cls, composition: Composition, engine: Engine) -> "Learner":

@@ -66,7 +66,6 @@ class Sweep:
         self._scores = {key: np.empty(given.count) for key in learner.heads.memories}
         self._labels: dict[tuple[Label | None, bool], Array] = {}
         self._skipped: list[int] = []
-        self._stretch = 64
 
     def run(self) -> Array:
         if self._given.count:
@@ -97,7 +96,7 @@ class Sweep:
         while start < count:
             if arrival < start:
                 arrival = self._next_arrival(span, usable, start)
-            heads, stop = learner.heads, min(start + self._stretch, arrival)
+            heads, stop = learner.heads, min(start + learner.stretch, arrival)
             if start == arrival:
                 heads, stop = heads.with_class(targets.label(span.start + start)), start + 1
             placed, start, status = self._learn_stretch(heads, placed, span, weights, start, stop)
@@ -138,8 +137,10 @@ class Sweep:
                 learner.heads = heads
                 used = heads.first.width - learner.composition.parts.intercept
                 learner.features.keep(self._given.form, self._given.width, placed, used)
-        if end - start == self._stretch and time.perf_counter() - began < _STRETCH_SECONDS:
-            self._stretch *= 4
+        if time.perf_counter() - began > _STRETCH_SECONDS:
+            learner.stretch = max((end - start) // 2, 1)
+        elif end - start == learner.stretch:
+            learner.stretch *= 4
         if heads.task == "multiclass":
             for key in new:
                 self._scores[key][: span.start + end] = -math.inf

@@ -133,7 +133,8 @@ def test_on_any_bytes_the_scanner_agrees_with_plain_python(pieces):
     assert row == len(batch)
 
 
-def test_fuzzing_with_bounds_checks_on(tmp_path):
+@pytest.mark.parametrize("setting", ["NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT"])
+def test_fuzzing_with_bounds_checks_on(setting):
     script = f"""
 import random
 from omdkit.data.files.source import Chunk
@@ -144,5 +145,21 @@ for _ in range(20_000):
     parse_chunk(Chunk(data, 1, data.count(b"\\n")), "f", 10**18).X.check_format()
 print("done")
 """
-    # Interpreted, every index is checked by NumPy itself.
-    assert run_python("-c", script, env={"NUMBA_DISABLE_JIT": 1}).stdout == "done\n"
+    assert run_python("-c", script, env={setting: 1}).stdout == "done\n"
+
+
+def test_those_bounds_checks_catch_a_read_past_the_end():
+    script = """
+import numpy as np
+from omdkit.data.files.decimals import byte_at
+from omdkit.engine.bits import word_at
+from omdkit.engine.native import native, unpack
+def read(arguments):
+    data, byte, word = unpack(arguments)
+    return byte_at(data, byte) + word_at(data, word)
+compiled = native(read, (np.uint8, int, int), "a test")
+for places in ((8, 1), (9, 1), (8, 2)):
+    print(compiled.prepare(np.zeros(9, np.uint8), *places).enter() != 0)
+"""
+    done = run_python("-c", script, env={"NUMBA_BOUNDSCHECK": 1})
+    assert done.stdout.split() == ["False", "True", "True"]

@@ -68,6 +68,13 @@ def test_csv_as_people_save_it(tmp_path, form):
     assert rows_in(saved(tmp_path, AS_SAVED[form])) == ROWS
 
 
+def test_a_late_value_in_a_nameless_column_is_not_dropped_in_silence(tmp_path):
+    path = saved(tmp_path, "a,y,\n" + "1.5,1,\n2.5,0,\n" * 6000 + "1.5,1,7\n")
+    with pytest.raises(omdkit.RowError, match="line 12002: .*'7'.*no name.*--drop column2"):
+        list(omdkit.read(path))
+    assert sum(map(len, omdkit.read(path, drop="column2"))) == 12001
+
+
 def test_options_for_ambiguous_files(tmp_path):
     path = saved(tmp_path, CLEAN.replace("Lima", "Lim\xe1").encode("cp1252"))
     with pytest.raises(omdkit.RowError, match="line 3: .*--encoding"):

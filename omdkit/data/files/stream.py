@@ -7,11 +7,13 @@ from contextlib import closing
 from pathlib import Path, PurePath
 from typing import Any, Literal
 
+import numpy as np
+
 from omdkit.data.files.ahead import ahead
 from omdkit.data.files.batch import Batch, Work
 from omdkit.data.files.columns import TableState
 from omdkit.data.files.options import ReadOptions, TableMemo
-from omdkit.data.files.source import STDIN, Source, open_source
+from omdkit.data.files.source import CHUNK, STDIN, Source, open_source
 from omdkit.data.rows import skips_bad_rows
 from omdkit.errors import DataError, file_errors
 from omdkit.storage.atomic import PathLike
@@ -50,6 +52,9 @@ class Stream:
             self.size = 0
 
     def batches(self) -> Generator[Batch, None, None]:
+        # Once glibc has seen a block this large freed, it reuses the memory of smaller ones. Until
+        # then, every chunk's arrays are fresh pages. This one is never touched, so it is free.
+        np.empty(15 * CHUNK, np.uint8)
         with closing(ahead(self._work())) as batches:
             yield from filter(len, batches)
 
