@@ -88,7 +88,8 @@ class CsvParser:
                     for name, kind in kinds.items()
                 ]
             except DataError as error:
-                problems[i], row = str(error), [_FILLER[kind] for kind in kinds.values()]
+                problems[i] = str(error)
+                row = [_FILLER[kind] for kind in kinds.values()]
             others += enumerate(row)
         kept = {
             name: np.array([_cell(record, position[name]) for record in found], object)
