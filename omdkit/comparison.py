@@ -142,7 +142,7 @@ def race(
             inputs = {
                 own: as_shared_input(batch._data, own) for own in {r.reading for r in running}
             }
-            shared = batch, marked_weights(batch), Truth.of(task, batch.y, batch.weight, len(batch))
+            shared = batch, marked_weights(batch), Truth.of(batch.y, batch.weight, len(batch))
             turns = [pool.submit(r.learn, inputs[r.reading], *shared) for r in running]
             faults = [turn.result() for turn in turns]
             if all(faults):  # then it is the data's fault, and no model's
@@ -176,7 +176,7 @@ class _Runner:
             self._model._learner.prepare(given.form == "dense" and not self.reading.hash_bits)
         began = time.thread_time()
         try:
-            scores = self._model._learn(given, batch.y, weights, skip if self._skip_bad else None)
+            scores = self._model._learn(given, truth.y, weights, skip if self._skip_bad else None)
         except RowError as error:
             if error.cause.startswith(OVERFLOW):
                 self.failure = f"diverged at {batch._place(error.row)}"

@@ -10,41 +10,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.composition import Composition
-from omdkit.data.labels import Label, as_column, as_numbers, factorize
+from omdkit.data.labels import Label, LabelColumn, as_column, as_labels, as_numbers
 from omdkit.engine.losses import LossValues
 from omdkit.learning.decisions import has_probabilities, log_probabilities
 from omdkit.learning.heads import Heads
 from omdkit.state import Array
+from omdkit.traits import Trait
 
 NAMES = {"log_loss": "log loss", "error_rate": "error rate", "rmse": "RMSE", "mae": "MAE"}
 
 
 @attrs.frozen(eq=False)
 class Truth:
-    """Some rows' labels, read once for every model that is measured against them."""
+    """What some rows' scores are measured against."""
 
     weights: Array
-    numbers: Array
-    codes: NDArray[Any]
-    labels: list[Label | None]
+    y: LabelColumn
 
     @classmethod
-    def of(cls, task: str, y: Any, weight: Any, count: int) -> "Truth":
+    def of(cls, y: Any, weight: Any, count: int) -> "Truth":
         weights = (
             np.ones(count) if weight is None else as_numbers(as_column(weight, count, "weight"))
         )
-        column = as_column(y, count, "y")
-        if task == "regression":
-            return cls(weights, as_numbers(column), np.zeros(count, np.intp), [])
-        return cls(weights, np.zeros(count), *factorize(column))
+        return cls(weights, as_labels(y, count))
 
-    def at(self, rows: Any) -> "Truth":
-        return Truth(self.weights[rows], self.numbers[rows], self.codes[rows], self.labels)
+    def at(self, rows: NDArray[Any]) -> "Truth":
+        return Truth(self.weights[rows], LabelColumn(self.y.values[rows]))
 
-    def positions(self, classes: list[Label | None]) -> NDArray[np.intp]:
+    def positions(self, classes: list[Label | None]) -> NDArray[Any]:
         """Each row's place among the classes, or −1."""
-        places = [classes.index(label) if label in classes else -1 for label in self.labels]
-        return np.array(places, np.intp).take(self.codes)
+        return self.y.each([classes.index(c) if c in classes else -1 for c in self.y.distinct])
 
 
 @attrs.define
@@ -87,7 +82,9 @@ class Meter:
     def __init__(self, composition: Composition, own_loss: bool = True) -> None:
         loss = composition.parts.rule.loss
         self._composition, self._needs_label = composition, loss.default_label is None
-        self._loss = LossValues(loss) if own_loss else None
+        self._is_log_loss = composition.task == "binary" and Trait.LOG_LOSS in loss.provides
+        self._loss = LossValues(loss) if own_loss or self._is_log_loss else None
+        self._own_loss = own_loss
 
     def __call__(self, heads: Heads, scores: Array, truth: Truth) -> dict[str, NDArray[Any]]:
         measure = {"regression": self._regression, "binary": self._binary}.get(heads.task)
@@ -95,20 +92,20 @@ class Meter:
             return (measure or self._multiclass)(heads, scores, truth)
 
     def _regression(self, _: Heads, scores: Array, truth: Truth) -> dict[str, NDArray[Any]]:
-        errors = scores - truth.numbers
-        values = {"loss": self._loss(scores, truth.numbers)} if self._loss else {}
+        errors = scores - truth.y.numbers
+        values = {"loss": self._loss(scores, truth.y.numbers)} if self._loss else {}
         return values | (
             {"rmse": errors * errors, "mae": np.abs(errors)} if self._needs_label else {}
         )
 
     def _binary(self, heads: Heads, scores: Array, truth: Truth) -> dict[str, NDArray[Any]]:
         positive = heads.shown[0]
-        signs = np.array([1.0 if label == positive else -1.0 for label in truth.labels]).take(
-            truth.codes
-        )
+        signs = truth.y.each([1.0 if label == positive else -1.0 for label in truth.y.distinct])
         margins = signs * scores
         values: dict[str, NDArray[Any]] = {"loss": self._loss(scores, signs)} if self._loss else {}
-        if has_probabilities(self._composition):
+        if self._is_log_loss:
+            values["log_loss"] = values["loss"] if self._own_loss else values.pop("loss")
+        elif has_probabilities(self._composition):
             values["log_loss"] = -self._composition.parts.rule.loss.log_probability(margins)
         return values | {"error_rate": margins <= 0}
 
@@ -139,18 +136,26 @@ class ConstantPredictor:
         self._seen += float(truth.weights.sum())
         with np.errstate(all="ignore"):
             if self.task == "regression":
-                before = self._before(None, truth.weights * truth.numbers)
-                errors = np.where(seen > 0, before / seen, 0.0) - truth.numbers
+                before = self._before(None, truth.weights * truth.y.numbers)
+                errors = np.where(seen > 0, before / seen, 0.0) - truth.y.numbers
                 return {"rmse": errors * errors, "mae": np.abs(errors)}
+            if self.task == "binary":
+                return self._binary(truth, seen)
             own, rival, known = np.zeros((3, seen.size))
-            for label in {**self._totals, **dict.fromkeys(truth.labels)}:
-                is_own = truth.positions([label]) == 0
+            for label in {**self._totals, **dict.fromkeys(truth.y.distinct)}:
+                is_own = truth.y.each([other == label for other in truth.y.distinct])
                 before = self._before(label, truth.weights * is_own)
                 own += before * is_own
                 rival, known = np.maximum(rival, before * ~is_own), known + (before > 0)
-            losses = -np.log((own + 0.5) / (seen + (1.0 if self.task == "binary" else known / 2)))
-        unforeseen = (own == 0) & (self.task == "multiclass")
-        return {"log_loss": np.where(unforeseen, math.nan, losses), "error_rate": own <= rival}
+            losses = -np.log((own + 0.5) / (seen + known / 2))
+        return {"log_loss": np.where(own == 0, math.nan, losses), "error_rate": own <= rival}
+
+    def _binary(self, truth: Truth, seen: Array) -> dict[str, NDArray[Any]]:
+        """One running sum tells how far the stream's first label is ahead of the other."""
+        first = next(iter(self._totals), truth.y.label(0))
+        signs = truth.y.each([1.0 if label == first else -1.0 for label in truth.y.distinct])
+        lead = signs * self._before(first, truth.weights * signs)
+        return {"log_loss": np.log(2 * (seen + 1) / (seen + lead + 1)), "error_rate": lead <= 0}
 
     def _before(self, key: Label | None, amounts: Array) -> Array:
         running = np.cumsum(np.append(self._totals.get(key, 0.0), amounts))

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import attrs
 import pluggy
-import typeguard
 
 from omdkit import hookspecs
 from omdkit.errors import PluginError, PluginWarning, SpecError, suggest
@@ -82,11 +81,19 @@ def checked_name(kind: str, target: Any) -> str:
         )
     if reserved := {"name", "package"} & attrs.fields_dict(target).keys():
         raise PluginError(f"{target.__name__} cannot have a parameter called {min(reserved)!r}")
+    # Importing typeguard takes a tenth of a short run, so our own parts are checked by a test.
+    if not target.__module__.startswith("omdkit."):
+        check_signatures(kind, target)
+    return name
+
+
+def check_signatures(kind: str, target: Any) -> None:
+    import typeguard
+
     try:
         typeguard.check_type(target, type[PROTOCOLS[kind]])
     except typeguard.TypeCheckError as error:
         raise PluginError(f"{target.__name__} {error}") from None
-    return name
 
 
 class Registry:

@@ -26,7 +26,7 @@ def kernel(function: Any = None, /, *, fast: bool = False) -> Any:
     """Mark a method or function that numba can compile. It stays an ordinary Python function.
 
     Arithmetic is strict IEEE unless `fast`, which lets the compiler reorder and fuse it, and so
-    vectorise sums. Kernels cannot allocate arrays.
+    vectorise sums, `math.exp`, `math.log` and `math.log1p`. Kernels cannot allocate arrays.
     """
 
     def mark(marked: Any) -> Any:

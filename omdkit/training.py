@@ -74,6 +74,9 @@ class Training:
     def learn(self, batch: Batch) -> None:
         """A bad row raises with its file and line, once the rows before it are accounted for."""
         given, skipped = batch_input(self.model, batch), []
+        default = self._composition.parts.rule.loss.default_label
+        y = np.full(len(batch), default) if batch.y is None and default is not None else batch.y
+        truth = Truth.of(y, batch.weight, len(batch))
 
         def skip(row: int, cause: str) -> None:
             self.record.skip(batch._error(row, cause))
@@ -81,26 +84,25 @@ class Training:
 
         try:
             scores = self.model._learn(
-                given, batch.y, marked_weights(batch), skip if self._skip_bad else None
+                given, truth.y, marked_weights(batch), skip if self._skip_bad else None
             )
         except RowError as error:
-            self._account(batch, error.scores, [])
+            self._account(batch, truth, error.scores, [])
             raise batch._error(error.row, error.cause) from None
         self.record.missing += sum(rows.absent for rows in given.blocks)
-        self._account(batch, scores, skipped)
+        self._account(batch, truth, scores, skipped)
 
-    def _account(self, batch: Batch, scores: Array, skipped: list[int]) -> None:
+    def _account(self, batch: Batch, truth: Truth, scores: Array, skipped: list[int]) -> None:
         if not len(scores):
             return
-        self.last_place = batch._place(len(scores) - 1)
-        default = self._composition.parts.rule.loss.default_label
-        y = np.full(len(batch), default) if batch.y is None else batch.y
-        rows = np.delete(np.arange(len(scores)), skipped) if skipped else slice(len(scores))
-        truth = Truth.of(self._composition.task, y, batch.weight, len(batch)).at(rows)
-        self.record.model.add(
-            self._meter(self.model._learner.heads, scores[rows], truth), truth.weights
-        )
-        if default is None:
-            self.record.constant.add(self._constant(truth), truth.weights)
+        self.last_place, learned = batch._place(len(scores) - 1), scores
+        if skipped or len(scores) < len(batch):
+            rows = np.delete(np.arange(len(scores)), skipped)
+            learned, truth = scores[rows], truth.at(rows)
+        if len(learned):
+            values = self._meter(self.model._learner.heads, learned, truth)
+            self.record.model.add(values, truth.weights)
+            if self._composition.parts.rule.loss.default_label is None:
+                self.record.constant.add(self._constant(truth), truth.weights)
         if self._on_scores:
             self._on_scores(scores)

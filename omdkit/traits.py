@@ -44,6 +44,7 @@ class Trait(StrEnum):
     # Provided by losses.
     LIPSCHITZ = "a loss with a bounded derivative"
     CURVED = "a loss with a second derivative"
+    LOG_LOSS = "a loss that is −log_probability(y·s)"
     SQUARED = "the squared loss"
 
     # Provided by schedules.

@@ -62,7 +62,17 @@ def _squared(loss: Loss) -> None:
         require(close(loss.value(s, y), (s - y) ** 2 / 2), "ℓ = (s − y)²/2", s=s, y=y)
 
 
-LOSS_TRAITS: dict[str, Check] = {Trait.CURVED: _curved, Trait.SQUARED: _squared}
+def _log_loss(loss: Loss) -> None:
+    for s, y in _grid(loss):
+        expected = -float(loss.log_probability(np.array([y * s]))[0])
+        require(close(loss.value(s, y), expected), "ℓ = −log_probability(y·s)", s=s, y=y)
+
+
+LOSS_TRAITS: dict[str, Check] = {
+    Trait.CURVED: _curved,
+    Trait.LOG_LOSS: _log_loss,
+    Trait.SQUARED: _squared,
+}
 
 
 def is_zero_at_zero_and_never_negative(penalty: Penalty) -> None:

@@ -137,9 +137,9 @@ def _measure(
     model: Model, meter: Meter, batch: Batch, scores: Array, good: Any, record: Record
 ) -> None:
     heads = model._learner.heads
-    truth = Truth.of(heads.task, batch.y, None, len(batch)).at(good)
+    truth = Truth.of(batch.y, None, len(batch)).at(good)
     if heads.task == "regression":
-        known = np.isfinite(truth.numbers)
+        known = np.isfinite(truth.y.numbers)
     elif heads.task == "binary" and not heads.has_room:
         known = truth.positions(list(heads.classes)) >= 0
     else:

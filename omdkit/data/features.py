@@ -72,12 +72,15 @@ class Features:
             unknown = np.flatnonzero(columns < 0).tolist()
             columns[unknown] = [own.get(rows.names[k], -1) for k in unknown]
         count = self.width + len(new_names)
-        if np.array_equal(columns, np.arange(columns.size)):
-            indices = matrix.indices
-        else:
-            indices = columns.astype(np.int32).take(matrix.indices).view(np.uint32)
         if (columns < 0).any():
+            indices = _renumbered(matrix, columns)
             count = self._lend_columns(rows, indices, count)
+        elif np.array_equal(columns, np.arange(columns.size)):
+            indices = matrix.indices
+        elif (key := columns.tobytes()) in rows.placings:
+            indices = rows.placings[key]
+        else:
+            indices = rows.placings[key] = _renumbered(matrix, columns)
         self.check_limit(count)
         return Placed(attrs.evolve(matrix, columns=count, indices=indices), self.width, new_names)
 
@@ -120,6 +123,10 @@ class Features:
         self.columns.update({name: self.width + k for k, name in enumerate(names)})
         self.names += names
         self.width = len(self.names)
+
+
+def _renumbered(matrix: Matrix, columns: NDArray[np.int64]) -> NDArray[np.uint32]:
+    return columns.astype(np.uint32).take(matrix.indices, mode="clip")
 
 
 def _order(name: Name) -> tuple[bool, Name]:

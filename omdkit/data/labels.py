@@ -2,7 +2,9 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from decimal import Decimal
+from functools import cached_property
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -93,3 +95,42 @@ def factorize(column: NDArray[Any]) -> tuple[NDArray[Any], list[Label | None]]:
     code_of = {item: code for code, item in enumerate(dict.fromkeys(items))}
     codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
     return codes, [as_label(item) for item in code_of]
+
+
+class LabelColumn:
+    """Some rows' labels, read once for all the models and metrics that use them."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values = values
+
+    @cached_property
+    def numbers(self) -> Array:
+        return as_numbers(self.values)
+
+    @cached_property
+    def _factors(self) -> tuple[NDArray[Any], list[Label | None]]:
+        return factorize(self.values)
+
+    @property
+    def distinct(self) -> list[Label | None]:
+        return self._factors[1]
+
+    def label(self, row: int) -> Label | None:
+        return self.distinct[int(self._factors[0][row])]
+
+    def each(self, meanings: Sequence[float], span: slice = slice(None)) -> NDArray[Any]:
+        """Each row's meaning, given that of each `distinct` label: a flag or a small number."""
+        codes, table = self._factors[0][span], np.array(meanings)
+        if codes.dtype != np.uint8 or np.isnan(table).any():
+            return table.take(codes)
+        # For two labels, arithmetic is several times as fast as looking up.
+        if table.dtype == np.bool_:
+            return codes == table[1] if table[0] != table[1] else np.full(codes.size, table[0])
+        values = codes.astype(table.dtype)
+        values *= table[1] - table[0]
+        values += table[0]
+        return values
+
+
+def as_labels(y: Any, rows: int) -> LabelColumn:
+    return y if isinstance(y, LabelColumn) else LabelColumn(as_column(y, rows, "y"))

@@ -34,6 +34,8 @@ class Rows:
     """Why each row that cannot be used cannot."""
     absent: int = 0
     """How many missing values were left out."""
+    placings: dict[bytes, Any] = attrs.field(factory=dict, init=False)
+    """The indices in a model's columns, kept for other models that have the same."""
 
 
 @attrs.frozen(eq=False)

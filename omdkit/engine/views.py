@@ -6,6 +6,7 @@ Numbers are read at run time, so changing one compiles nothing; flags are compil
 """
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -26,8 +27,10 @@ from numba.extending import (
 from numba.np.arrayobj import populate_array
 
 from omdkit.engine.fingerprint import PartShape, code_digest, digest, kernel_methods
+from omdkit.engine.helper_compiler import HelperCompiler
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Place
 from omdkit.engine.native_bits import INSTRUCTIONS
+from omdkit.engine.vector_math import MATH
 from omdkit.state import Round
 
 INT64 = ir.IntType(64)
@@ -84,13 +87,21 @@ def _set_member(context: Any, builder: Any, signature: Any, args: Any, name: str
     member.store(context, builder, open_view(context, builder, view, args[0]), value)
 
 
+def _is_fast(function: FunctionType) -> bool:
+    return vars(function).get("omdkit_kernel") == "fast"
+
+
 def _kernel_options(function: FunctionType) -> dict[str, Any]:
-    fast = vars(function)["omdkit_kernel"] == "fast"
-    return {**OPTIONS, "forceinline": True, "fastmath": {"reassoc", "contract"} if fast else False}
+    licence = {"reassoc", "contract"} if _is_fast(function) else False
+    return {**OPTIONS, "forceinline": True, "fastmath": licence, "pipeline_class": HelperCompiler}
 
 
 def _always(function: FunctionType) -> Callable[..., Any]:
-    return functools.wraps(function)(lambda *args, **kwargs: function)
+    body = function
+    if _is_fast(function) and function.__globals__.get("math") is math:
+        names = function.__globals__ | {"math": MATH}
+        body = FunctionType(body.__code__, names, None, body.__defaults__, body.__closure__)
+    return functools.wraps(function)(lambda *args, **kwargs: body)
 
 
 @functools.cache

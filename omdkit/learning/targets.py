@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from omdkit import limits
 from omdkit.composition import Composition
-from omdkit.data.labels import Label, as_column, as_label, as_number, as_numbers, factorize
+from omdkit.data.labels import Label, as_column, as_label, as_labels, as_number, as_numbers
 from omdkit.engine.matrix import NO_ENTRIES
 from omdkit.errors import DataError, brief
 from omdkit.learning.heads import REST, Heads
@@ -22,54 +22,52 @@ class Targets:
         loss = composition.parts.rule.loss
         if y is None and loss.default_label is None and count:
             raise DataError(f"y is needed: the {loss.name} loss compares each score with a label")
-        self.y = as_column(np.full(count, loss.default_label) if y is None else y, count, "y")
+        self._y = as_labels(np.full(count, loss.default_label) if y is None else y, count)
         self._given_weights: NDArray[Any] = NO_ENTRIES
         if weight is not None:
             each = np.full(count, weight) if np.isscalar(weight) else weight
             self._given_weights = as_column(each, count, "weight")
         self.weights = as_numbers(self._given_weights)
         self._classify = composition.task != "regression"
-        self._codes: NDArray[Any]
-        self._labels: list[Label | None]
-        self._codes, self._labels = factorize(self.y) if self._classify else (NO_ENTRIES, [])
 
     def for_learner(self, heads: Heads, positive: Label | None, span: slice) -> Array:
         if not self._classify:
-            return as_numbers(self.y[span])
+            return as_numbers(self._y.values[span])
         signs = [
             math.nan
             if label is None or not (heads.has_room or label in heads.classes)
             else (1.0 if label == positive else -1.0)
-            for label in self._labels
+            for label in self._y.distinct
         ]
-        signed: Array = np.array(signs).take(self._codes[span])
-        return signed
+        return self._y.each(signs, span)
 
     def usable(self, heads: Heads, span: slice) -> NDArray[np.bool_]:
         """The rows that will be learned, as far as their labels and weights show."""
         usable = np.ones(span.stop - span.start, np.bool_)
-        if self._classify and None in self._labels:
-            usable &= np.array([label is not None for label in self._labels])[self._codes[span]]
+        if self._classify and None in self._y.distinct:
+            usable &= self._y.each([label is not None for label in self._y.distinct], span)
         elif not self._classify:
-            usable &= np.isfinite(as_numbers(self.y[span]))
+            usable &= np.isfinite(as_numbers(self._y.values[span]))
         if self.weights.size:
             usable &= (self.weights[span] > 0) & (self.weights[span] < math.inf)
         return usable
 
     def strangers(self, heads: Heads, span: slice) -> NDArray[np.bool_] | None:
         """The rows whose label would be a new class, if there may be any."""
-        new = [label is not None and label not in heads.classes for label in self._labels]
-        return np.array(new)[self._codes[span]] if heads.has_room and any(new) else None
+        if not heads.has_room:
+            return None
+        new = [label is not None and label not in heads.classes for label in self._y.distinct]
+        return self._y.each(new, span) if any(new) else None
 
     def label(self, row: int) -> Label:
-        label = self._labels[int(self._codes[row])]
+        label = self._y.label(row)
         assert label is not None
         return label
 
     def problem(self, heads: Heads, row: int) -> str:
         if self.weights.size and not 0 <= self.weights[row] < math.inf:
             return f"a weight is a finite number from 0 up, not {brief(self._given_weights[row])}"
-        return label_problem(heads, self.y[row])
+        return label_problem(heads, self._y.values[row])
 
 
 def label_problem(heads: Heads, y: Any) -> str:

@@ -14,10 +14,10 @@ class Logistic(Loss):
 
     name = "logistic"
     task = "binary"
-    provides = (Trait.CURVED,)
+    provides = (Trait.CURVED, Trait.LOG_LOSS)
     lipschitz = 1.0
 
-    @kernel
+    @kernel(fast=True)
     def value(self, s: float, y: float) -> float:
         return max(-y * s, 0.0) + math.log1p(math.exp(-abs(s)))
 
