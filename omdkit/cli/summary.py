@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from omdkit.data.files.batch import Batch
+from omdkit.data.inputs import as_input
 from omdkit.explanation import title
 from omdkit.metrics import NAMES
 from omdkit.model import Model
+from omdkit.state import Array
 from omdkit.tabulate import printable, text_table
 from omdkit.tasks import plain_label
 from omdkit.training import Record
@@ -25,26 +28,35 @@ def figures(model: Model, record: Record) -> dict[str, Any]:
     return result | {"missing": record.missing, "skipped": record.skipped}
 
 
-def heaviest_features(model: Model, sizes: dict[Any, float]) -> list[dict[str, Any]]:
+def heaviest_features(model: Model, first: Batch) -> list[dict[str, Any]]:
     """Ranked by weight times the feature's typical size, since raw weights depend on units."""
-    if model.spec["hash_bits"] or not model.weights.size:
+    if model.spec["hash_bits"] or not (table := np.atleast_2d(model.weights)).size:
         return []
-    table = np.atleast_2d(model.weights)
-    columns = model._learner.features.columns
-    known = {name: size for name, size in sizes.items() if not columns or name in columns}
-    places = np.array([columns.get(name, name) for name in known], np.intp)
-    inside = np.flatnonzero(places < table.shape[1])
-    own = table[:, places[inside]]
-    effects = np.abs(own).max(axis=0, initial=0.0) * np.array(list(known.values()))[inside]
-    names, found = list(known), []
-    for k in np.argsort(-effects, kind="stable")[: min(_HEAVIEST, np.count_nonzero(effects))]:
-        row = int(np.abs(own[:, k]).argmax())
-        found.append(
-            {"name": names[inside[k]], "weight": float(own[row, k]), "effect": float(effects[k])}
-        )
+    names, found = model.feature_names, []
+    effects = np.abs(table).max(axis=0) * _spreads(model, first, table.shape[1])
+    (weighty,) = np.nonzero(effects)
+    for j in weighty[np.argsort(-effects[weighty], kind="stable")[:_HEAVIEST]].tolist():
+        row, name = int(np.abs(table[:, j]).argmax()), names[j] if names else j
+        found.append({"name": name, "weight": float(table[row, j]), "effect": float(effects[j])})
         if model.spec["task"] == "multiclass":
             found[-1]["class"] = plain_label((model.classes or [])[row])
     return found
+
+
+def _spreads(model: Model, first: Batch, width: int) -> Array:
+    """Each feature's standard deviation over the first rows."""
+    rows = next(iter(as_input(first._data, model._learner.reading).blocks))
+    count, columns, values = rows.matrix.rows, rows.matrix.indices, rows.matrix.values
+    if rows.names is not None:
+        known = model._learner.features.columns
+        columns = np.array([known.get(name, width) for name in rows.names], np.uint32)[columns]
+    columns = np.minimum(columns, width, dtype=np.intp)  # one more column takes the unknown ones
+    with np.errstate(all="ignore"):
+        means = np.bincount(columns, values, width) / count
+        squares = np.bincount(columns, np.square(values - means[columns]), width)
+        zeros = np.maximum(count - np.bincount(columns, minlength=width), 0)
+        spreads: Array = np.sqrt((squares + zeros * means * means) / count)[:width]
+    return np.nan_to_num(spreads, posinf=0.0)
 
 
 def describe(model: Model, result: dict[str, Any], record: Record, kind: str) -> str:

@@ -9,10 +9,9 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import click
-import numpy as np
 
 from omdkit.cli import summary
 from omdkit.cli.flags import (
@@ -30,7 +29,6 @@ from omdkit.cli.recipes import model_and_batches
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.files.batch import Batch
 from omdkit.data.files.stream import Stream
-from omdkit.data.inputs import as_input
 from omdkit.errors import DataError, OmdkitError, SpecError, file_errors
 from omdkit.model import Model
 from omdkit.state import Array
@@ -91,7 +89,7 @@ def train(
             _run(training, stream, chain([first], batches), save, checkpoint_every)
             record = training.record
     result = summary.figures(model, record)
-    result["heaviest"] = summary.heaviest_features(model, _typical_sizes(model, first))
+    result["heaviest"] = summary.heaviest_features(model, first)
     if as_json:
         print_json(result | {"rounds": model.rounds, "engine": model.engine, "spec": model.spec})
     else:
@@ -175,19 +173,3 @@ def _write_scores(file: TextIO, model: Model, scores: Array) -> None:
         lines = (json.dumps({name: s for name, s in row if math.isfinite(s)}) for row in rows)  # type: ignore[assignment]
     file.write("\n".join(lines) + "\n")
     file.flush()
-
-
-def _typical_sizes(model: Model, first: Batch) -> dict[Any, float]:
-    """Each feature's standard deviation over the first rows."""
-    rows = next(iter(as_input(first._data, model._learner.reading).blocks))
-    matrix = rows.matrix
-    used, column = np.unique(matrix.indices, return_inverse=True)
-    with np.errstate(all="ignore"):
-        means = np.bincount(column, matrix.values) / matrix.rows
-        squares = np.bincount(column, np.square(matrix.values - means[column]))
-        zeros = np.maximum(matrix.rows - np.bincount(column), 0)
-        spreads = np.nan_to_num(
-            np.sqrt((squares + zeros * means * means) / matrix.rows), posinf=0.0
-        )
-    names = [rows.names[j] for j in used] if rows.names else used.tolist()
-    return dict(zip(names, spreads.tolist(), strict=True))

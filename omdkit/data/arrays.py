@@ -106,10 +106,10 @@ def _check_pointers(X: Any, count: int) -> None:
 
 def sparse_blocks(X: Any, reading: Reading) -> Iterator[Rows]:
     rows, columns = X.shape
-    indptr, marks = X.indptr, np.arange(0, rows, _VIEW_ROWS)
+    indptr, marks = X.indptr, {*range(0, rows, _VIEW_ROWS), rows}
     if X.data.dtype != np.float64 or X.indices.dtype != np.int32 or reading != Reading():
-        marks = np.union1d(marks, np.searchsorted(indptr, np.arange(0, indptr[-1], BLOCK_CELLS)))
-    for start, stop in pairwise([*marks[marks < rows].tolist(), rows]):
+        marks.update(np.searchsorted(indptr, np.arange(0, indptr[-1], BLOCK_CELLS)).tolist())
+    for start, stop in pairwise(sorted(marks)):
         span = slice(indptr[start], indptr[stop])
         pointers = np.subtract(indptr[start : stop + 1], indptr[start], dtype=np.int64)
         indices, (values, absent) = X.indices[span], _values(X.data[span], reading)

@@ -1,5 +1,6 @@
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -76,10 +77,9 @@ class Hybrid(Regularizer):
         return float(white.dot(state.cached(self._white_centre) + 0.5 * white))
 
     def mirror(self, theta: Array, state: State) -> Values:
-        metric = self._metric(state)
-        moved = theta - state.theta
-        step = metric.whiten(moved) if np.count_nonzero(moved) else 0.0
-        return metric.unwhiten(metric.white_point + step)
+        metric, moved = self._metric(state), theta - state.theta
+        step = metric.unwhiten(metric.whiten(moved)) if np.count_nonzero(moved) else 0.0
+        return metric.weights / metric.b + step
 
     def dual_norm(self, z: Array, state: State) -> float:
         white = self._metric(state).whiten(z)
@@ -100,9 +100,9 @@ class Hybrid(Regularizer):
         inside = inside[state.seat[inside].argsort()]
         stiffness, point = state.stiffness.copy(), state.point.copy()
         inverse = state.lower[:n, :n].copy().T
-        pivots, centre = 1 / state.variances[:n], solve_upper(inverse, state.centre[:n])
+        pivots, centre = 1 / state.variances[:n], state.centre[:n]
         if np.count_nonzero(grown := np.abs(state.row) > state.b):
-            block = _inverse(inverse), pivots, centre
+            block = _inverse(inverse), pivots, solve_upper(inverse, centre)
             kept, new = state.b / b, np.flatnonzero(grown & (state.b == 0))
             fits = not state.crowded and new.size <= self.block - n
             added = (1 - kept * kept) * grown
@@ -115,7 +115,8 @@ class Hybrid(Regularizer):
                     np.append(inside, new),
                     _extended(*block, stiffness[new], point[new]),
                 )
-            inverse, pivots, centre = _inverse(block[0]) + np.eye(inside.size), *block[1:]
+            inverse, pivots = _inverse(block[0]) + np.eye(inside.size), block[1]
+            centre = inverse.dot(block[2])
         stiffness[inside], point[inside] = pivots, centre
         return _Metric(b, inside, inverse, stiffness + (stiffness == 0), point, stiffness > 0)
 
@@ -187,14 +188,21 @@ class _Metric:
     inverse: Array
     """U⁻¹ over the block, its diagonal included."""
     stiffness: Array
-    point: Array
-    """U·diag(b)·w."""
+    weights: Array
+    """b·w."""
     seen: Values
     roots: Array = attrs.field(init=False)
 
     @roots.default
     def _roots(self) -> Array:
         return np.sqrt(self.stiffness)
+
+    @cached_property
+    def point(self) -> Array:
+        """U·diag(b)·w."""
+        point = self.weights.copy()
+        point[self.inside] = solve_upper(self.inverse, point[self.inside])
+        return point
 
     @property
     def upper(self) -> Values:

@@ -7,6 +7,7 @@ That is as stable as rotating A's own factor, and its loops have no chain of div
 import math
 
 import attrs
+import numpy as np
 
 from omdkit.plugin import Field, Kernels, Round, Row, State, Values, kernel
 
@@ -19,7 +20,7 @@ TIE = 1 + 1e-9
 @kernel
 def padded(n: int) -> int:
     """The block's arrays have zeros up to here, so that vector loops leave no remainder."""
-    return (n + 15) & ~15
+    return (n + 7) & ~7
 
 
 @attrs.frozen
@@ -137,6 +138,12 @@ def _copy_block(state: State, n: int) -> None:
             state.trial_lower[i, k] = state.lower[i, k]
 
 
+@kernel
+def _four(i: int) -> Values:
+    """Unsigned, so that indexing needs no test for a negative."""
+    return np.uint64(i), np.uint64(i + 1), np.uint64(i + 2), np.uint64(i + 3)
+
+
 @kernel(fast=True)
 def _project(
     state: State, lower: Values, variances: Values, centre: Values, n: int
@@ -144,13 +151,14 @@ def _project(
     """white = L·spread, four rows at a time; and the block's part of the score and of χ."""
     x, white = state.spread, state.white
     for i in range(0, n, 4):
+        a, b, c, d = _four(i)
         first = second = third = fourth = 0.0
-        for k in range(padded(i + 1)):
-            first += lower[i, k] * x[k]
-            second += lower[i + 1, k] * x[k]
-            third += lower[i + 2, k] * x[k]
-            fourth += lower[i + 3, k] * x[k]
-        white[i], white[i + 1], white[i + 2], white[i + 3] = first, second, third, fourth
+        for k in range(np.uint64(padded(i + 1))):
+            first += lower[a, k] * x[k]
+            second += lower[b, k] * x[k]
+            third += lower[c, k] * x[k]
+            fourth += lower[d, k] * x[k]
+        white[a], white[b], white[c], white[d] = first, second, third, fourth
     score = chi = 0.0
     for i in range(n):
         score += centre[i] * x[i]
@@ -167,7 +175,9 @@ def _observe(
     totals[0] = total
     for i in range(n):
         push[i] = white[i] * variances[i]
-        total += h * white[i] * push[i]
+        totals[i + 1] = h * white[i] * push[i]
+    for i in range(n):
+        total += totals[i + 1]
         totals[i + 1] = total
     for i in range(n):
         pull[i] = h * white[i] / totals[i]
@@ -175,15 +185,13 @@ def _observe(
     for i in range(n, (n + 3) & ~3):
         pull[i], push[i] = 0.0, 0.0
     for i in range(0, n, 4):
-        pulls, pushes = (
-            (pull[i], pull[i + 1], pull[i + 2], pull[i + 3]),
-            (push[i], push[i + 1], push[i + 2], push[i + 3]),
-        )
-        for k in range(padded(i + 1)):
+        a, b, c, d = rows = _four(i)
+        pulls, pushes = (pull[a], pull[b], pull[c], pull[d]), (push[a], push[b], push[c], push[d])
+        for k in range(np.uint64(padded(i + 1))):
             so_far = gain[k]
             for r in range(4):
-                old = lower[i + r, k]
-                lower[i + r, k] = old - pulls[r] * so_far
+                old = lower[rows[r], k]
+                lower[rows[r], k] = old - pulls[r] * so_far
                 so_far += pushes[r] * old
             gain[k] = so_far
 
