@@ -89,8 +89,9 @@ class Features:
     ) -> list[Name]:
         matrix, names = rows.matrix, rows.names or ()
         wanted = (columns < 0)[matrix.indices] & np.repeat(learned, np.diff(matrix.indptr))
-        entries = np.flatnonzero(wanted)
-        firsts = np.sort(entries[np.unique(matrix.indices[entries], return_index=True)[1]])
+        entries, firsts = np.flatnonzero(wanted), np.full(columns.size, wanted.size)
+        np.minimum.at(firsts, matrix.indices[entries], entries)
+        firsts = np.sort(firsts[firsts < wanted.size])
         arrivals = [names[k] for k in matrix.indices[firsts].tolist()]
         if self.by_position:
             row_of = np.searchsorted(matrix.indptr, firsts, "right").tolist()

@@ -24,10 +24,9 @@ from omdkit.errors import DataError, brief
 from omdkit.state import Array, kernel
 
 _NEWLINE, _SPACE, _TAB, _HASH, _COLON, _POINT, _Q, _I, _D = b"\n \t#:.qid"
-_KINDS = np.uint8, *[np.int64] * 4, np.float64, np.float64, int
 _ENTRY = re.compile(r"([0-9]+):(.+)")
 # The cursor's entries.
-_BYTE, _LINE, _ROW = range(3)
+_BYTE, _LINE, _ROW, _WIDTH = range(4)
 
 
 @kernel
@@ -64,7 +63,7 @@ def scan_lines(arguments: Any) -> int:
             labels[row], end = scan_number(data, i, _POINT)
             if math.isnan(labels[row]):
                 return 0
-            k, i = indptr[row], _skip_blanks(data, end)
+            k, i, width = indptr[row], _skip_blanks(data, end), cursor[_WIDTH]
             while not _ends_line(data, i):
                 if i == end or k >= values.size:
                     return 0
@@ -82,9 +81,10 @@ def scan_lines(arguments: Any) -> int:
                     if math.isnan(value):
                         return 0
                     indices[np.uint64(k)], values[np.uint64(k)] = index, value
-                    k += 1
+                    k, width = k + 1, max(width, index + 1)
                 i = _skip_blanks(data, end)
-            lines[row], indptr[row + 1], cursor[_ROW] = cursor[_LINE], k, row + 1
+            lines[row], indptr[row + 1] = cursor[_LINE], k
+            cursor[_ROW], cursor[_WIDTH] = row + 1, width
         while byte_at(data, i) != _NEWLINE:
             i += 1
         cursor[_BYTE], cursor[_LINE] = i + 1, cursor[_LINE] + 1
@@ -124,13 +124,15 @@ def _number(text: str, expectation: str) -> float:
 def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:
     data, most = chunk.data, len(chunk.data) // 4  # " 0:0" is the shortest entry
     lines, indptr = np.empty(chunk.lines, np.int64), np.zeros(chunk.lines + 1, np.int64)
-    indices, labels, values = np.empty(most, np.int64), np.empty(chunk.lines), np.empty(most)
-    cursor, problems = np.array([0, chunk.first_line, 0], np.int64), {}
+    indices = np.empty(most, np.int32 if max_index < 2**31 - 1 else np.int64)
+    labels, values = np.empty(chunk.lines), np.empty(most)
+    cursor, problems, has_nan = np.array([0, chunk.first_line, 0, 0], np.int64), {}, False
     arrays = np.frombuffer(data, np.uint8), cursor, lines, indptr, indices, labels, values
-    scan = native(scan_lines, _KINDS, "the svmlight reader") if jit_is_on() else scan_lines
+    kinds = [*(array.dtype for array in arrays), int]
+    scan = native(scan_lines, kinds, "the svmlight reader") if jit_is_on() else scan_lines
     while True:
         scan((*arrays, max_index))
-        start, line, row = cursor.tolist()
+        start, line, row, width = cursor.tolist()
         if start == len(data):
             break
         end, k = data.index(b"\n", start), indptr[row]
@@ -141,12 +143,12 @@ def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:
             labels[row], own_indices, own_values, problems[row] = math.nan, [], [], str(error)
         lines[row], indptr[row + 1] = line, k + len(own_indices)
         indices[k : indptr[row + 1]], values[k : indptr[row + 1]] = own_indices, own_values
-        cursor[:] = end + 1, line + 1, row + 1
+        cursor[:] = end + 1, line + 1, row + 1, max(width, max(own_indices, default=-1) + 1)
+        has_nan = has_nan or any(map(math.isnan, own_values))
 
     count = indptr[row]
-    width = int(indices[:count].max(initial=-1)) + 1
-    kind: Any = np.int32 if width < 2**31 else np.int64
-    X = _Csr(values[:count], indices[:count].astype(kind), indptr[: row + 1], (row, width))
+    columns = indices[:count].astype(np.int32 if width < 2**31 else np.int64, copy=False)
+    X = _Csr(values[:count], columns, indptr[: row + 1], (row, width), has_nan)
     return Batch(X, labels[:row], None, source, lines[:row], problems=problems)
 
 
@@ -156,6 +158,7 @@ class _Csr(Parsed):
     indices: NDArray[Any]
     indptr: NDArray[np.int64]
     shape: tuple[int, int]
+    has_nan: bool
 
     def __getitem__(self, rows: Any) -> Any:
         if not isinstance(rows, slice):
@@ -163,11 +166,13 @@ class _Csr(Parsed):
         start, stop, _ = rows.indices(self.shape[0])
         pointers = self.indptr[start : stop + 1]
         span, shape = slice(pointers[0], pointers[-1]), (stop - start, self.shape[1])
-        return _Csr(self.data[span], self.indices[span], pointers - pointers[0], shape)
+        return _Csr(self.data[span], self.indices[span], pointers - pointers[0], shape, self.has_nan)
 
     def as_input(self, reading: Reading) -> Input | None:
         if reading.categorical:
             return None
+        if not self.has_nan:  # which spares a search for missing values
+            reading = attrs.evolve(reading, missing="error")
         return Input(self.shape[0], "sparse", self.shape[1], sparse_blocks(self, reading))
 
     def export(self) -> Any:
