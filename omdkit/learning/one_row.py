@@ -31,6 +31,7 @@ _NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.boo
 _LABELS = _NUMBERS | {str, np.str_}
 _FLOAT64 = np.dtype(np.float64)
 _SCORE, _LABEL, _WEIGHT, _VALUES = range(4)
+_UNSETTLED = (None,) * 6
 
 
 @lru_cache(maxsize=512)
@@ -56,6 +57,8 @@ class OneRow:
         self._pack = _packer(2, "d")
         self._loops: dict[bool, Any] = {}
         self._heads: Heads | None = None
+        self._settled: tuple[Any, ...] = _UNSETTLED
+        """What the last row left in place, if it was a dict of known numbers for one learner."""
 
     def _prepare(self, heads: Heads) -> None:
         self._heads = heads
@@ -78,7 +81,27 @@ class OneRow:
 
     def run(self, x: Any, y: Any, weight: Any) -> Any:
         """The row's score, or None if it was declined."""
-        learner = self._learner
+        keys, heads, memory, address, call, block = self._settled
+        if (
+            type(x) is dict
+            and [*x] == keys
+            and heads is self._learner.heads
+            and address == memory.address
+            and type(weight) is float
+            and (y is SCORE_ONLY or type(y) in _LABELS)
+        ):
+            floats = self._floats
+            try:
+                label = 0.0 if y is SCORE_ONLY else y if self._regression else self._signs[y]
+                self._pack(floats, 8, label, weight, *x.values())
+            except (KeyError, struct.error):
+                return self._settle(x, y, weight)
+            return None if call() or block[RESULT] != _FINISHED else floats[_SCORE]
+        return self._settle(x, y, weight)
+
+    def _settle(self, x: Any, y: Any, weight: Any) -> Any:
+        """`run`, putting in place first the columns, the loop and the memory."""
+        self._settled, learner = _UNSETTLED, self._learner
         features = learner.features
         if learner.heads is not self._heads:
             self._prepare(learner.heads)
@@ -125,6 +148,8 @@ class OneRow:
             call, block, _ = loop
             block[MEMORY], block[COLUMNS], block[MODE] = memory.address, width, CAREFUL
             score = None if call() or block[RESULT] != _FINISHED else self._floats[_SCORE]
+            if self._keys and not dense:
+                self._settled = self._keys, self._heads, memory, memory.address, call, block
         if new_names and weight and score is not None:
             features.add(new_names)
         return score

@@ -52,15 +52,13 @@ class Entropy(Regularizer, Kernels):
     def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
         play_the_mean(self, merged, shards, round)
 
-    @kernel
+    @kernel(fast=True)
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
-        top, rate = -math.inf, 1.0 / round.scale
-        for j in range(round.width):
-            top = max(top, state.at(j, 0.0).theta)
+        top, rate = _top(state, round.width), 1.0 / round.scale
         total = score = largest = 0.0
         for j in range(round.width):
-            state.odds[j] = math.exp((state.at(j, 0.0).theta - top) * rate)
-            total += state.odds[j]
+            state.odds[j] = odds = math.exp(_below(state.at(j, 0.0).theta, top, rate))
+            total += odds
         for j, value in x:
             score += state.odds[j] * value
             largest = max(largest, abs(value))
@@ -70,3 +68,18 @@ class Entropy(Regularizer, Kernels):
     def commit(self, state: State, x: Row, round: Round) -> None:
         for j, value in x:
             state.at(j, value).theta += round.c * value
+
+
+@kernel
+def _top(state: State, width: int) -> float:
+    """max θ, in two chains that run side by side."""
+    even = odd = state.at(width - 1, 0.0).theta
+    for j in range(0, width - 1, 2):
+        even, odd = max(even, state.at(j, 0.0).theta), max(odd, state.at(j + 1, 0.0).theta)
+    return float(max(even, odd))
+
+
+@kernel
+def _below(theta: float, top: float, rate: float) -> float:
+    """Strict, so that the top is exactly 0 however large θ is."""
+    return (theta - top) * rate

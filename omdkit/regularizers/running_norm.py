@@ -17,6 +17,7 @@ from omdkit.plugin import FEATURES, Array, Field, Kernels, Round, Row, State, Va
 
 _RANGE = 1e100
 _CANCELLATION = 1e-14
+_LARGEST_LOG = 700.0  # far past `_RANGE`, so such a power is replaced at once
 _SMALLEST_BASE = 4 * sys.float_info.min
 _END = -1.0  # of the list, whose links hold j + 1, since 0 means "not listed"
 
@@ -39,21 +40,43 @@ def norm_gradient(v: Array, p: float) -> Values:
 
 
 @kernel
-def signed_power(v: float, exponent: float) -> float:
-    """sign(v)·|v|^exponent, by multiplication if the exponent is a small whole number."""
-    size = abs(v)
+def is_small_and_whole(exponent: float) -> bool:
+    return exponent <= 64 and exponent == int(exponent)
+
+
+@kernel
+def whole_power(v: float, exponent: int) -> float:
+    """sign(v)·|v|^exponent, by multiplication."""
+    size, remaining = abs(v), exponent - 1
     if exponent == 2:
         return v * size
-    if exponent == 1 or size == 1 or size == 0:
-        return v
-    if exponent > 64 or exponent != int(exponent):
-        return math.copysign(np.power(size, exponent), v)
-    remaining = int(exponent) - 1
     while remaining:
         v *= size if remaining & 1 else 1.0
         size *= size
         remaining >>= 1
     return v
+
+
+@kernel
+def signed_power(v: float, exponent: float) -> float:
+    if is_small_and_whole(exponent):
+        return whole_power(v, int(exponent))
+    return math.copysign(np.power(abs(v), exponent), v)
+
+
+@kernel(fast=True)
+def _log_size(v: float) -> float:
+    return math.log(abs(v)) if v != 0 else -math.inf
+
+
+@kernel(fast=True)
+def fill_powers(state: State, count: int, exponent: float) -> None:
+    """`signed_power` of the first `ratios`, into `powers`. Unlike pow, these loops vectorise."""
+    ratios, powers = state.ratios, state.powers
+    for k in range(count):
+        powers[k] = exponent * _log_size(ratios[k])
+    for k in range(count):
+        powers[k] = math.copysign(math.exp(min(powers[k], _LARGEST_LOG)), ratios[k])
 
 
 @kernel
@@ -75,7 +98,7 @@ class RunningNorm(Kernels):
     fields = {
         "power": Field((FEATURES,), "cache"),
         "link": Field((FEATURES,), "cache"),
-        "incoming": Field((FEATURES,), "scratch"),
+        **dict.fromkeys(("incoming", "ratios", "powers"), Field((FEATURES,), "scratch")),
         **dict.fromkeys(("head", "total", "residue", "peak", "base", "p"), Field((), "cache")),
     }
     follows_rows = False
@@ -180,10 +203,24 @@ class RunningNorm(Kernels):
         for j, value in x:
             top = max(top, abs(value / self.unit(state.at(j, value))))
         base = max(top, _SMALLEST_BASE) if p != 2 else 1.0
+        if not is_small_and_whole(p):
+            return float(base * base * self.sum_of_powers(state, x, p, 1.0 / base) ** (2 / p))
         for j, value in x:
-            v = value / self.unit(state.at(j, value)) * (1.0 / base)
-            total += signed_power(v, p - 1) * v
+            v = self.scaled(state.at(j, value), 1.0 / base)
+            total += whole_power(v, int(p) - 1) * v
         return float(total if p == 2 else base * base * total ** (2 / p))
+
+    @kernel(fast=True)
+    def sum_of_powers(self, state: State, x: Row, p: float, inverse: float) -> float:
+        total = 0.0
+        for j, value in x:
+            total += math.exp(p * _log_size(self.scaled(state.at(j, value), inverse)))
+        return total
+
+    @kernel
+    def scaled(self, feature: State, inverse: float) -> float:
+        """Strict, since multiplying in another order could overflow."""
+        return float(feature.row / self.unit(feature) * inverse)
 
     @kernel
     def commit(self, state: State, x: Row, round: Round) -> None:
@@ -194,6 +231,7 @@ class RunningNorm(Kernels):
         inverse = 1.0 / max(state.base, _SMALLEST_BASE)
         # Two sums, so that the two chains of additions run side by side.
         total, residue, removed, removed_residue = state.total, state.residue, 0.0, 0.0
+        count, at_once = 0, is_small_and_whole(p)
         for j, value in x:
             feature = state.at(j, value)
             old = feature.power * (feature.theta / self.unit(state.at(j, 0.0)) * inverse)
@@ -204,9 +242,17 @@ class RunningNorm(Kernels):
                 state.head = j + 1
             if not round.penalized:
                 v = feature.theta / self.unit(feature) * inverse
-                feature.power = signed_power(v, p - 1)
-                total, residue = add(total, residue, feature.power * v)
                 removed, removed_residue = add(removed, removed_residue, old)
+                if at_once:
+                    feature.power = whole_power(v, int(p) - 1)
+                    total, residue = add(total, residue, feature.power * v)
+                else:
+                    state.ratios[np.uint64(count)], count = v, count + 1
+        if count:
+            fill_powers(state, count, p - 1)
+            for k, (j, value) in enumerate(x):
+                state.at(j, value).power = state.powers[k]
+                total, residue = add(total, residue, state.powers[k] * state.ratios[k])
         if not round.penalized:
             state.peak = max(total, state.peak)
             total, residue = add(total, residue - removed_residue, -removed)

@@ -18,7 +18,7 @@ from omdkit import limits
 from omdkit.errors import DataError, file_errors
 
 STDIN = "-"
-CHUNK = 2**21
+CHUNK = 2**22
 _PATIENCE = 0.5  # seconds
 _LINES_TO_SNIFF = 20
 NOT_UTF8 = "it holds NUL or is not UTF-8; name its encoding, as in --encoding cp1252 or utf-16"

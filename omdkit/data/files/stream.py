@@ -13,7 +13,7 @@ from omdkit.data.files.ahead import ahead
 from omdkit.data.files.batch import Batch, Work
 from omdkit.data.files.columns import TableState
 from omdkit.data.files.options import ReadOptions, TableMemo
-from omdkit.data.files.source import CHUNK, STDIN, Source, open_source
+from omdkit.data.files.source import STDIN, Source, open_source
 from omdkit.data.rows import skips_bad_rows
 from omdkit.errors import DataError, file_errors
 from omdkit.storage.atomic import PathLike
@@ -54,7 +54,7 @@ class Stream:
     def batches(self) -> Generator[Batch, None, None]:
         # Once glibc has seen a block this large freed, it reuses the memory of smaller ones. Until
         # then, every chunk's arrays are fresh pages. This one is never touched, so it is free.
-        np.empty(15 * CHUNK, np.uint8)
+        np.empty(30 * 2**20, np.uint8)
         with closing(ahead(self._work())) as batches:
             yield from filter(len, batches)
 

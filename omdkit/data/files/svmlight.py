@@ -166,7 +166,9 @@ class _Csr(Parsed):
         start, stop, _ = rows.indices(self.shape[0])
         pointers = self.indptr[start : stop + 1]
         span, shape = slice(pointers[0], pointers[-1]), (stop - start, self.shape[1])
-        return _Csr(self.data[span], self.indices[span], pointers - pointers[0], shape, self.has_nan)
+        return _Csr(
+            self.data[span], self.indices[span], pointers - pointers[0], shape, self.has_nan
+        )
 
     def as_input(self, reading: Reading) -> Input | None:
         if reading.categorical:
