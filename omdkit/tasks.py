@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from omdkit.data.labels import Label, as_label, rank
+from omdkit.data.labels import Label, as_label, lookalikes, rank
 from omdkit.errors import DataError, brief
 
 _SAMPLE = 1000
@@ -23,6 +23,8 @@ def infer_task(y: NDArray[Any], numbers: bool = True) -> tuple[str, str]:
     amounts = [label for label in labels if not isinstance(label, str | bool)]
     if not labels or (amounts and not numbers):
         return "binary", "the model's loss is for classes"
+    if complaint := lookalikes(labels):
+        raise DataError(f"the labels {complaint}")
     if any(amount % 1 for amount in amounts):
         return "regression", "the target has fractions"
     if len(labels) == 2 or (len(labels) == 1 and set(amounts) <= {-1, 0, 1}):

@@ -13,7 +13,7 @@ from support import run_python, stream
 import omdkit
 from omdkit.errors import CompositionError, PluginError
 from omdkit.plugin import DiagonalQuadratic, Regularizer, kernel
-from omdkit.registry import registry
+from omdkit.registry import check_signatures, registry
 
 PART = """
 import attrs
@@ -177,3 +177,10 @@ def test_the_packages_use_only_the_public_api_and_hypentropy_fits_in_40_lines():
         .splitlines()
     )
     assert sum(map(bool, lines)) <= 40
+
+
+def test_the_built_in_parts_keep_to_their_protocols_as_plugins_must():
+    own = [e for e in registry().entries if e.package == "omdkit" and e.kind != "preset"]
+    assert len(own) > 30
+    for entry in own:
+        check_signatures(entry.kind, entry.target)

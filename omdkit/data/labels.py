@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -45,6 +46,15 @@ def rank(label: Label) -> tuple[Any, ...]:
 def looks_positive(label: Label) -> bool:
     """A guess at whether a lone label will turn out to be the greater of two."""
     return label.casefold() >= "o" if isinstance(label, str) else label > 0
+
+
+def lookalikes(labels: Sequence[object]) -> str:
+    """A complaint, if two labels are one word with its accents stored in two ways."""
+    seen: dict[str, str] = {}
+    for label in (label for label in labels if isinstance(label, str)):
+        if (other := seen.setdefault(unicodedata.normalize("NFC", label), label)) != label:
+            return f"{other!a} and {label!a} differ only in Unicode normal form; write both alike"
+    return ""
 
 
 def is_masked(values: object) -> bool:

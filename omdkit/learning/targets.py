@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 
 from omdkit import limits
 from omdkit.composition import Composition
-from omdkit.data.labels import Label, as_column, as_label, as_labels, as_number, as_numbers
+from omdkit.data.labels import (
+    Label,
+    as_column,
+    as_label,
+    as_labels,
+    as_number,
+    as_numbers,
+    lookalikes,
+)
 from omdkit.engine.matrix import NO_ENTRIES
 from omdkit.errors import DataError, brief
 from omdkit.learning.heads import REST, Heads
@@ -79,6 +87,8 @@ def label_problem(heads: Heads, y: Any) -> str:
         return f"the label must be a finite number, not {brief(y)}{hint}"
     if as_label(y) is None:
         return f"a label is text, a finite number or a bool, not {brief(y)}"
+    if complaint := lookalikes([*heads.classes, as_label(y)]):
+        return f"the labels {complaint}"
     known = ", ".join(map(brief, heads.classes[:10]))
     if heads.task == "binary":
         return f"{brief(y)} is a third label, after {known}; more classes need task 'multiclass'"

@@ -120,6 +120,9 @@ WRONG = {
         Entropy, value=lambda s, w, state: Entropy.value(s, w, state) - 1
     ),
     "declares NONDECREASING": spoiled(schedules.Sqrt, scale=lambda s, state, round: 1 / round.t),
+    "declares LOG_LOSS": spoiled(
+        losses.Logistic, log_probability=lambda _, s: -np.logaddexp(0, -2 * s)
+    ),
     "declares CURVED": spoiled(losses.Logistic, curvature=lambda _, s, y: 0.25),
 }
 

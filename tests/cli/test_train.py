@@ -1,5 +1,6 @@
 import gzip
 import json
+import math
 import os
 import pty
 import re
@@ -90,6 +91,18 @@ def test_regression_metrics_weights_and_the_constant_predictor(cli):
     assert result["heaviest"][0]["name"] == "x2"
 
 
+def test_the_constant_predictor_of_two_classes_has_its_closed_form(cli):
+    """Half a row added to each class is Krichevsky and Trofimov's estimator."""
+    y = np.where(X[:, 0] > 0.5, "yes", "no")
+    constant = cli("train", write_table(y=y), "--json").json["constant"]
+    halves = sum(math.lgamma(np.sum(y == label) + 0.5) for label in ("yes", "no"))
+    assert constant["log_loss"] == pytest.approx(
+        (math.lgamma(401) + math.log(math.pi) - halves) / 400
+    )
+    behind = [2 * np.sum(y[:t] == y[t]) <= t for t in range(400)]
+    assert constant["error_rate"] == pytest.approx(np.mean(behind))
+
+
 @pytest.mark.parametrize(
     ("y", "outcome"),
     [
@@ -108,6 +121,29 @@ def test_the_task_is_inferred_or_asked_for(cli, y, outcome):
     assert re.search(
         outcome, cli("train", write_table(y=y), code=2 * outcome.startswith("error")).err
     )
+
+
+@pytest.mark.parametrize("before", [2, 2000])
+def test_labels_that_differ_only_in_normal_form_are_named_so(cli, before):
+    rows = "1,s\xed\n2,no\n" * before + "3,si\u0301\n"
+    Path("d.csv").write_text("a,y\n" + rows, encoding="utf-8")
+    assert "differ only in Unicode normal form" in cli("train", "d.csv", code=2).err
+
+
+@pytest.mark.parametrize("units", ["cm,(code),", "-,(code),"])
+def test_a_row_of_units_is_named_so(cli, units):
+    Path("d.csv").write_text(f"h,c,y\n{units}\n1,x,a\n3,z,b\n5,x,a\n")
+    assert re.search("line 2: .*holds units.*--skip-bad", cli("train", "d.csv", code=2).err)
+    assert cli("train", "d.csv", "--skip-bad", "--json").json["rows"] == 3
+
+
+def test_a_model_remembers_whether_a_nameless_column_was_dropped_or_only_empty(cli):
+    Path("d.csv").write_text("a,y,\n" + "1.5,1,\n2.5,0,\n" * 6000)
+    Path("late.csv").write_text(Path("d.csv").read_text() + "1.5,1,7\n")
+    cli("train", "d.csv", "--drop", "column2", "--save", "dropped.omd")
+    assert cli("train", "late.csv", "--resume", "dropped.omd", "--json").json["rows"] == 12001
+    cli("train", "d.csv", "--save", "empty.omd")
+    assert "--drop column2" in cli("train", "late.csv", "--resume", "empty.omd", code=2).err
 
 
 def test_a_later_row_contradicts_the_task(cli):

@@ -25,7 +25,7 @@ def test_agrees_with_the_csv_module(monkeypatch, compiled):
     # As plain Python, NumPy checks every index.
     monkeypatch.setattr(cell_scanner, "jit_is_on", lambda: compiled)
     kinds = {"a": "number", "b": "text", "y": "text"}
-    columns = Columns(["a", "skipped", "b", "y"], ["a", "b"], "y", None, [], kinds)
+    columns = Columns(["a", "skipped", "b", "y"], ["a", "b"], "y", None, [], kinds, [])
     parser, rng = CsvParser("f", ",", Notation(), columns), random.Random(0)
     for _ in range(1500):
         rows = [[rng.choice(NUMBERS), *rng.choices(WORDS, k=3)] for _ in range(3)]

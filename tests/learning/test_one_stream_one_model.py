@@ -127,6 +127,18 @@ def test_no_rows_give_no_scores_and_fix_nothing():
     assert model.weights.shape == (2,)
 
 
+def test_repeated_keys_follow_a_model_that_batches_widen_in_between():
+    model, batched = (omdkit.preset("adagrad", loss="logistic") for _ in range(2))
+    for step in range(12):
+        row, wide = {"a": 1.0 + step, "b": -2.0}, {f"x{j}": 0.1 for j in range(2**step)}
+        for y in (True, False, True):
+            assert (
+                model.decision_one(row) == model.learn_one(row, y) == batched.learn([row], [y])[0]
+            )
+        assert model.learn([wide], [False]) == batched.learn([wide], [False])
+    assert model.named_weights() == batched.named_weights()
+
+
 def test_threads_take_turns():
     model, errors = omdkit.preset("auto"), []
 

@@ -24,6 +24,8 @@ class Batch:
     _problems: Mapping[int, str] = attrs.Factory(dict)
     """Rows that could not be read. They hold filler, so that positions stay right."""
     _kept: Mapping[str, NDArray[Any]] = attrs.Factory(dict)
+    _wordy_line: int = 0
+    """A line that, if it turns out bad, is probably the second row of a header."""
 
     @cached_property
     def X(self) -> Any:
@@ -37,7 +39,10 @@ class Batch:
         return f"{self.source}, {self._unit} {self.lines[row]}"
 
     def _error(self, row: int, cause: str = "") -> RowError:
-        return RowError(row, self._problems.get(row, cause), place=self._place(row))
+        cause = self._problems.get(row, cause)
+        if self._wordy_line and self.lines[row] == self._wordy_line:
+            cause += ". This row has no numbers: if it holds units, remove it or pass --skip-bad"
+        return RowError(row, cause, place=self._place(row))
 
     def _slice(self, start: int, stop: int) -> "Batch":
         if start == 0 and stop >= len(self):
@@ -54,7 +59,8 @@ class Batch:
     def _select(self, rows: Any, X: Any, problems: Mapping[int, str]) -> "Batch":
         y, weight = (None if column is None else column[rows] for column in (self.y, self.weight))
         kept = {name: column[rows] for name, column in self._kept.items()}
-        return Batch(X, y, weight, self.source, self.lines[rows], self._unit, problems, kept)
+        chosen = {"y": y, "weight": weight, "lines": self.lines[rows], "kept": kept}
+        return attrs.evolve(self, data=X, problems=problems, **chosen)
 
 
 Work: TypeAlias = Callable[[], Batch]

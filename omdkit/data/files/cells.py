@@ -4,11 +4,14 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import attrs
 
 from omdkit.data.files.options import Kind
 from omdkit.errors import DataError, brief
+
+CellKind: TypeAlias = Kind | Literal["blank"]
 
 MISSING_NUMBERS = frozenset(("", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"))
 """In any letter case. In a text column they are values like any other: NA may be Namibia."""
@@ -61,12 +64,17 @@ class Notation:
         most = 2 * sum(cell in numeric for cell in cells) >= len(cells)
         return "number" if most or 2 * len(numeric) >= len(distinct) else "text"
 
-    def value(self, cell: str, kind: Kind, column: str) -> float | str | None:
+    def value(self, cell: str, kind: CellKind, column: str) -> float | str | None:
         """A stripped cell's value, None if it is missing, or a `DataError` with the cause."""
         if kind == "text":
             return None if not cell or cell in self.na else cell
         if self.is_missing(cell):
             return None
+        if kind == "blank":
+            raise DataError(
+                f"it has {brief(cell)} in a column that has no name and starts empty; "
+                f"name the column, or pass --drop {column}"
+            )
         if self._plain.fullmatch(cell):
             number = float(cell.replace(",", "."))
             return None if math.isnan(number) else number

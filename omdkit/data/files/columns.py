@@ -33,6 +33,8 @@ class Columns:
     kept: list[str]
     kinds: dict[str, Kind]
     """For the features, the target and the weight."""
+    blank: list[str]
+    """Left out for having neither a name nor values, and held to that."""
 
 
 def find_column(wanted: str | int, names: Sequence[str], flag: str) -> str:
@@ -64,6 +66,7 @@ def plan_columns(
     state: TableState,
     ignored: Sequence[str] = (),
     complete: bool = True,
+    blank: Sequence[str] = (),
 ) -> Columns:
     """`complete` is False where rows may leave columns out."""
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
@@ -71,18 +74,20 @@ def plan_columns(
     memo = state.memo
     drop = {find_column(name, names, "drop") for name in options.drop}
     drop.update(ignored, memo["drop"] if memo else ())
+    blank = [name for name in blank if name not in {*drop, *(memo["kinds"] if memo else ())}]
     weight, target = (memo["weight"], memo["target"]) if memo else (None, None)
     if options.weight is not None:
         weight = find_column(options.weight, names, "weight")
     if options.target is not None:
         target = find_column(options.target, names, "target")
     elif memo is None and options.labelled:
-        target = next((name for name in reversed(names) if name not in {*drop, weight}), None)
+        others = {*drop, *blank, weight}
+        target = next((name for name in reversed(names) if name not in others), None)
     if target is not None and target == weight:
         raise DataError(f"column {target!r} cannot be both the target and the weight")
     if options.predicting and complete:
         target, weight = target if target in names else None, None
-    features = [name for name in names if name not in {*drop, target, weight}]
+    features = [name for name in names if name not in {*drop, *blank, target, weight}]
     if memo and complete:
         wanted = [name for name in [*memo["features"], target, weight] if name is not None]
         if lacking := [name for name in wanted if name not in names]:
@@ -118,7 +123,9 @@ def plan_columns(
             encoding=options.encoding,
         )
     kept = [find_column(name, names, "keep") for name in options.keep]
-    return Columns(names, features, target, weight, kept, kinds)
+    return Columns(
+        names, features, target, weight, kept, kinds, [n for n in blank if n not in kinds]
+    )
 
 
 def label_array(values: Sequence[Any], kind: Kind) -> NDArray[Any]:

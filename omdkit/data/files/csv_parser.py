@@ -5,7 +5,7 @@ that row's line and cause.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 
 from omdkit.data.files.batch import Batch
 from omdkit.data.files.cell_scanner import SKIP, Cells, scan_cells
-from omdkit.data.files.cells import Notation, looks_numeric
+from omdkit.data.files.cells import CellKind, Notation, looks_numeric
 from omdkit.data.files.columns import Columns, label_array
 from omdkit.data.files.dialect import Record, is_well_quoted, records
 from omdkit.data.files.options import Kind
 from omdkit.data.files.source import NOT_UTF8, Chunk, is_undecoded
 from omdkit.data.grid import Grid
-from omdkit.errors import DataError, brief
+from omdkit.errors import DataError
 
-_FILLER = {"number": 0.0, "bool": False, "text": "?"}
+_FILLER = {"number": 0.0, "bool": False, "text": "?", "blank": None}
 
 
 @attrs.frozen
@@ -31,13 +31,12 @@ class CsvParser:
     delimiter: str
     notation: Notation
     columns: Columns
-    blank: Sequence[str] = ()
-    """Columns that were left out for having neither a name nor values."""
+    wordy_line: int = 0
 
     @property
-    def _kinds(self) -> dict[str, Kind]:
+    def _kinds(self) -> dict[str, CellKind]:
         """In the order of their slots, which start with the features."""
-        return self.columns.kinds | dict.fromkeys(self.blank, "text")
+        return {**self.columns.kinds, **dict.fromkeys(self.columns.blank, "blank")}
 
     def parse(self, chunk: Chunk) -> Batch:
         kept = {}
@@ -65,8 +64,6 @@ class CsvParser:
         for k, (slot, written) in enumerate(cells.others):
             text, name = written.decode().strip(), names[slot]
             text = text[1:-1].replace('""', '"').strip() if written.startswith(b'"') else text
-            if notation is self.notation:
-                self._check_blank(name, text)
             cells.others[k] = slot, notation.value(text, kinds[name], name)
         return cells
 
@@ -81,8 +78,6 @@ class CsvParser:
             first, last = (line - chunk.first_line for line in (record.line, record.last_line))
             try:
                 self._check(record, physical[first : last + 1])
-                for name in self.blank:
-                    self._check_blank(name, record.cells[position[name]])
                 row = [
                     self.notation.value(record.cells[position[name]], kind, name)
                     for name, kind in kinds.items()
@@ -109,21 +104,16 @@ class CsvParser:
             hint = f"; quote any cell that holds {self.delimiter!r}" * (len(record.cells) > width)
             raise DataError(f"it has {len(record.cells)} cells and the table has {width}{hint}")
 
-    def _check_blank(self, name: str, cell: str) -> None:
-        if name in self.blank and not self.notation.is_missing(cell):
-            raise DataError(
-                f"it has {brief(cell)} in a column that has no name and starts empty; "
-                f"name the column, or pass --drop {name}"
-            )
-
     def _batch(self, cells: Cells, problems: dict[int, str], kept: dict[str, Any]) -> Batch:
-        columns, kinds = self.columns, self._kinds
+        columns, kinds = self.columns, self.columns.kinds
         y, weight = (
             None if name is None else _column(cells, list(kinds).index(name), kinds[name])
             for name in (columns.target, columns.weight)
         )
         X = _grid(cells, columns.features, [kinds[name] for name in columns.features])
-        return Batch(X, y, weight, self.source, cells.lines, "line", problems, kept)
+        return Batch(
+            X, y, weight, self.source, cells.lines, "line", problems, kept, self.wordy_line
+        )
 
 
 def _grid(cells: Cells, names: list[str], kinds: list[Kind]) -> Grid:

@@ -6,7 +6,7 @@ from functools import partial
 
 from omdkit.data.files.batch import Work
 from omdkit.data.files.cells import Notation, decimal_mark
-from omdkit.data.files.columns import Columns, TableState, find_column, known_spelling, plan_columns
+from omdkit.data.files.columns import Columns, TableState, known_spelling, plan_columns
 from omdkit.data.files.csv_parser import CsvParser
 from omdkit.data.files.dialect import Dialect, sniff, whole_records
 from omdkit.data.files.options import ReadOptions
@@ -39,18 +39,21 @@ def _plan(source: str, dialect: Dialect, options: ReadOptions, state: TableState
         if not blank or sample.get(name):
             break
         trailing.append(name)
-    ignored = [names[0], *trailing] if dialect.header and nameless[0] else trailing
+    ignored = names[:1] if dialect.header and nameless[0] else []
     cells = (cell for column in dialect.sample for cell in column)
     notation = Notation(options.decimal or decimal_mark(cells), options.na)
     is_first = state.memo is None
     columns = plan_columns(
-        names, lambda name: notation.kind(sample.get(name, [])), options, state, ignored
+        names,
+        lambda name: notation.kind(sample.get(name, [])),
+        options,
+        state,
+        ignored,
+        blank=trailing,
     )
     if is_first:
         state.notes += _notes(dialect, notation, columns, sample, ignored)
-    chosen = {*columns.kinds, *(find_column(name, names, "drop") for name in options.drop)}
-    unchosen = [name for name in trailing if name not in chosen]
-    return CsvParser(source, dialect.delimiter, notation, columns, unchosen)
+    return CsvParser(source, dialect.delimiter, notation, columns, dialect.wordy_line)
 
 
 def _names(dialect: Dialect, state: TableState) -> list[str]:

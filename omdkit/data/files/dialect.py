@@ -71,6 +71,8 @@ class Dialect:
     """Lines before the first row of data."""
     sample: list[list[str]]
     """For each column, its first cells that are not missing."""
+    wordy_line: int = 0
+    """The line under the header, if it has no number and the next has."""
 
 
 def sniff(text: str, options: ReadOptions, memo: TableMemo | None) -> Dialect | None:
@@ -98,7 +100,10 @@ def sniff(text: str, options: ReadOptions, memo: TableMemo | None) -> Dialect | 
         named = [options.target, *(memo["header"] if memo else [])]
         has_header = _is_header(first, sample, notation, named)
     if has_header:
-        return Dialect(delimiter, first.cells, len(first.cells), titles, first.last_line, sample)
+        header, top = first.cells, rows[titles + 1 : titles + 3]
+        is_wordy = [any(map(looks_numeric, row.cells)) for row in top] == [False, True]
+        wordy_line = top[0].line if is_wordy else 0
+        return Dialect(delimiter, header, len(header), titles, first.last_line, sample, wordy_line)
     if options.header is None:  # with no header to mark the start, only a bare title is left out
         bare = (i for i, row in enumerate(rows[:titles]) if sum(map(bool, row.cells)) > 1)
         titles = next(bare, titles)
