@@ -6,6 +6,7 @@ import types
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import attrs
@@ -15,6 +16,7 @@ from omdkit.errors import SpecError, brief, suggest
 from omdkit.registry import LOCAL, PROTOCOLS, checked_name, registry
 
 _KINDS = {protocol: kind for kind, protocol in PROTOCOLS.items()}
+_hints = cache(typing.get_type_hints)
 
 
 @contextmanager
@@ -52,7 +54,7 @@ def build(kind: str, given: object) -> Any:
 
     fields = {field.alias: field for field in attrs.fields(cls) if field.init}
     refuse_unknown(parameters, list(fields), cls.name)
-    hints = typing.get_type_hints(cls)
+    hints = _hints(cls)
     for key, field in fields.items():
         with under(key):
             if key in parameters or _is_plain(field.default):

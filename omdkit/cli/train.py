@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -30,13 +29,11 @@ from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.files.batch import Batch
 from omdkit.data.files.stream import Stream
 from omdkit.errors import DataError, OmdkitError, SpecError, file_errors
+from omdkit.learning.pace import Pace
 from omdkit.model import Model
 from omdkit.state import Array
 from omdkit.tasks import plain_label
 from omdkit.training import Training
-
-# A slow model takes its batches in pieces, so that progress and Ctrl-C do not wait.
-_PIECE_SECONDS = 0.25
 
 
 @click.command(epilog=DATA_HELP)
@@ -147,18 +144,17 @@ def _learn_all(
     save: Callable[[], None],
     every: int | None,
 ) -> None:
-    piece, seen, tally = 64, 0, training.record.model
+    """A slow model takes its batches in pieces, so that progress and Ctrl-C do not wait."""
+    pace, seen, tally = Pace(), 0, training.record.model
     for batch in batches:
         start = 0
         while start < len(batch):
-            size = min(piece, len(batch) - start, every - seen % every if every else piece)
-            began = time.perf_counter()
+            size = min(pace.rows, len(batch) - start, every - seen % every if every else pace.rows)
+            finish = pace.start()
             with interrupts.held():
                 training.learn(batch._slice(start, start + size))
                 start, seen = start + size, seen + size
-                piece = max(
-                    1, min(16 * piece, int(size * _PIECE_SECONDS / (time.perf_counter() - began)))
-                )
+                finish(size)
                 if every and seen % every == 0:
                     save()
             show(f"{tally.rows:,} rows, loss {tally.means().get('loss', math.nan):.5g}")

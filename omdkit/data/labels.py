@@ -128,9 +128,11 @@ class LabelColumn:
     def label(self, row: int) -> Label | None:
         return self.distinct[int(self._factors[0][row])]
 
-    def each(self, meanings: Sequence[float], span: slice = slice(None)) -> NDArray[Any]:
+    def each(self, meanings: list[Any], span: slice = slice(None)) -> NDArray[Any]:
         """Each row's meaning, given that of each `distinct` label: a flag or a small number."""
         codes, table = self._factors[0][span], np.array(meanings)
+        if table.dtype == self.values.dtype == np.float64 and meanings == self.distinct:
+            return as_numbers(self.values[span])
         if codes.dtype != np.uint8 or np.isnan(table).any():
             return table.take(codes)
         # For two labels, arithmetic is several times as fast as looking up.

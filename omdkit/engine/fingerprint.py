@@ -26,7 +26,8 @@ def engine_digest() -> str:
 
 
 def kernel_methods(cls: type) -> dict[str, Any]:
-    return {name: member for name in dir(cls) if is_kernel(member := getattr(cls, name, None))}
+    names = {name for base in cls.__mro__ for name in vars(base) if not name.startswith("__")}
+    return {n: member for n in sorted(names) if is_kernel(member := getattr(cls, n, None))}
 
 
 @attrs.define

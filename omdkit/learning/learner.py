@@ -12,6 +12,7 @@ from omdkit.engine.reference import ReferenceEngine, begin_round
 from omdkit.engine.runner import Engine
 from omdkit.errors import CompositionError, SpecError, brief, suggest
 from omdkit.learning.heads import Heads
+from omdkit.learning.pace import Pace
 from omdkit.state import Array
 
 ENGINES = ("compiled", "reference")
@@ -24,8 +25,7 @@ class Learner:
     reading: Reading
     features: Features
     heads: Heads
-    stretch: int = 64
-    """Rows for one call of the engine, which follows how long they have been taking."""
+    pace: Pace = attrs.Factory(Pace)
 
     @classmethod
     def blank(cls, composition: Composition, engine: Engine) -> "Learner":

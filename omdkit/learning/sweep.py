@@ -1,7 +1,6 @@
 """One call's rows, taken through the engine in order."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -24,9 +23,6 @@ from omdkit.state import Array
 
 OnBad: TypeAlias = Callable[[int, str], None] | None
 """Told the row and the cause of each row that is skipped. None stops at the first."""
-
-# Compiled code cannot be interrupted, so it comes back about this often.
-_STRETCH_SECONDS = 0.2
 
 
 def score(learner: Learner, X: Any, on_bad: OnBad = None) -> Array:
@@ -96,7 +92,7 @@ class Sweep:
         while start < count:
             if arrival < start:
                 arrival = self._next_arrival(span, usable, start)
-            heads, stop = learner.heads, min(start + learner.stretch, arrival)
+            heads, stop = learner.heads, min(start + learner.pace.rows, arrival)
             if start == arrival:
                 heads, stop = heads.with_class(targets.label(span.start + start)), start + 1
             placed, start, status = self._learn_stretch(heads, placed, span, weights, start, stop)
@@ -129,7 +125,7 @@ class Sweep:
             for key in heads.memories
         ]
         memories, rounds = list(heads.memories.values()), heads.first.rounds
-        began = time.perf_counter()
+        finish = learner.pace.start()
         try:
             end, status = run_together(learner.engine, memories, jobs, start, stop)
         finally:  # even if interrupted, names and classes stay in step with the state
@@ -137,10 +133,7 @@ class Sweep:
                 learner.heads = heads
                 used = heads.first.width - learner.composition.parts.intercept
                 learner.features.keep(self._given.form, self._given.width, placed, used)
-        if time.perf_counter() - began > _STRETCH_SECONDS:
-            learner.stretch = max((end - start) // 2, 1)
-        elif end - start == learner.stretch:
-            learner.stretch *= 4
+        finish(end - start)
         if heads.task == "multiclass":
             for key in new:
                 self._scores[key][: span.start + end] = -math.inf
