@@ -94,8 +94,8 @@ def learn_rows(arguments: Any) -> int:
             begin, end = i * columns, (i + 1) * columns
         else:
             begin, end = indptr[at], indptr[np.uint64(i + 1)]
-            if far and i + 2 < stop:
-                for k in range(np.uint64(indptr[i + 2]), np.uint64(indptr[i + 3])):
+            if far and i + 1 < stop:
+                for k in range(np.uint64(indptr[i + 1]), np.uint64(indptr[i + 2])):
                     prefetch(state, indices[k] + parts.intercept)
         for line in range(begin >> 3, end >> 3):
             prefetch_entry(values, 8 * line + AHEAD)
