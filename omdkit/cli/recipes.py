@@ -16,7 +16,7 @@ from omdkit.data.files.cells import BOOLS
 from omdkit.data.files.options import TableMemo
 from omdkit.data.files.source import name_of
 from omdkit.data.files.stream import Stream
-from omdkit.data.labels import Label
+from omdkit.data.labels import Label, composed
 from omdkit.errors import CompositionError, DataError, SpecError
 from omdkit.factory import load_model
 from omdkit.model import Model
@@ -119,7 +119,7 @@ def data_options(first: Batch, stream: Stream, positive: object) -> dict[str, An
 def _as_written(text: str, first: Batch) -> Label:
     labels = [] if first.y is None else first.y.tolist()
     if any(isinstance(label, str) for label in labels):
-        return text
+        return composed(text)
     try:
         return BOOLS[text.casefold()] if text.casefold() in BOOLS else plain_label(float(text))
     except ValueError:

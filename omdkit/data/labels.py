@@ -48,11 +48,16 @@ def looks_positive(label: Label) -> bool:
     return label.casefold() >= "o" if isinstance(label, str) else label > 0
 
 
+def composed(text: str) -> str:
+    """One spelling for an accent, which some systems store apart from its letter."""
+    return unicodedata.normalize("NFC", text)
+
+
 def lookalikes(labels: Sequence[object]) -> str:
     """A complaint, if two labels are one word with its accents stored in two ways."""
     seen: dict[str, str] = {}
     for label in (label for label in labels if isinstance(label, str)):
-        if (other := seen.setdefault(unicodedata.normalize("NFC", label), label)) != label:
+        if (other := seen.setdefault(composed(label), label)) != label:
             return f"{other!a} and {label!a} differ only in Unicode normal form; write both alike"
     return ""
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
+from omdkit.data.labels import composed
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import SpecError, brief
 
@@ -75,7 +76,7 @@ def category(name: Name, value: object) -> str:
     """The feature for a text value. 3 and 3.0 are one category."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return f"{name}={value}"
+    return composed(f"{name}={value}")
 
 
 def skips_bad_rows(on_bad: object) -> bool:

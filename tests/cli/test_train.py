@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -123,11 +124,17 @@ def test_the_task_is_inferred_or_asked_for(cli, y, outcome):
     )
 
 
-@pytest.mark.parametrize("before", [2, 2000])
-def test_labels_that_differ_only_in_normal_form_are_named_so(cli, before):
-    rows = "1,s\xed\n2,no\n" * before + "3,si\u0301\n"
-    Path("d.csv").write_text("a,y\n" + rows, encoding="utf-8")
-    assert "differ only in Unicode normal form" in cli("train", "d.csv", code=2).err
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
+def test_accents_stored_apart_from_their_letters_change_nothing(cli, kind):
+    def trained(accent):
+        cities, labels = ["Lim\xe1", f"Lim{accent}", "Oslo"], ["s\xe1", f"s{accent}", "no"]
+        frame = pd.DataFrame({"a": [1.5, 2, 3], "city": cities, "\xe1": labels})
+        to_lines = partial(frame.to_json, orient="records", lines=True)
+        to_csv = partial(frame.to_csv, index=False)
+        {"csv": to_csv, "jsonl": to_lines, "parquet": frame.to_parquet}[kind](f"d.{kind}")
+        return cli("train", f"d.{kind}", "--target", accent, "--json").json
+
+    assert trained("a\u0301") == trained("\xe1")
 
 
 @pytest.mark.parametrize("units", ["cm,(code),", "-,(code),"])

@@ -86,3 +86,11 @@ def test_a_row_that_one_class_refuses_enters_none():
     assert np.isnan(skipping.learn(X, y, on_bad="skip")[20]).all()
     without.learn(np.delete(X, 20, 0), np.delete(y, 20))
     assert state_of(skipping) == state_of(without)
+
+
+def test_labels_given_in_python_stay_as_they_are_and_lookalikes_are_named():
+    model = omdkit.preset("perceptron")
+    model.learn(np.eye(2), ["si\u0301", "no"])
+    assert model.classes == ["no", "si\u0301"]
+    with pytest.raises(omdkit.RowError, match="differ only in Unicode normal form"):
+        model.learn(np.eye(2), ["no", "s\xed"])

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.files.options import Kind, ReadOptions, TableMemo
+from omdkit.data.labels import composed
 from omdkit.errors import DataError, suggest
 
 
@@ -37,12 +38,16 @@ class Columns:
     """Left out for having neither a name nor values, and held to that."""
 
 
+def _folded(name: str) -> str:
+    return composed(name).casefold()
+
+
 def find_column(wanted: str | int, names: Sequence[str], flag: str) -> str:
     """By name, else by name in any letter case, else by position from 0."""
     if isinstance(wanted, str):
         if wanted in names:
             return wanted
-        if len(alike := [n for n in names if n.casefold() == wanted.strip().casefold()]) == 1:
+        if len(alike := [n for n in names if _folded(n) == _folded(wanted.strip())]) == 1:
             return alike[0]
         if not re.fullmatch(r"-?[0-9]{1,9}", wanted):
             raise DataError(f"--{flag}: no column is called {wanted!r}. {suggest(wanted, names)}")
@@ -52,11 +57,11 @@ def find_column(wanted: str | int, names: Sequence[str], flag: str) -> str:
 
 
 def known_spelling(names: Sequence[str], memo: TableMemo | None) -> list[str]:
-    """The names as the first file wrote them, where only the letter case differs."""
+    """The names as the first file wrote them, where only letter case or normal form differs."""
     known = memo["header"] if memo else []
-    unmatched = {name.casefold(): name for name in set(known) - set(names)}
+    unmatched = {_folded(name): name for name in set(known) - set(names)}
     spelled = set(known)
-    return [name if name in spelled else unmatched.get(name.casefold(), name) for name in names]
+    return [name if name in spelled else unmatched.get(_folded(name), name) for name in names]
 
 
 def plan_columns(
@@ -129,4 +134,6 @@ def plan_columns(
 
 
 def label_array(values: Sequence[Any], kind: Kind) -> NDArray[Any]:
-    return np.array(values, np.float64 if kind == "number" else object)
+    if kind == "number":
+        return np.array(values, np.float64)
+    return np.array([composed(v) if isinstance(v, str) else v for v in values], object)

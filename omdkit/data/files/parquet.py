@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from omdkit.data.files.batch import Batch, Work
-from omdkit.data.files.columns import Columns, TableState, known_spelling, plan_columns
+from omdkit.data.files.columns import Columns, TableState, known_spelling, label_array, plan_columns
 from omdkit.data.files.options import Kind, ReadOptions
 from omdkit.data.files.source import CHUNK, Source
 from omdkit.data.frames import is_numeric, is_text
@@ -70,7 +70,8 @@ def _batch(table: Any, columns: Columns, source: str, first_row: int) -> Batch:
 
 def _values(column: Any) -> Any:
     array = column.combine_chunks()
-    if pa.types.is_dictionary(array.type):  # one Python object a distinct value, not one a row
-        distinct = np.array([*array.dictionary.to_pylist(), None], object)
+    if pa.types.is_dictionary(array.type) or is_text(array.type):
+        array = array.dictionary_encode()  # one Python object a distinct value, not one a row
+        distinct = label_array([*array.dictionary.to_pylist(), None], "text")
         return distinct[array.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
     return np.asarray(array.to_numpy(zero_copy_only=False))
