@@ -44,9 +44,12 @@ _HOMES = {
     "read": "data.files.stream",
     "register": "registry",
 }
+_MODULES = ("checks", "losses", "penalties", "plugin", "regularizers", "rules", "schedules")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"omdkit.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'omdkit' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"omdkit.{_HOMES[name]}"), name)

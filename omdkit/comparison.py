@@ -48,6 +48,7 @@ def compare(
 
     specs: specs, their paths, presets' names or models (which start afresh), as a list or by name.
         None is every preset that suits the `task`, which is by default inferred from y.
+    task: also goes to each spec that states none.
     X: rows as for `learn`, or the batches of `omdkit.read`.
     """
     skip_bad = skips_bad_rows(on_bad)
@@ -58,7 +59,7 @@ def compare(
         compositions = suitable_presets(task or infer_task(first.y)[0], first, {})
         models = {name: Model(composition) for name, composition in compositions.items()}
     else:
-        models = _named_models(specs)
+        models = _named_models(specs, task)
     if task and (other := {m._learner.composition.task for m in models.values()} - {task}):
         raise SpecError(f"is {task!r}, and a spec's is {other.pop()!r}", ("task",))
     return race(models, chain([first], batches), skip_bad)
@@ -77,16 +78,16 @@ def _batches(X: Any, y: Any, weight: Any) -> Iterator[Batch]:
         yield Batch(X, as_column(y, count, "y"), weights, "X", np.arange(count), "row")
 
 
-def _named_models(specs: Sequence[Any] | Mapping[str, Any]) -> dict[str, Model]:
+def _named_models(specs: Sequence[Any] | Mapping[str, Any], task: str | None) -> dict[str, Model]:
     if isinstance(specs, Mapping) and not {"reg", "preset"} & specs.keys():
-        return {str(name): as_blank_model(spec) for name, spec in specs.items()}
+        return {str(name): as_blank_model(spec, task) for name, spec in specs.items()}
     if not isinstance(specs, list | tuple):
         raise SpecError(
             f"compare takes a list of specs, or a mapping of names to them: {brief(specs)}"
         )
     models: dict[str, Model] = {}
     for spec in specs:
-        model = as_blank_model(spec)
+        model = as_blank_model(spec, task)
         name = (
             os.fspath(spec)
             if isinstance(spec, str | os.PathLike)

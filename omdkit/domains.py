@@ -22,6 +22,8 @@ class Domain(Protocol):
 
 @attrs.frozen
 class WholeSpace(Domain):
+    """Every u."""
+
     provides = (Trait.WHOLE_SPACE,)
 
     def project(self, u: Array) -> Array:
@@ -33,6 +35,8 @@ class WholeSpace(Domain):
 
 @attrs.frozen
 class Ball(Domain):
+    """‖u‖₂ ≤ radius."""
+
     radius: float
 
     def project(self, u: Array) -> Array:
@@ -45,6 +49,8 @@ class Ball(Domain):
 
 @attrs.frozen
 class Box(Domain):
+    """Every |uᵢ| ≤ radius."""
+
     radius: float
 
     def project(self, u: Array) -> Array:
@@ -56,6 +62,8 @@ class Box(Domain):
 
 @attrs.frozen
 class Simplex(Domain):
+    """Every uᵢ ≥ 0, and Σ uᵢ = 1."""
+
     provides = (Trait.SIMPLEX,)
     allows_intercept = False
 

@@ -5,6 +5,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+__all__ = [
+    "CompositionError",
+    "DataError",
+    "FileError",
+    "MissingExtraError",
+    "MissingFileError",
+    "ModelFileError",
+    "OmdkitError",
+    "PluginError",
+    "PluginWarning",
+    "RowError",
+    "SpecError",
+]
+
 
 class OmdkitError(Exception):
     """The base of every error that omdkit raises on purpose."""
@@ -70,7 +84,7 @@ class PluginWarning(UserWarning):
 
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else lists them."""
-    names = sorted(choices)
+    names = sorted(set(choices))
     folded = {name.casefold(): name for name in names}
     if nearest := difflib.get_close_matches(str(word).casefold(), folded, n=1):
         return f"Did you mean {folded[nearest[0]]!r}?"

@@ -86,8 +86,11 @@ def load_model(path: PathLike, engine: str | None = None) -> Model:
     return model
 
 
-def as_blank_model(given: Any) -> Model:
-    """A new model like the given one: a model, a spec, a spec's path or a preset's name."""
+def as_blank_model(given: Any, task: str | None = None) -> Model:
+    """A new model like the given one: a model, a spec, a spec's path or a preset's name.
+
+    `task` is for a spec that states none.
+    """
     if isinstance(given, Model):
         return Model(given._learner.composition, given._wanted_engine)
     if (
@@ -95,5 +98,5 @@ def as_blank_model(given: Any) -> Model:
         and re.fullmatch(r"([\w-]+:)?\w+", given)
         and not Path(given).is_file()
     ):
-        return preset(given)
-    return from_spec(given)
+        given = {"preset": given}
+    return Model(resolve_spec(given, {"task": task} if task else None))

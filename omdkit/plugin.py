@@ -3,7 +3,7 @@
 from omdkit.coordinatewise import CoordinateWise, DiagonalQuadratic
 from omdkit.domains import Ball, Box, Domain, Simplex, WholeSpace, p_norm
 from omdkit.fields import FEATURES, Field, nonnegative, positive, within
-from omdkit.guarantees.comparators import best_in_hindsight, minimise_with_regularizer
+from omdkit.guarantees.comparators import best_in_hindsight, minimize_with_regularizer
 from omdkit.guarantees.run import Comparator, Run, Sides
 from omdkit.hookspecs import API_VERSION, hookimpl
 from omdkit.protocols import InputRule, Kernels, Loss, Penalty, Regularizer, Schedule, Theorem
@@ -43,7 +43,7 @@ __all__ = [
     "hookimpl",
     "kernel",
     "mean_weights",
-    "minimise_with_regularizer",
+    "minimize_with_regularizer",
     "nonnegative",
     "p_norm",
     "play_the_mean",

@@ -23,6 +23,7 @@ class Shard:
 
 
 def mean_weights(shards: Sequence[Shard]) -> Array:
+    """The mean of the shards' w, each by its share of the rounds."""
     return sum((shard.share * shard.weights for shard in shards), np.zeros(1))
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import builtins
+from support import builtins, run_python
 
 import omdkit
 from omdkit.errors import CompositionError, DataError, SpecError
@@ -143,3 +143,7 @@ def test_the_public_surface():
         *("MirrorDescent", "Model", "OmdkitError", "RowError", "certify", "compare", "compose"),
         *("from_spec", "load", "merge", "preset", "read", "register"),
     ]
+    run_python(
+        "-c",
+        "import omdkit; omdkit.regularizers.PNorm, omdkit.losses.Hinge, omdkit.errors.SpecError",
+    )

@@ -153,3 +153,9 @@ def test_a_bad_row_is_the_datas_fault():
     with pytest.raises(omdkit.RowError, match="row 7: .*infinite"):
         omdkit.compare(["auto", "perceptron"], X, y)
     assert omdkit.compare(["auto", "perceptron"], X, y, on_bad="skip").skipped == 1
+
+
+def test_compare_gives_its_task_to_specs_that_state_none():
+    X = stream(200)[0]
+    ranking = omdkit.compare(["auto", "vaw"], X, X[:, 0], task="regression")
+    assert [result.model.spec["task"] for result in ranking.results] == ["regression"] * 2

@@ -1,5 +1,6 @@
 """Training on Dask: each shard makes a model, and the models merge in a tree of fixed shape."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -12,12 +13,13 @@ import numpy as np
 from omdkit.data.files.batch import Batch
 from omdkit.data.files.columns import find_column
 from omdkit.data.files.options import ReadOptions, TableMemo
-from omdkit.data.files.stream import Stream, read_options, several
+from omdkit.data.files.stream import Stream, read, read_options, several
 from omdkit.data.rows import skips_bad_rows
 from omdkit.errors import DataError, OmdkitError, PluginError, SpecError, needs_extra
 from omdkit.factory import as_blank_model, from_spec
 from omdkit.merging import check_mergeable, merge
 from omdkit.model import Model
+from omdkit.parts import refuse_unknown
 from omdkit.training import Record, Training
 
 with needs_extra("dask"):
@@ -48,6 +50,7 @@ def train(
     blank, skip_bad = as_blank_model(model), skips_bad_rows(on_bad)
     composition = blank._learner.composition
     check_mergeable(composition)
+    refuse_unknown(options, list(inspect.signature(read).parameters)[2:], "train")
     options.setdefault("labelled", composition.parts.rule.loss.default_label is None)
     options["categorical"] = (*several(options.get("categorical", ())), *composition.categorical)
     reading = read_options(target=target, **options)

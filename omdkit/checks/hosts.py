@@ -34,7 +34,7 @@ _SCHEDULES = (
     schedules.Constant(),
     schedules.Adaptive(),
     schedules.MaxNorm(),
-    schedules.LinearSchedule(),
+    schedules.Linear(),
 )
 
 

@@ -31,7 +31,7 @@ def _flag(name: str, help: str, metavar: str | None = None, **settings: Any) -> 
 @attrs.frozen
 class ReaderFlags:
     target: str | None = _flag(
-        "--target", "A name, or a position from 0. Default: the last.", "COLUMN"
+        "--target", "A name, or a position from 0. Default: the last, or the model's.", "COLUMN"
     )
     drop: tuple[str, ...] = _flag("--drop", "Leave it out.", "COLUMN", multiple=True)
     weight: str | None = _flag("--weight", "Each row's weight.", "COLUMN")
@@ -51,7 +51,6 @@ class ReaderFlags:
 
     def options(self, **more: Any) -> ReadOptions:
         given = attrs.asdict(self, recurse=False, filter=lambda field, _: field.name != "skip_bad")
-        given["delimiter"] = "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
         given["categorical"] += more.pop("categorical", ())
         return ReadOptions(**given, **more)
 

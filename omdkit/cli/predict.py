@@ -13,6 +13,7 @@ import click
 import numpy as np
 
 from omdkit.cli import summary
+from omdkit.cli.codes import with_known_codes
 from omdkit.cli.flags import (
     DATA_HELP,
     ReaderFlags,
@@ -94,6 +95,8 @@ def predict(
         print_json(result)
     elif record.model.rows or record.skipped or output:
         (print if output else say)(summary.describe(model, result, record, "held out"))
+    if first.y is None and model._table is None:
+        say("note: the model does not know its target's name; pass --target for held-out metrics")
     if first.y is not None and record.model.rows < rows:
         left_out = rows - record.model.rows
         say(f"note: the metrics leave out {left_out:,} rows whose label is missing or unknown")
@@ -122,7 +125,7 @@ def _memo_from_names(model: Model) -> TableMemo | None:
 
 def _scores(model: Model, batch: Batch, record: Record, skip_bad: bool) -> tuple[Array, Any]:
     """The scores, and the rows that have one."""
-    given, bad = batch_input(model, batch), dict(batch._problems)
+    given, bad = with_known_codes(model, batch_input(model, batch)), dict(batch._problems)
     scores = sweep.score(model._learner, given, bad.setdefault)  # type: ignore[arg-type]
     for row, cause in sorted(bad.items()):
         error: RowError = batch._error(row, cause)

@@ -13,6 +13,7 @@ from typing import TextIO
 import click
 
 from omdkit.cli import summary
+from omdkit.cli.codes import known_as_numbers
 from omdkit.cli.flags import (
     DATA_HELP,
     ModelFlags,
@@ -33,7 +34,7 @@ from omdkit.learning.pace import Pace
 from omdkit.model import Model
 from omdkit.state import Array
 from omdkit.tasks import plain_label
-from omdkit.training import Training
+from omdkit.training import Training, batch_input
 
 
 @click.command(epilog=DATA_HELP)
@@ -69,6 +70,8 @@ def train(
         if save:
             model._check_savable()
         first = next(batches)
+        if flags.resume and model._table is None:
+            _check_codes(model, first)
         if scheduler:
             from omdkit.cli.cluster import train_on_cluster
 
@@ -91,6 +94,15 @@ def train(
         print_json(result | {"rounds": model.rounds, "engine": model.engine, "spec": model.spec})
     else:
         print(summary.describe(model, result, record, "progressive"))
+
+
+def _check_codes(model: Model, first: Batch) -> None:
+    names = (name for rows in batch_input(model, first).blocks for name in rows.names or ())
+    for written, known in known_as_numbers(model, names).items():
+        raise DataError(
+            f"{first.source} has the code {written!r}, and the model learned it as the number "
+            f"{known!r}; write the codes as plain numbers, or go on learning in Python"
+        )
 
 
 def _run(

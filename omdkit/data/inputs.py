@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import attrs
@@ -9,6 +10,7 @@ import numpy as np
 
 from omdkit.data.arrays import dense_input, sparse_input
 from omdkit.data.dicts import dict_blocks
+from omdkit.data.files.batch import Batch
 from omdkit.data.hashing import hash_name
 from omdkit.data.rows import Input, Parsed, Reading, Rows
 from omdkit.errors import DataError
@@ -37,7 +39,12 @@ def _by_form(X: Any, reading: Reading) -> Input:
         return X.as_input(reading) or _by_form(X.export(), reading)
     if isinstance(X, Mapping) and not is_sparse(X):
         raise DataError("X is one dict; pass a list of dicts, or use the methods that end in _one")
-    if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and np.asarray(X).dtype == object):
+    if isinstance(X, Iterator):
+        start = list(islice(X, 1))
+        X = start if start and isinstance(start[0], Batch) else [*start, *X]
+    if isinstance(X[0] if isinstance(X, list) and X else X, Batch):
+        raise DataError("X holds batches of omdkit.read; pass each one's batch.X and batch.y")
+    if getattr(X, "ndim", 0) == 1 and np.asarray(X).dtype == object:
         X = list(X)
     if is_frame(X):
         from omdkit.data.frames import frame_input

@@ -100,7 +100,7 @@ def _recedes(run: Run, u: Array, total: Callable[[Array], float]) -> bool:
     return falls and along[3] <= total(u) and (along[3] < 0 or Trait.CURVED in run.traits)
 
 
-def minimise_with_regularizer(
+def minimize_with_regularizer(
     run: Run, cost: Cost, weights: Array | float = 1.0, start: Array | None = None
 ) -> Comparator:
     """The u in the domain with the least cost(Σ weight·loss + T·F(u), g_T(u)).

@@ -19,6 +19,8 @@ CURVE_POINTS = 1000
 
 @attrs.frozen(eq=False)
 class Comparator:
+    """The u that a bound is evaluated against."""
+
     u: Array
     note: str
     """How it was chosen."""
@@ -27,6 +29,8 @@ class Comparator:
 
 @attrs.frozen(eq=False)
 class Sides:
+    """Both sides of a bound, after each round."""
+
     observed: Array
     bound: Array
     size: Array | float = 0.0

@@ -91,7 +91,11 @@ def label_problem(heads: Heads, y: Any) -> str:
         return f"the labels {complaint}"
     known = ", ".join(map(brief, heads.classes[:10]))
     if heads.task == "binary":
-        return f"{brief(y)} is a third label, after {known}; more classes need task 'multiclass'"
+        amounts = ", and amounts task 'regression'" * math.isfinite(as_number(y))
+        return (
+            f"{brief(y)} is a third label, after {known}; "
+            f"more classes need task 'multiclass'{amounts}"
+        )
     if REST not in heads.memories:
         return f"{brief(y)} is not among the declared classes: {known}"
     return f"{brief(y)} is past the limit of {limits.CLASSES:,} classes; is the task 'regression'?"

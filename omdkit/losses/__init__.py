@@ -1,12 +1,12 @@
 """The built-in losses."""
 
-from omdkit.losses.classification import HingeLoss, Logistic
+from omdkit.losses.classification import Hinge, Logistic
 from omdkit.losses.regression import Absolute, Huber, Quantile, Squared
 from omdkit.losses.rewards import Linear, LogWealth
 
 __all__ = [
     "Absolute",
-    "HingeLoss",
+    "Hinge",
     "Huber",
     "Linear",
     "LogWealth",

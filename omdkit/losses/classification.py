@@ -37,7 +37,7 @@ class Logistic(Loss):
 
 
 @attrs.frozen
-class HingeLoss(Loss):
+class Hinge(Loss):
     """max(0, 1 − y·s)"""
 
     name = "hinge"

@@ -2,7 +2,7 @@
 
 import attrs
 
-from omdkit.losses import HingeLoss
+from omdkit.losses import Hinge as HingeLoss
 from omdkit.plugin import Field, InputRule, Round, State, Trait, kernel, positive
 
 

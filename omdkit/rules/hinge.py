@@ -2,7 +2,7 @@ from collections.abc import Collection
 
 import attrs
 
-from omdkit.losses import HingeLoss
+from omdkit.losses import Hinge as HingeLoss
 from omdkit.plugin import InputRule, Round, State, Trait, kernel, positive
 
 

@@ -1,6 +1,6 @@
 import attrs
 
-from omdkit.losses import HingeLoss
+from omdkit.losses import Hinge as HingeLoss
 from omdkit.plugin import InputRule, Round, State, Trait, kernel
 
 

@@ -32,7 +32,7 @@ class Sqrt(Schedule):
 
 
 @attrs.frozen
-class LinearSchedule(Schedule):
+class Linear(Schedule):
     """t"""
 
     name = "linear"

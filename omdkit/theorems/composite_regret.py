@@ -6,7 +6,7 @@ from collections.abc import Collection
 import attrs
 import numpy as np
 
-from omdkit.plugin import Array, Comparator, Run, Sides, Theorem, Trait, minimise_with_regularizer
+from omdkit.plugin import Array, Comparator, Run, Sides, Theorem, Trait, minimize_with_regularizer
 from omdkit.theorems.common import RegretTheorem
 
 _PREMISES = (Trait.SUBGRADIENT, Trait.NONNEGATIVE)
@@ -21,7 +21,7 @@ def _tightest(run: Run) -> Comparator:
     """All three bounds hold u through scale_T·g_T(u)/η alone."""
     price = run.last.scale / run.eta
     if not (found := run.found.get("composite")):
-        found = minimise_with_regularizer(run, lambda loss, g: loss + price * g)
+        found = minimize_with_regularizer(run, lambda loss, g: loss + price * g)
         run.found["composite"] = found
     return found
 

@@ -3,7 +3,7 @@ import math
 import attrs
 import numpy as np
 
-from omdkit.plugin import Array, Comparator, Run, Sides, Theorem, Trait, minimise_with_regularizer
+from omdkit.plugin import Array, Comparator, Run, Sides, Theorem, Trait, minimize_with_regularizer
 
 
 @attrs.frozen
@@ -24,7 +24,7 @@ class Mistakes(Theorem):
 
     def tightest(self, run: Run) -> Comparator:
         price = 2 * float(run.norms.max())
-        return minimise_with_regularizer(
+        return minimize_with_regularizer(
             run, lambda loss, g: loss + price * g + math.sqrt(abs(price * g * loss))
         )
 

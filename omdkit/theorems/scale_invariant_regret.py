@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 import attrs
 import numpy as np
 
-from omdkit.plugin import Array, Comparator, Run, Sides, Trait, minimise_with_regularizer
+from omdkit.plugin import Array, Comparator, Run, Sides, Trait, minimize_with_regularizer
 from omdkit.theorems.common import RegretTheorem
 
 
@@ -33,7 +33,7 @@ class ScaleInvariantRegret(RegretTheorem):
         start = run.final_point().u
         with_u, without = (self._bound(run, u)[-1] for u in (start, 0 * start))
         price = (with_u - without) / (run.last.g(start) or math.inf)
-        return minimise_with_regularizer(run, lambda loss, g: loss + price * g)
+        return minimize_with_regularizer(run, lambda loss, g: loss + price * g)
 
     def sides(self, run: Run, u: Array) -> Sides:
         return run.regret(u, self._bound(run, u))

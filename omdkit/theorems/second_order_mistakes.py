@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 import attrs
 import numpy as np
 
-from omdkit.plugin import Array, Comparator, Run, Sides, Theorem, Trait, minimise_with_regularizer
+from omdkit.plugin import Array, Comparator, Run, Sides, Theorem, Trait, minimize_with_regularizer
 from omdkit.theorems.common import gram_prior
 
 
@@ -22,7 +22,7 @@ class SecondOrderMistakes(Theorem):
 
     def tightest(self, run: Run) -> Comparator:
         price = 2 * _capacity(run)[-1]
-        return minimise_with_regularizer(run, lambda loss, g: loss + math.sqrt(abs(price * g)))
+        return minimize_with_regularizer(run, lambda loss, g: loss + math.sqrt(abs(price * g)))
 
     def sides(self, run: Run, u: Array) -> Sides:
         squares = np.square(run.X @ u) if Trait.GRAM in run.traits else (run.X * run.X) @ (u * u)

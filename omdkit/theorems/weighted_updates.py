@@ -3,7 +3,7 @@ import math
 import attrs
 import numpy as np
 
-from omdkit.plugin import Array, Comparator, Run, Sides, Theorem, Trait, minimise_with_regularizer
+from omdkit.plugin import Array, Comparator, Run, Sides, Theorem, Trait, minimize_with_regularizer
 
 
 @attrs.frozen
@@ -16,7 +16,7 @@ class WeightedUpdates(Theorem):
 
     def tightest(self, run: Run) -> Comparator:
         price = run.last.scale * _bracket(run)[-1]
-        return minimise_with_regularizer(
+        return minimize_with_regularizer(
             run, lambda loss, g: loss + 2 * math.sqrt(abs(price * g)), weights=np.abs(run.c)
         )
 

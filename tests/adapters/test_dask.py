@@ -76,6 +76,11 @@ def test_a_bad_shard_is_named_with_its_line(client, shards):
     assert train("vaw", shards, client=client, on_bad="skip").rounds == 1000
 
 
+def test_only_the_options_of_read_are_taken(shards):
+    with pytest.raises(omdkit.errors.SpecError, match="no key 'max_index'"):
+        train("vaw", shards, max_index=5)
+
+
 def test_a_plugin_missing_on_the_workers_is_named(shards):
     with (
         cluster(1, env={"OMDKIT_NO_PLUGINS": "1"}) as bare,

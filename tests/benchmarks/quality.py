@@ -21,6 +21,8 @@ def run(folder):
     steady = [ratio for name, ratio in ratios.items() if name != "elec2"]
     mean = np.exp(np.log(steady).mean())
     rows.append(["geometric mean, without elec2", "", "", "", f"{mean:.3f}"])
+    mean = np.exp(np.log(list(ratios.values())).mean())
+    rows.append(["geometric mean of all", "", "", "", f"{mean:.3f}"])
     table(["Stream", "Metric", "`auto`", "Best peer", "Ratio"], rows)
 
     command = *OMDKIT, "train", data_file("segment.csv.gz"), "--target", "category", "--json"

@@ -109,7 +109,7 @@ WRONG = {
             Trait.UNIT_STEPS: [rules.Aggressive],
             Trait.UNIT_RATE: [rules.Hinge, 2.0],
             Trait.CONSTANT: [schedules.Sqrt],
-            Trait.SQRT: [schedules.LinearSchedule],
+            Trait.SQRT: [schedules.Linear],
             Trait.LINEAR: [schedules.Sqrt],
             Trait.MAX_NORM: [schedules.Adaptive],
             Trait.ADAPTIVE: [schedules.MaxNorm],

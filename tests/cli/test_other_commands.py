@@ -146,3 +146,17 @@ def test_list_and_explain(cli):
         "linear_regret",
         "vaw_regret",
     ]
+
+
+@pytest.mark.parametrize("written", ["0{}", "{}.0"])
+def test_codes_that_a_model_learned_as_numbers_are_not_taken_for_new_ones(cli, written):
+    Path("d.csv").write_text("zip,y\n" + f"{written.format(1)},a\n{written.format(2)},b\n" * 9)
+    frame = pd.read_csv("d.csv")
+    model = omdkit.preset("auto", categorical=["zip"])
+    model.learn(frame[["zip"]], frame["y"])
+    model.save("m.omd")
+    run = cli("predict", "m.omd", "d.csv")
+    assert "pass --target" in run.err
+    scores = pd.read_csv(io.StringIO(run.out))["score"]
+    np.testing.assert_allclose(scores, model.decision_function(frame[["zip"]]))
+    assert "as the number 'zip=1'" in cli("train", "d.csv", "--resume", "m.omd", code=2).err

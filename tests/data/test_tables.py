@@ -230,3 +230,11 @@ def test_a_missing_file_is_reported_before_any_is_read(tmp_path):
 def test_adult_reads_as_pandas_reads_it():
     frame = pd.read_csv(data_file("adult.csv.gz"), header=None, skipinitialspace=True)
     assert rows_in(data_file("adult.csv.gz")) == list(frame.itertuples(index=False, name=None))
+
+
+def test_batches_given_in_place_of_rows_are_named_so(tmp_path):
+    path = saved(tmp_path, CLEAN.replace(",", "\t"))
+    batches = list(omdkit.read(path, delimiter="tab"))
+    for given in (omdkit.read(path), batches, batches[0]):
+        with pytest.raises(DataError, match="each one's batch.X"):
+            first_order().learn(given)

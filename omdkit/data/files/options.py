@@ -26,6 +26,10 @@ class TableMemo(TypedDict):
     encoding: str | None
 
 
+def _delimiter(given: str | None) -> str | None:
+    return "\t" if given in ("tab", r"\t") else given
+
+
 @attrs.frozen(kw_only=True)
 class ReadOptions:
     target: str | int | None = None
@@ -35,7 +39,7 @@ class ReadOptions:
     format: str | None = None
     header: bool | None = None
     skip_lines: int | None = None
-    delimiter: str | None = None
+    delimiter: str | None = attrs.field(default=None, converter=_delimiter)
     decimal: str | None = None
     na: tuple[str, ...] = ()
     encoding: str | None = None
