@@ -17,7 +17,7 @@ class Field:
     """One named array of float64 state. It starts at zero, which must mean "nothing seen yet".
 
     `shape` is `()`, a fixed shape, `(FEATURES,)` or `(FEATURES, FEATURES)`. A "cache" is kept by
-    kernels alone and can be rebuilt from the state; "scratch" is working space and is not saved.
+    kernels alone and can be rebuilt from the state; "scratch" is working space for one round.
     `start` gives other initial values to the first entries; per feature, to the first columns.
     `combine` says how merged models' values make one.
     """

@@ -49,7 +49,7 @@ class CompiledEngine:
             return loop_bindings(shapes, penalized, self.layout, flags)
 
         places = [
-            (o, n, p.area, p.offset, p.field.shape)
+            (o, n, p.area, p.offset, p.field.shape, p.field.role)
             for o, own in self.layout.places.items()
             for n, p in own.items()
         ]

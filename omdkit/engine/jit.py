@@ -18,7 +18,7 @@ from numba.extending import intrinsic
 
 from omdkit.engine import native_rows, views
 from omdkit.engine.fingerprint import PartShape, code_digest
-from omdkit.engine.memory import CAPACITY, Layout
+from omdkit.engine.memory import CAPACITY, LINE, Layout
 from omdkit.engine.native import Code
 from omdkit.errors import PluginError
 
@@ -111,6 +111,7 @@ def loop_bindings(
         made[1].table = builder.gep(floats, [views.INT64(layout.fixed)])
         capacity = builder.load(builder.gep(floats, [views.INT64(CAPACITY)]))
         made[1].capacity = builder.fptosi(capacity, views.INT64)
+        made[1].stack = _zeros_on_stack(builder, views.stack_offsets(layout)[1])
         record = ir.ArrayType(ir.DoubleType(), len(views.ROUND_FIELDS))
         made[2].base = builder.bitcast(cgutils.alloca_once(builder, record), floats.type)
         made[2].table = builder.gep(numbers, [views.INT64(offset)])
@@ -120,6 +121,14 @@ def loop_bindings(
         "bind": intrinsic(lambda typing_context, numbers, buffer: (result(numbers, buffer), build)),
         **{name: getattr(native_rows, name) for name in ("row_at", "prefetch", "prefetch_entry")},
     }
+
+
+def _zeros_on_stack(builder: Any, count: int) -> Any:
+    with builder.goto_entry_block():
+        floats = builder.alloca(ir.DoubleType(), count)
+    floats.align = 8 * LINE
+    cgutils.memset(builder, floats, views.INT64(8 * count), 0)
+    return floats
 
 
 def part_bindings(shape: PartShape) -> dict[str, Any]:

@@ -28,13 +28,14 @@ from numba.np.arrayobj import populate_array
 
 from omdkit.engine.fingerprint import PartShape, code_digest, digest, kernel_methods
 from omdkit.engine.helper_compiler import HelperCompiler
-from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Place
+from omdkit.engine.memory import LINE, ROUNDS, WIDTH, Layout, Place
 from omdkit.engine.native_bits import INSTRUCTIONS
 from omdkit.engine.vector_math import MATH
 from omdkit.state import Round
 
 INT64 = ir.IntType(64)
 POINTER = types.CPointer(types.float64)
+_STACK_FLOATS = 2048
 # No allocation and no reference counts: counting references costs more than a sparse round.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -56,7 +57,12 @@ class View(types.Type):  # type: ignore[misc]
 
 class _ViewModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, view: View) -> None:
-        members = [("base", POINTER), ("table", POINTER), ("capacity", types.int64)]
+        members = [
+            ("base", POINTER),
+            ("table", POINTER),
+            ("stack", POINTER),
+            ("capacity", types.int64),
+        ]
         super().__init__(manager, view, [*members, ("row", types.float64)])
 
 
@@ -190,11 +196,11 @@ def _array(key: object, dimensions: int, locate: Callable[..., Any]) -> Member:
     return Member(kind, key, load)
 
 
-def _fixed_array(offset: int, shape: tuple[int, ...]) -> Member:
+def _fixed_array(offset: int, shape: tuple[int, ...], area: str = "base") -> Member:
     def locate(builder: Any, view: Any) -> Any:
-        return _address(builder, view.base, offset), [INT64(length) for length in shape]
+        return _address(builder, getattr(view, area), offset), [INT64(n) for n in shape]
 
-    return _array((offset, shape), len(shape), locate)
+    return _array((area, offset, shape), len(shape), locate)
 
 
 def nested(inner: View, offset: int = 0, area: str = "base") -> Member:
@@ -237,10 +243,21 @@ def round_view(penalty: View, penalized: bool) -> View:
     return make_view("Round", members, kernel_methods(Round))
 
 
+def stack_offsets(layout: Layout) -> tuple[dict[Place, int], int]:
+    """Small scratch fields, and their size. LLVM knows that no state overlaps the stack."""
+    offsets, used = {}, 0
+    for place in (place for places in layout.places.values() for place in places.values()):
+        size = -(-math.prod(place.field.shape) // LINE) * LINE
+        if (place.area, place.field.role) == ("fixed", "scratch") and used + size <= _STACK_FLOATS:
+            offsets[place], used = used, used + size
+    return offsets, used
+
+
 def _field(layout: Layout, place: Place) -> Member:
     if place.area == "fixed":
-        shape = place.field.shape
-        return _fixed_array(place.offset, shape) if shape else _number("base", place.offset)
+        shape, on_stack = place.field.shape, stack_offsets(layout)[0]
+        area, offset = ("stack", on_stack[place]) if place in on_stack else ("base", place.offset)
+        return _fixed_array(offset, shape, area) if shape else _number(area, offset)
     dimensions = len(place.field.shape)
     vectors = layout.columns + (place.offset if dimensions == 1 else layout.vectors)
     matrices = place.offset if dimensions == 2 else 0

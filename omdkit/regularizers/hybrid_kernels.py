@@ -44,6 +44,7 @@ class HybridKernels(Kernels):
         )
         return {
             **dict.fromkeys(vectors, Field((size,), "scratch")),
+            **dict.fromkeys(("fits", "widens"), Field((), "scratch")),
             "totals": Field((size + 1,), "scratch"),
             "trial_lower": Field((size, size), "scratch"),
         }
@@ -52,19 +53,24 @@ class HybridKernels(Kernels):
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
         n, spread = int(state.seated), state.spread
         lower, variances, centre = state.lower, state.variances, state.centre
-        prior = self.a if _newcomers_fit(state, x, self.block) else self.a_diagonal
-        score, chi, widens = 0.0, 0.0, False
+        score, chi, unseated, widens = 0.0, 0.0, 0, False
         for i in range(padded(n)):
             spread[i] = 0.0
         for j, value in x:
             feature = state.at(j, value)
             if feature.seat != 0:
-                spread[int(feature.seat) - 1] = value / max(feature.b, abs(value))
+                spread[np.uint64(int(feature.seat) - 1)] = value / max(feature.b, abs(value))
                 widens |= abs(value) > feature.b
             elif value != 0:
-                b, stiffness, point = _diagonal_with_row(feature, prior)
+                b, stiffness, point = _diagonal_with_row(feature, self.a_diagonal)
                 score += point * (value / b)
                 chi += (value / b) * (value / b) / stiffness
+                unseated += 1
+        # Until the block is crowded, a feature without a seat is new: its w is 0, and x/b is ±1.
+        fits = state.crowded == 0 and unseated <= self.block - n
+        if fits:
+            chi = unseated / self.a
+        state.fits, state.widens = 1.0 * fits, 1.0 * widens
         if widens:
             _copy_block(state, n)
             lower, variances, centre = state.trial_lower, state.trial_variances, state.trial_centre
@@ -74,13 +80,11 @@ class HybridKernels(Kernels):
 
     @kernel
     def commit(self, state: State, x: Row, round: Round) -> None:
-        """Relies on `look` having left L·x in `white`."""
-        fits, h, widens = _newcomers_fit(state, x, self.block), round.h, False
+        """Relies on `look` having left `fits`, `widens`, and L·x in `white`."""
+        fits, h = state.fits != 0, round.h
         state.crowded = 0.0 if fits else 1.0
         slope = (h * round.score - round.c) / (1 + h * round.chi)
-        for j, value in x:
-            widens |= (state.at(j, value).seat != 0) & (abs(value) > state.at(j, value).b)
-        if widens:
+        if state.widens:
             _widen_all(state, x, state.lower, state.variances, state.centre, self.a)
         for j, value in x:
             if value == 0:
@@ -107,16 +111,6 @@ class HybridKernels(Kernels):
             state.centre[k] -= slope * state.gain[k]
         if not fits and n < self.block:
             _promote(state, x, self.block - n)
-
-
-@kernel
-def _newcomers_fit(state: State, x: Row, block: int) -> bool:
-    if state.crowded:
-        return False
-    new = 0
-    for j, value in x:
-        new += (value != 0) & (state.at(j, value).b == 0)
-    return bool(new <= block - state.seated)
 
 
 @kernel
