@@ -11,6 +11,7 @@ from omdkit.data.files.batch import Batch
 from omdkit.data.inputs import as_shared_input
 from omdkit.data.rows import Input
 from omdkit.errors import DataError, RowError
+from omdkit.learning.targets import labels_for
 from omdkit.metrics import ConstantPredictor, Meter, Tally, Truth
 from omdkit.model import Model
 from omdkit.state import Array
@@ -74,9 +75,9 @@ class Training:
     def learn(self, batch: Batch) -> None:
         """A bad row raises with its file and line, once the rows before it are accounted for."""
         given, skipped = batch_input(self.model, batch), []
-        default = self._composition.parts.rule.loss.default_label
-        y = np.full(len(batch), default) if batch.y is None and default is not None else batch.y
-        truth = Truth.of(y, batch.weight, len(batch))
+        truth = Truth.of(
+            labels_for(self._composition, batch.y, len(batch)), batch.weight, len(batch)
+        )
 
         def skip(row: int, cause: str) -> None:
             self.record.skip(batch._error(row, cause))

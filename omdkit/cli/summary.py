@@ -33,30 +33,34 @@ def heaviest_features(model: Model, first: Batch) -> list[dict[str, Any]]:
     if model.spec["hash_bits"] or not (table := np.atleast_2d(model.weights)).size:
         return []
     names, found = model.feature_names, []
-    effects = np.abs(table).max(axis=0) * _spreads(model, first, table.shape[1])
-    (weighty,) = np.nonzero(effects)
-    for j in weighty[np.argsort(-effects[weighty], kind="stable")[:_HEAVIEST]].tolist():
+    used, spreads = _spreads(model, first, table.shape[1])
+    effects = np.abs(table[:, used]).max(axis=0) * spreads
+    for k in np.argsort(-effects, kind="stable")[: min(_HEAVIEST, np.count_nonzero(effects))]:
+        j = int(used[k])
         row, name = int(np.abs(table[:, j]).argmax()), names[j] if names else j
-        found.append({"name": name, "weight": float(table[row, j]), "effect": float(effects[j])})
+        found.append({"name": name, "weight": float(table[row, j]), "effect": float(effects[k])})
         if model.spec["task"] == "multiclass":
             found[-1]["class"] = plain_label((model.classes or [])[row])
     return found
 
 
-def _spreads(model: Model, first: Batch, width: int) -> Array:
-    """Each feature's standard deviation over the first rows."""
+def _spreads(model: Model, first: Batch, width: int) -> tuple[Any, Array]:
+    """The model's features that the first rows have, and their standard deviations there."""
     rows = next(iter(as_input(first._data, model._learner.reading).blocks))
     count, columns, values = rows.matrix.rows, rows.matrix.indices, rows.matrix.values
     if rows.names is not None:
         known = model._learner.features.columns
         columns = np.array([known.get(name, width) for name in rows.names], np.uint32)[columns]
     columns = np.minimum(columns, width, dtype=np.intp)  # one more column takes the unknown ones
+    places = np.bincount(columns)
+    (used,) = places.nonzero()
+    zeros, places[used] = np.maximum(count - places[used], 0), np.arange(used.size)
+    own = places[columns]
     with np.errstate(all="ignore"):
-        means = np.bincount(columns, values, width) / count
-        squares = np.bincount(columns, np.square(values - means[columns]), width)
-        zeros = np.maximum(count - np.bincount(columns, minlength=width), 0)
-        spreads: Array = np.sqrt((squares + zeros * means * means) / count)[:width]
-    return np.nan_to_num(spreads, posinf=0.0)
+        means = np.bincount(own, values) / count
+        squares = np.bincount(own, np.square(values - means[own])) + zeros * means * means
+        spreads = np.nan_to_num(np.sqrt(squares / count), posinf=0.0)
+    return used[used < width], spreads[used < width]
 
 
 def describe(model: Model, result: dict[str, Any], record: Record, kind: str) -> str:

@@ -248,7 +248,8 @@ def stack_offsets(layout: Layout) -> tuple[dict[Place, int], int]:
     offsets, used = {}, 0
     for place in (place for places in layout.places.values() for place in places.values()):
         size = -(-math.prod(place.field.shape) // LINE) * LINE
-        if (place.area, place.field.role) == ("fixed", "scratch") and used + size <= _STACK_FLOATS:
+        is_blank_scratch = place.field.role == "scratch" and not place.field.start
+        if place.area == "fixed" and is_blank_scratch and used + size <= _STACK_FLOATS:
             offsets[place], used = used, used + size
     return offsets, used
 

@@ -10,6 +10,7 @@ from omdkit import limits
 from omdkit.composition import Composition
 from omdkit.data.labels import (
     Label,
+    LabelColumn,
     as_column,
     as_label,
     as_labels,
@@ -23,14 +24,18 @@ from omdkit.learning.heads import REST, Heads
 from omdkit.state import Array
 
 
+def labels_for(composition: Composition, y: Any, count: int) -> LabelColumn:
+    loss = composition.parts.rule.loss
+    if y is None and loss.default_label is None and count:
+        raise DataError(f"y is needed: the {loss.name} loss compares each score with a label")
+    return as_labels(np.full(count, loss.default_label) if y is None else y, count)
+
+
 class Targets:
     """A bad label is held as NaN, at which the loops stop."""
 
     def __init__(self, composition: Composition, count: int, y: Any, weight: Any) -> None:
-        loss = composition.parts.rule.loss
-        if y is None and loss.default_label is None and count:
-            raise DataError(f"y is needed: the {loss.name} loss compares each score with a label")
-        self._y = as_labels(np.full(count, loss.default_label) if y is None else y, count)
+        self._y = labels_for(composition, y, count)
         self._given_weights: NDArray[Any] = NO_ENTRIES
         if weight is not None:
             each = np.full(count, weight) if np.isscalar(weight) else weight

@@ -89,7 +89,9 @@ def test_regression_metrics_weights_and_the_constant_predictor(cli):
     assert result["rmse"] == pytest.approx(np.average(errors**2, weights=weight) ** 0.5)
     assert result["mae"] == pytest.approx(np.average(np.abs(errors), weights=weight))
     assert result["constant"]["mae"] == pytest.approx(np.average(np.abs(means - y), weights=weight))
-    assert result["heaviest"][0]["name"] == "x2"
+    heaviest = result["heaviest"][0]
+    assert heaviest["name"] == "x2"
+    assert heaviest["effect"] == pytest.approx(abs(heaviest["weight"]) * X2["x2"].std(ddof=0))
 
 
 def test_the_constant_predictor_of_two_classes_has_its_closed_form(cli):
