@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -23,6 +24,7 @@ def find_checker(kind, arguments, extras):
 
 typeguard.checker_lookup_functions.insert(0, find_checker)
 
+gc.set_threshold(50_000)  # compiling makes many objects that live on
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile(
     "seeded",
