@@ -134,7 +134,8 @@ def test_on_any_bytes_the_scanner_agrees_with_plain_python(pieces):
 
 
 @pytest.mark.parametrize("setting", ["NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT"])
-def test_fuzzing_with_bounds_checks_on(setting):
+@pytest.mark.parametrize("max_index", [10**18, 2**26 - 1], ids=["64-bit indices", "32-bit indices"])
+def test_fuzzing_with_bounds_checks_on(setting, max_index):
     script = f"""
 import random
 from omdkit.data.files.source import Chunk
@@ -142,7 +143,7 @@ from omdkit.data.files.svmlight import parse_chunk
 random.seed(0)
 for _ in range(20_000):
     data = b"".join(random.choices({PIECES!r}, k=random.randrange(25))) + b"\\n"
-    parse_chunk(Chunk(data, 1, data.count(b"\\n")), "f", 10**18).X.check_format()
+    parse_chunk(Chunk(data, 1, data.count(b"\\n")), "f", {max_index}).X.check_format()
 print("done")
 """
     assert run_python("-c", script, env={setting: 1}).stdout == "done\n"
