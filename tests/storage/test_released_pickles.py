@@ -1,0 +1,158 @@
+"""Pickles that releases have written. They are never changed, and must open for good.
+
+To add this release's: PYTHONPATH=tests python tests/storage/test_released_pickles.py
+"""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from local_parts import Unlisted
+from support import as_dicts, stream
+
+import omdkit
+from omdkit import plugin
+from omdkit.adapters import river, sklearn
+
+RELEASED = Path(__file__).parent / "released"
+TABLE = RELEASED / "format1/table.csv"
+X, Y = stream(45, 4)
+WORDS = np.where(Y > 0, "yes", "no").tolist()
+EVENTS = [x | {"city": "ÅBC"[k % 3]} for k, x in enumerate(as_dicts(X, zeros=True))]
+FRAME = pd.DataFrame(EVENTS)
+
+
+def trained(model, rows, y):
+    (model.fit if hasattr(model, "fit") else model.learn)(rows[:40], y[:40])
+    return model
+
+
+def one_by_one(estimator, y):
+    for x, label in zip(EVENTS[:40], y, strict=False):
+        estimator.learn_one(x, label)
+    return estimator
+
+
+def played_game():
+    game = omdkit.MirrorDescent("adagrad", (4,), "sqrt", penalty="l1")
+    game.update(X[0])
+    return game
+
+
+def game_goes_on(game):
+    game.update(X[1])
+    return game.play()
+
+
+def plugin_names():
+    """cloudpickle stores a notebook's part whole, with the names of all that it takes from here."""
+    things = {name: getattr(plugin, name) for name in plugin.__all__}
+    is_named = {name: getattr(own, "__name__", None) == name for name, own in things.items()}
+    return {name: own for name, own in things.items() if is_named[name]}
+
+
+def refusal():
+    with pytest.raises(omdkit.RowError) as caught:
+        omdkit.preset("vaw").learn([[1.0], [np.inf]], [1.0, 2.0])
+    return caught.value
+
+
+def goes_on(rows, y):
+    return lambda model: model.learn(rows[40:], y[40:])
+
+
+def refits(rows, y):
+    def use(estimator):
+        before = estimator.score(rows, y)
+        after = estimator.partial_fit(rows[40:], y[40:]).model_.decision_function(rows)
+        return [before, *after, len(repr(estimator.get_params())) > 0]
+
+    return use
+
+
+def river_goes_on(y):
+    def use(estimator):
+        estimator.learn_one(EVENTS[40], y[40])
+        return [*np.ravel(estimator.model.decision_one(EVENTS[41])), estimator.clone().model.rounds]
+
+    return use
+
+
+# name: how it was made, and the numbers that using it gives.
+KINDS = {
+    "model": (lambda: trained(omdkit.preset("auto"), EVENTS, WORDS), goes_on(EVENTS, WORDS)),
+    "blank_model": (lambda: omdkit.preset("rda", engine="reference"), goes_on(X, Y)),
+    "multiclass_model": (
+        lambda: trained(omdkit.preset("arow", task="multiclass"), X, np.arange(45) % 3),
+        goes_on(X, np.arange(45) % 3),
+    ),
+    "plugin_model": (lambda: trained(omdkit.preset("ftrl"), X, Y), goes_on(X, Y)),
+    "unlisted_part": (
+        lambda: trained(omdkit.compose(Unlisted({2.0}), "hinge"), X, Y),
+        goes_on(X, Y),
+    ),
+    "plugin_names": (
+        plugin_names,
+        lambda things: [getattr(plugin, n) is things[n] for n in things],
+    ),
+    "game": (played_game, game_goes_on),
+    "parts": (
+        lambda: (omdkit.regularizers.Hybrid(block=3), omdkit.rules.Newton()),
+        lambda parts: omdkit.compose(*parts).learn(X, Y),
+    ),
+    "sklearn_classifier": (
+        lambda: trained(sklearn.OMDClassifier(), FRAME, WORDS),
+        refits(FRAME, WORDS),
+    ),
+    "sklearn_regressor": (
+        lambda: trained(sklearn.OMDRegressor(omdkit.regularizers.Hybrid()), X, Y),
+        refits(X, Y),
+    ),
+    "river_classifier": (lambda: one_by_one(river.OMDClassifier(), WORDS), river_goes_on(WORDS)),
+    "river_regressor": (lambda: one_by_one(river.OMDRegressor(), Y), river_goes_on(Y)),
+    "ranking": (
+        lambda: omdkit.compare(["vaw", "rls"], X, Y),
+        lambda ranking: [ranking.to_dict()["results"][0]["rmse"], *ranking.winner.model.weights],
+    ),
+    "report": (
+        lambda: omdkit.certify("vaw", X, Y),
+        lambda report: [bound["bound"] for bound in report.to_dict()["bounds"].values()],
+    ),
+    "table_batch": (
+        lambda: next(omdkit.read(TABLE, "y", na="unknown")),
+        lambda batch: [*batch.X["code"].to_pylist(), *batch.lines, len(batch.y)],
+    ),
+    "svmlight_batch": (
+        lambda: next(omdkit.read(RELEASED / "rows.svm")),
+        lambda batch: [*batch.X.toarray().ravel(), *batch.y],
+    ),
+    "row_error": (refusal, lambda error: [error.row, *error.scores, "infinite" in error.cause]),
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("pickles-*/*.pkl")), ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
+def test_opens_and_goes_on_as_it_did(path):
+    wanted = json.loads((path.parent / "outcomes.json").read_text())[path.stem]
+    opened = pickle.loads(path.read_bytes())
+    again = pickle.loads(pickle.dumps(opened))
+    for each in (opened, again):
+        np.testing.assert_allclose(KINDS[path.stem][1](each), wanted, rtol=1e-8, atol=1e-12)
+
+
+def test_the_first_release_left_one_of_each_kind():
+    assert {path.stem for path in RELEASED.glob("pickles-0.1.0/*.pkl")} == KINDS.keys()
+
+
+if __name__ == "__main__":
+    (folder := RELEASED / f"pickles-{omdkit.__version__}").mkdir()
+    outcomes = {}
+    for name, (make, use) in KINDS.items():
+        (folder / f"{name}.pkl").write_bytes(pickle.dumps(made := make()))
+        outcomes[name] = np.array(use(made), float).tolist()
+    (folder / "outcomes.json").write_text(json.dumps(outcomes) + "\n")
