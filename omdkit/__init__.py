@@ -1,20 +1,24 @@
 """Online learning by generalized online mirror descent."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from omdkit.errors import OmdkitError, RowError
+from omdkit.storage.old_names import OldNames
 from omdkit.version import VERSION
 
 if TYPE_CHECKING:
-    from omdkit.certification import certify
-    from omdkit.comparison import compare
-    from omdkit.data.files.stream import read
-    from omdkit.factory import compose, from_spec, load, preset
-    from omdkit.game import MirrorDescent
-    from omdkit.merging import merge
-    from omdkit.model import Model
-    from omdkit.registry import register
+    from omdkit.evaluation.comparison import compare
+    from omdkit.guarantees.certification import certify
+    from omdkit.models.factory import compose, from_spec, load, loads, preset
+    from omdkit.models.game import MirrorDescent
+    from omdkit.models.merging import merge
+    from omdkit.models.model import Model
+    from omdkit.readers.stream import read
+    from omdkit.spec.registry import register
+
+sys.meta_path.insert(0, OldNames())
 
 __version__ = VERSION
 __all__ = [
@@ -27,6 +31,7 @@ __all__ = [
     "compose",
     "from_spec",
     "load",
+    "loads",
     "merge",
     "preset",
     "read",
@@ -35,14 +40,14 @@ __all__ = [
 
 # Each is imported on first use, so that a command starts up with only what it needs.
 _HOMES = {
-    **dict.fromkeys(("compose", "from_spec", "load", "preset"), "factory"),
-    "MirrorDescent": "game",
-    "Model": "model",
-    "certify": "certification",
-    "compare": "comparison",
-    "merge": "merging",
-    "read": "data.files.stream",
-    "register": "registry",
+    **dict.fromkeys(("compose", "from_spec", "load", "loads", "preset"), "models.factory"),
+    "MirrorDescent": "models.game",
+    "Model": "models.model",
+    "certify": "guarantees.certification",
+    "compare": "evaluation.comparison",
+    "merge": "models.merging",
+    "read": "readers.stream",
+    "register": "spec.registry",
 }
 _MODULES = ("checks", "losses", "penalties", "plugin", "regularizers", "rules", "schedules")
 

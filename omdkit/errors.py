@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 __all__ = [
     "CompositionError",
@@ -44,14 +44,34 @@ class DataError(OmdkitError, ValueError):
     """The input as a whole cannot be used."""
 
 
-class RowError(DataError):
-    """One row cannot be used. The rows before it were, and `scores` holds their scores."""
+RowKind: TypeAlias = Literal[
+    "unreadable", "missing", "infinite", "label", "weight", "new_feature", "domain", "overflow"
+]
 
-    def __init__(self, row: int, cause: str, scores: Any = None, place: str | None = None) -> None:
+
+class Problem(NamedTuple):
+    """Why a row cannot be used, before it is known where the row came from."""
+
+    kind: RowKind
+    cause: str
+
+
+class RowError(DataError):
+    """One row cannot be used. The rows before it were, and `scores` holds their scores.
+
+    `cause` is for people, and `kind` for programs; docs/reference.md lists the kinds.
+    """
+
+    def __init__(
+        self,
+        row: int,
+        cause: str,
+        scores: Any = None,
+        place: str | None = None,
+        kind: RowKind = "unreadable",
+    ) -> None:
         super().__init__(row, cause, scores, place)
-        self.row = row
-        self.cause = cause
-        self.scores = scores
+        self.row, self.cause, self.scores, self.kind = row, cause, scores, kind
         self.place = place or f"row {row}"
 
     def __str__(self) -> str:

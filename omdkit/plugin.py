@@ -1,15 +1,15 @@
 """Everything that the author of a part needs. The built-in parts import nothing else."""
 
-from omdkit.coordinatewise import CoordinateWise, DiagonalQuadratic
-from omdkit.domains import Ball, Box, Domain, Simplex, WholeSpace, p_norm
-from omdkit.fields import FEATURES, Field, nonnegative, positive, within
-from omdkit.guarantees.comparators import best_in_hindsight, minimize_with_regularizer
-from omdkit.guarantees.run import Comparator, Run, Sides
-from omdkit.hookspecs import API_VERSION, hookimpl
+from omdkit.engine.search.comparators import best_in_hindsight, minimize_with_regularizer
 from omdkit.protocols import InputRule, Kernels, Loss, Penalty, Regularizer, Schedule, Theorem
-from omdkit.shards import Shard, mean_weights, play_the_mean
-from omdkit.state import Array, Round, Row, State, Values, kernel
-from omdkit.traits import Trait
+from omdkit.protocols.coordinatewise import CoordinateWise, DiagonalQuadratic
+from omdkit.protocols.domains import Ball, Box, Domain, Simplex, WholeSpace, p_norm
+from omdkit.protocols.fields import FEATURES, Field, nonnegative, positive, within
+from omdkit.protocols.hooks import API_VERSION, hookimpl
+from omdkit.protocols.run import Comparator, Run, Sides
+from omdkit.protocols.shards import Shard, mean_weights, play_the_mean
+from omdkit.protocols.state import Array, Round, Row, State, Values, kernel
+from omdkit.protocols.traits import Trait
 
 __all__ = [
     "API_VERSION",

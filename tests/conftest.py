@@ -1,14 +1,12 @@
 import gc
+import json
 import os
+import types
 
 import pytest
 import typeguard
 from hypothesis import HealthCheck, settings
 from typeguard import _transformer
-
-# numba cannot compile a function that typeguard has rewritten.
-_transformer.ignore_decorators += ("omdkit.state.kernel", "omdkit.plugin.kernel", "kernel")
-typeguard.install_import_hook("omdkit")
 
 
 def check_inherits(value, protocol, arguments, memo):
@@ -22,7 +20,20 @@ def find_checker(kind, arguments, extras):
     return check_inherits if ours else None
 
 
-typeguard.checker_lookup_functions.insert(0, find_checker)
+def pytest_addoption(parser):
+    parser.addoption(
+        "--full", action="store_true", help="run every case, and check omdkit's annotations too"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--full"):
+        # numba cannot compile a function that typeguard has rewritten.
+        _transformer.ignore_decorators += ("omdkit.protocols.state.kernel", "omdkit.plugin.kernel")
+        _transformer.ignore_decorators += ("kernel",)
+        typeguard.checker_lookup_functions.insert(0, find_checker)
+        typeguard.install_import_hook("omdkit")
+
 
 gc.set_threshold(50_000)  # compiling makes many objects that live on
 os.environ["MPLBACKEND"] = "agg"
@@ -41,3 +52,27 @@ def unchecked_types():
     """For sweeps that repeat the same calls thousands of times, which other tests check."""
     with typeguard.suppress_type_checks():
         yield
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty folder."""
+    from omdkit.cli import main  # once typeguard's hook is in place
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        with pytest.raises(SystemExit) as exit:
+            main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        assert exit.value.code == code, err
+        parsed = json.loads(out) if "--json" in arguments and out else None
+        return types.SimpleNamespace(out=out, err=err, json=parsed)
+
+    return run
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]

@@ -7,11 +7,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import omdkit
 from omdkit.engine.compiled import CompiledEngine
-from omdkit.parts import variants
-from omdkit.registry import registry
+from omdkit.models.model import driver_of, single_of
+from omdkit.spec.building import variants
+from omdkit.spec.registry import registry
 
 LOGISTIC = {"name": "gradient", "loss": "logistic"}
 
@@ -87,7 +89,8 @@ def name_of(spec):
 
 def interpreted(model):
     """The model with its kernels run as plain Python, as with numba's JIT off."""
-    model._learner.engine = CompiledEngine(model._learner.composition.parts, interpret=True)
+    learner = single_of(model, "has kernels")
+    learner.runner = CompiledEngine(learner.composition.parts, interpret=True)
     return model
 
 
@@ -110,12 +113,12 @@ def as_dicts(X, zeros=False):
 
 
 def state_of(model):
-    snapshot = model._snapshot()
+    snapshot = driver_of(model).snapshot()
     return snapshot.header, {name: array.tobytes() for name, array in snapshot.arrays.items()}
 
 
 def is_finite(model):
-    return all(np.isfinite(array).all() for array in model._snapshot().arrays.values())
+    return all(np.isfinite(array).all() for array in driver_of(model).snapshot().arrays.values())
 
 
 def first_order(**options):
@@ -137,3 +140,13 @@ def run_python(*arguments, env=None, check=True, **options):
 def write_spec(path, **spec):
     path.write_text(json.dumps(spec))
     return path
+
+
+def few_of(cases, is_quick):
+    """Parameters for a sweep. Without --full only the quick run, which compile few loops."""
+    full = pytest.mark.full
+    return [pytest.param(case, marks=() if is_quick(case) else full) for case in cases]
+
+
+def presets(*quick):
+    return few_of([entry.name for entry in builtins("preset")], quick.__contains__)

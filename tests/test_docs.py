@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from omdkit.catalogue import catalogue
-from omdkit.registry import PLURALS
+from omdkit.spec.catalogue import catalogue
+from omdkit.spec.registry import PLURALS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -27,25 +27,53 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
-    for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
+def commands(page):
+    found = (
+        re.search(r"(?:^|/)omdkit (.*)", line) for line in "".join(blocks(page, "sh")).splitlines()
+    )
+    return [shlex.split(command[1]) for command in found if command]
+
+
+def shown(page):
+    return str(page.relative_to(ROOT))
+
+
+def test_links_lead_somewhere():
+    texts = {page: page.read_text(encoding="utf-8") for page in PAGES}
+    links = [(page, own) for page in PAGES for own in re.findall(r"\]\(([^)]+)", texts[page])]
+    assert len(links) > len(PAGES)
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        titles = re.findall(r"^#+ (.*)", texts.get(target.resolve(), ""), re.M)
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles),
+        ]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") or commands(page)], ids=shown
+)
+def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "docs/examples", tmp_path / "docs/examples")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for block in blocks(page, "python"):
         exec(block, namespace)
-    for line in "".join(blocks(page, "sh")).splitlines():
-        if found := re.search(r"(?:^|/)omdkit (.*)", line):
-            subprocess.run([sys.executable, "-m", "omdkit", *shlex.split(found[1])], check=True)
+    for command in commands(page):
+        subprocess.run([sys.executable, "-m", "omdkit", *command], check=True)
+    for test in (own for name, own in namespace.items() if name.startswith("test_")):
+        for case in test.pytestmark[0].args[1]:
+            test(case)
 
 
 def test_the_tutorial_shows_the_real_package():
     text = (ROOT / "docs/plugins.md").read_text(encoding="utf-8")
-    shown = re.findall(r"<!-- (\S+) -->\n```\w+\n(.*?)```", text, re.S)
-    assert len(shown) == 2
-    for path, source in shown:
+    files = re.findall(r"<!-- (\S+) -->\n```\w+\n(.*?)```", text, re.S)
+    assert len(files) == 2
+    for path, source in files:
         assert source == (ROOT / path).read_text(encoding="utf-8")
 
 

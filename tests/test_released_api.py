@@ -57,9 +57,10 @@ def surface():
             for member in members(thing) if inspect.isclass(thing) else ():
                 method = getattr(thing, member, None)
                 found[f"{path}.{member}"] = parameters(method) if inspect.isfunction(method) else []
-    for name in cli._omdkit.list_commands(None):
+    context = click.Context(cli._omdkit)
+    for name in cli._omdkit.list_commands(context):
         found[f"omdkit {name}"] = []
-        for flag in cli._omdkit.get_command(None, name).params:
+        for flag in cli._omdkit.get_command(context, name).params:
             choices = flag.type.choices if isinstance(flag.type, click.Choice) else ()
             how = "repeated" if flag.multiple else "switch" * getattr(flag, "is_flag", False)
             for word in [*flag.opts, *flag.secondary_opts]:

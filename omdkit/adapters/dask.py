@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -10,17 +11,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from omdkit.data.files.batch import Batch
-from omdkit.data.files.columns import find_column
-from omdkit.data.files.options import ReadOptions, TableMemo
-from omdkit.data.files.stream import Stream, read, read_options, several
+from omdkit.data.batch import Batch
 from omdkit.data.rows import skips_bad_rows
 from omdkit.errors import DataError, OmdkitError, PluginError, SpecError, needs_extra
-from omdkit.factory import as_blank_model, from_spec
-from omdkit.merging import check_mergeable, merge
-from omdkit.model import Model
-from omdkit.parts import refuse_unknown
-from omdkit.training import Record, Training
+from omdkit.evaluation.training import Record, Training
+from omdkit.models.factory import as_blank_model, from_spec
+from omdkit.models.merging import check_mergeable, merge
+from omdkit.models.model import Model, driver_of
+from omdkit.readers.columns import find_column
+from omdkit.readers.options import ReadOptions, TableMemo
+from omdkit.readers.stream import Stream, read, read_options, several
+from omdkit.spec.building import refuse_unknown
+from omdkit.spec.saving import spec_for_file
 
 with needs_extra("dask"):
     import dask
@@ -48,11 +50,11 @@ def train(
     options: those of `omdkit.read`; for a frame, `weight` and `drop`.
     """
     blank, skip_bad = as_blank_model(model), skips_bad_rows(on_bad)
-    composition = blank._learner.composition
-    check_mergeable(composition)
+    blueprint = driver_of(blank).blueprint
+    check_mergeable(blank)
     refuse_unknown(options, list(inspect.signature(read).parameters)[2:], "train")
-    options.setdefault("labelled", composition.parts.rule.loss.default_label is None)
-    options["categorical"] = (*several(options.get("categorical", ())), *composition.categorical)
+    options.setdefault("labelled", blueprint.loss.default_label is None)
+    options["categorical"] = (*several(options.get("categorical", ())), *blueprint.categorical)
     reading = read_options(target=target, **options)
     if hasattr(data, "to_delayed"):
         tasks = [
@@ -75,8 +77,8 @@ class _Order:
 
     @classmethod
     def of(cls, model: Model, skip_bad: bool) -> "_Order":
-        model._check_savable()
-        return cls(model.spec, model._wanted_engine, skip_bad)
+        driver = driver_of(model)
+        return cls(spec_for_file(driver.blueprint.arguments()), driver.wanted_engine, skip_bad)
 
     def learn(self, batches: Iterable[Batch]) -> "Outcome":
         try:
@@ -84,7 +86,7 @@ class _Order:
         except SpecError as error:
             raise PluginError(f"a worker cannot build the model: {error}") from None
         for batch in batches:
-            training.learn(batch)
+            deque(training.steps(batch), maxlen=0)
         return Outcome(training.model, training.record)
 
 
@@ -138,7 +140,7 @@ def _learn_file(order: _Order, path: str, options: ReadOptions, memo: TableMemo 
     with closing(stream.batches()) as batches:
         outcome = order.learn(batches)
     assert outcome.model is not None
-    outcome.model._table = stream.table.memo
+    driver_of(outcome.model).front.schema.table = stream.table.memo
     return outcome
 
 

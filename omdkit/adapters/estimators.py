@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from omdkit.composition import resolve_mapping
 from omdkit.errors import SpecError
-from omdkit.model import Model
+from omdkit.models.model import Model
+from omdkit.spec.resolving import resolve_mapping
 
 _PARTS = ("reg", "rule", "schedule", "penalty")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from omdkit.adapters.estimators import build_model
 from omdkit.errors import needs_extra
-from omdkit.learning.decisions import has_probabilities
+from omdkit.models.model import driver_of
 
 with needs_extra("river"):
     from river import base
@@ -58,7 +58,7 @@ class OMDClassifier(_Estimator, base.Classifier):
         return self.model.predict_one(x) if self.model.rounds else None
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
-        if not has_probabilities(self.model._learner.composition):
+        if not driver_of(self.model).blueprint.has_probabilities:
             raise NotImplementedError("only the logistic loss gives probabilities")
         labels: list[Any] = self.model.classes or []
         if self.multiclass and not labels:

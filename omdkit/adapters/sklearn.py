@@ -6,11 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from omdkit.adapters.estimators import build_model, spec_of
-from omdkit.composition import resolve_mapping
 from omdkit.data.inputs import is_frame
 from omdkit.errors import DataError, OmdkitError, needs_extra
-from omdkit.learning.decisions import has_probabilities
-from omdkit.parts import describe, is_part
+from omdkit.spec.building import describe, is_part
+from omdkit.spec.resolving import resolve_mapping
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -164,7 +163,7 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def _has_probabilities(self) -> bool:
         try:
-            return has_probabilities(resolve_mapping(spec_of(self, self._task)))
+            return resolve_mapping(spec_of(self, self._task)).has_probabilities
         except OmdkitError:  # `fit` is where bad parameters are reported
             return True
 

@@ -4,18 +4,16 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-import attrs
 import numpy as np
 
-from omdkit.certification import certify
 from omdkit.checks.hosts import WIDTH, host, hosts, stream
 from omdkit.checks.kit import close, require
-from omdkit.composition import Composition, resolve_mapping
 from omdkit.engine.compiled import CompiledEngine
-from omdkit.explanation import title
-from omdkit.merging import merge
-from omdkit.model import Model, restore_model
-from omdkit.state import Array
+from omdkit.guarantees.certification import certify
+from omdkit.models.merging import merge
+from omdkit.models.model import Model, driver_of, single_of
+from omdkit.protocols.state import Array
+from omdkit.spec.composition import Composition, resolve
 
 
 def _require_same(
@@ -27,7 +25,7 @@ def _require_same(
     differ = np.flatnonzero(~(np.abs(first - second) <= (0 if exact else 1e-8 * size)))
     end = differ[0] + 1 if differ.size else 0
     shown = {name: own[:end] for name, own in scores.items()}
-    require(not end, claim, model=title(composition), X=X[:end].tolist(), y=y[:end], **shown)
+    require(not end, claim, model=composition.title, X=X[:end].tolist(), y=y[:end], **shown)
 
 
 def kernels_match_the_maths(part: Any) -> None:
@@ -36,7 +34,7 @@ def kernels_match_the_maths(part: Any) -> None:
     weight = np.resize([1.0, 1.0, 0.5, 2.0, 0.0], len(y))
     maths = Model(composition, "reference").learn(X, y, weight)
     # As plain Python first, where a kernel that indexes out of bounds raises an error.
-    interpreted._learner.engine = CompiledEngine(composition.parts, interpret=True)
+    single_of(interpreted, "has kernels").runner = CompiledEngine(composition.parts, interpret=True)
     for model in (interpreted, Model(composition)):
         scores = model.learn(X, y, weight)
         _require_same(
@@ -58,11 +56,10 @@ def _on_each_engine(check: Callable[[Composition, str], None]) -> Callable[[Any]
 def scoring_changes_nothing(composition: Composition, engine: str) -> None:
     (X, y), model = stream(composition), Model(composition, engine)
     for x, label in zip(X, y, strict=True):
-        before = model._snapshot().arrays
+        before = driver_of(model).snapshot().arrays
         score, _, _ = model.decision_one(x), model.decision_one(9 * x[::-1]), model.weights
-        changed = [
-            k for k, v in model._snapshot().arrays.items() if not np.array_equal(v, before[k])
-        ]
+        after = driver_of(model).snapshot().arrays
+        changed = [name for name in after if not np.array_equal(after[name], before[name])]
         require(not changed, "scoring leaves the state alone", engine=engine, x=x, changed=changed)
         learned = model.learn_one(x, label)
         require(
@@ -86,17 +83,12 @@ def state_round_trip(composition: Composition, engine: str) -> None:
     whole = Model(composition, engine).learn(X, y)
     start = model.learn(X[:9], y[:9])
     # Parts made anew from their parameters, as they are when a file is opened.
-    anew = resolve_mapping(composition.spec() | _parts_by_key(composition))
+    anew = resolve(**composition.arguments())
     for other in {"reference", Model(composition).engine}:
-        resumed = np.append(
-            start, restore_model(anew, model._snapshot(), other).learn(X[9:], y[9:])
-        )
+        driver_of(twin := Model(anew, other)).restore(driver_of(model).snapshot())
+        resumed = np.append(start, twin.learn(X[9:], y[9:]))
         claim = f"a model saved by the {engine} engine goes on alike on the {other} engine"
         _require_same(composition, claim, exact=other == engine, whole=whole, resumed=resumed)
-
-
-def _parts_by_key(composition: Composition) -> dict[str, Any]:
-    return attrs.asdict(composition.parts, recurse=False)
 
 
 def theorems_hold(part: Any) -> None:
@@ -116,7 +108,7 @@ def require_theorems(composition: Composition) -> None:
         require(
             bound.holds,
             f"{name} holds",
-            model=title(composition),
+            model=composition.title,
             but=bound.violation,
             u=bound.u,
             X=X.tolist(),
@@ -136,8 +128,11 @@ def merge_keeps_the_weights(part: Any) -> None:
     require(close(first, second), "the models' order does not matter", one=first, other=second)
 
 
-def learns(composition: Composition) -> None:
+def learns(composition: Any) -> None:
     X, y = stream(composition)
     model = Model(composition, "reference")
     model.learn(X, y)
     require(model.weights.shape == (WIDTH,) and model.weights.any(), "it learns", w=model.weights)
+
+
+CHECKS = scoring_changes_nothing, sparse_equals_dense, state_round_trip, theorems_hold

@@ -6,7 +6,7 @@ import numpy as np
 
 from omdkit.checks.kit import Check, at_most, close, require
 from omdkit.protocols import Loss, Penalty
-from omdkit.traits import Trait
+from omdkit.protocols.traits import Trait
 
 _VALUES = (-40.0, -3.0, -1.0, -0.6, -0.1, 0.0, 0.2, 0.5, 1.0, 1.7, 40.0)
 
@@ -98,3 +98,6 @@ def gradient_undoes_the_prox(penalty: Penalty) -> None:
     w = np.array(_VALUES)
     back = penalty.prox(2.0 * w + 3000.0 * penalty.gradient(w), 2.0, 3000.0)
     require(close(back, w), "prox(curvature·w + amount·gradient(w)) = w", w=w, back=back)
+
+
+PENALTY_CHECKS = is_zero_at_zero_and_never_negative, prox_is_the_minimiser, gradient_undoes_the_prox

@@ -9,10 +9,10 @@ import numpy as np
 
 from omdkit import losses, regularizers, rules, schedules
 from omdkit.checks.kit import CheckFailure, generator
-from omdkit.composition import Composition, resolve
 from omdkit.errors import CompositionError
-from omdkit.registry import kind_of
-from omdkit.state import Array
+from omdkit.protocols.state import Array
+from omdkit.spec.composition import Composition, resolve
+from omdkit.spec.registry import kind_of
 
 WIDTH = 4
 _REGULARIZERS = (

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from omdkit.errors import OmdkitError
-from omdkit.parts import label
+from omdkit.spec.building import label
 
 Check: TypeAlias = Callable[[Any], None]
 

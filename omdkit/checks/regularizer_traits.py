@@ -12,10 +12,10 @@ from omdkit.checks.hosts import host, stream
 from omdkit.checks.kit import Check, at_most, close, require
 from omdkit.checks.regularizers import scenes
 from omdkit.engine.assembly import blank_round
-from omdkit.model import Model
+from omdkit.models.model import Model
 from omdkit.protocols import Regularizer
-from omdkit.state import copy_state
-from omdkit.traits import Trait
+from omdkit.protocols.state import copy_state
+from omdkit.protocols.traits import Trait
 
 
 def _fixed(reg: Regularizer) -> None:

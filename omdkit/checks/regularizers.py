@@ -9,13 +9,13 @@ import numpy as np
 
 from omdkit.checks.hosts import WIDTH, host, stream
 from omdkit.checks.kit import at_most, close, generator, require
-from omdkit.composition import Composition
 from omdkit.engine.reference import begin_round
-from omdkit.game import MirrorDescent
-from omdkit.model import Model
+from omdkit.models.game import MirrorDescent, next_round
+from omdkit.models.model import Model, single_of
 from omdkit.protocols import Regularizer
-from omdkit.state import Array, Round, State, copy_state
-from omdkit.traits import Trait
+from omdkit.protocols.state import Array, Round, State, copy_state
+from omdkit.protocols.traits import Trait
+from omdkit.spec.composition import Composition
 
 MATRIX_SHAPE = (3, 3)
 
@@ -55,14 +55,14 @@ def scenes(reg: Regularizer, composition: Composition | None = None) -> list[Sce
     if Trait.MATRICES in reg.needs:
         game = MirrorDescent(reg, MATRIX_SHAPE)
         for z in generator().normal(size=(4, *MATRIX_SHAPE)).round(2):
-            found.append(Scene(reg, *game._begin()[:2], np.ones(MATRIX_SHAPE)))
+            found.append(Scene(reg, *next_round(game)[:2], np.ones(MATRIX_SHAPE)))
             game.update(z)
         return found
     composition = composition or host(reg)
     (X, y), model, parts = stream(composition), Model(composition, "reference"), composition.parts
     rows = np.hstack([np.ones((len(y), int(parts.intercept))), X])
     for t in range(9):
-        memory = model._learner.heads.first
+        memory = single_of(model, "has a state").first
         memory.reserve(WIDTH + 1)
         round, _ = begin_round(parts, memory, rows[t])
         live: Any = (rows[: t + 1].any(axis=0) | parts.fixed_width).astype(np.float64)

@@ -4,22 +4,21 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from omdkit.certification import certify, certify_batches
 from omdkit.checks import engines, formulas, regularizer_traits, regularizers, steps
 from omdkit.checks.hosts import hosts, stream
 from omdkit.checks.kit import Case, Check, generator, require
-from omdkit.composition import resolve_preset
-from omdkit.data.inputs import as_input
-from omdkit.data.rows import Reading
+from omdkit.data.feed import Feed
 from omdkit.engine.assembly import is_compilable
 from omdkit.errors import SpecError, suggest
-from omdkit.explanation import title
-from omdkit.game import MirrorDescent
-from omdkit.model import Model
-from omdkit.parts import build, variants
-from omdkit.protocols import Loss, Regularizer, Theorem, overrides
-from omdkit.registry import PLURALS, Entry, kind_of, registry
-from omdkit.traits import Trait
+from omdkit.guarantees.certification import certify, certify_steps, rehearse
+from omdkit.models.game import MirrorDescent
+from omdkit.models.model import Model
+from omdkit.protocols import Loss, Regularizer, Theorem
+from omdkit.protocols.parts import overrides
+from omdkit.protocols.traits import Trait
+from omdkit.spec.building import build, variants
+from omdkit.spec.registry import PLURALS, Entry, kind_of, registry
+from omdkit.spec.resolving import resolve_preset
 
 _TRAITS = {
     "regularizer": regularizer_traits.CHECKS,
@@ -90,43 +89,41 @@ def _part_cases(kind: str, part: Any) -> Iterator[Case]:
 def _checks(kind: str, part: Any) -> dict[str, Check]:
     if kind == "theorem":
         return {"holds_under_its_premises": _theorem_holds}
-    named: dict[str, Check] = {}
-    checks: list[Any] = []
+    # Each check, and whether the part gets it.
+    checks: dict[Any, bool] = {}
     if kind == "regularizer":
-        checks += _regularizer_checks(part)
+        checks |= _regularizer_checks(part)
     elif kind == "rule":
-        named["step_is_finite"] = steps.step_is_finite
+        checks[steps.step_is_finite] = True
     elif kind == "schedule":
-        named["scale_is_finite"] = steps.scale_is_finite
-        checks += [steps.norm_is_declared] * (Trait.ROWS not in part.needs)
+        checks[steps.scale_is_finite] = True
+        checks[steps.norm_is_declared] = Trait.ROWS not in part.needs
     elif kind == "loss":
-        checks += [formulas.derivative_is_a_subgradient, formulas.derivative_is_bounded]
-        checks += [formulas.probabilities_add_up] * overrides(part, Loss, "log_probability")
+        checks = {formulas.derivative_is_a_subgradient: True, formulas.derivative_is_bounded: True}
+        checks[formulas.probabilities_add_up] = overrides(part, Loss, "log_probability")
     else:
-        checks += [formulas.is_zero_at_zero_and_never_negative, formulas.prox_is_the_minimiser]
-        checks += [formulas.gradient_undoes_the_prox]
+        checks = dict.fromkeys(formulas.PENALTY_CHECKS, True)
     if Trait.MATRICES in part.needs:
-        checks += [regularizers.game_round_trip, lemma_1_holds]
+        checks |= {regularizers.game_round_trip: True, lemma_1_holds: True}
     else:
-        checks += [engines.kernels_match_the_maths] * is_compilable(part)
-        checks += [engines.scoring_changes_nothing, engines.sparse_equals_dense]
-        checks += [engines.state_round_trip, engines.theorems_hold]
-    return named | {check.__name__: check for check in checks}
+        checks[engines.kernels_match_the_maths] = is_compilable(part)
+        checks |= dict.fromkeys(engines.CHECKS, True)
+    return {check.__name__: check for check, applies in checks.items() if applies}
 
 
-def _regularizer_checks(reg: Regularizer) -> list[Check]:
+def _regularizer_checks(reg: Regularizer) -> dict[Check, bool]:
     merges = overrides(reg, Regularizer, "merge") and Trait.MATRICES not in reg.needs
-    return [
-        regularizers.fenchel_young,
-        regularizers.mirror_is_the_conjugates_gradient,
-        regularizers.mirror_stays_in_the_domain,
-        regularizers.strong_convexity,
-        regularizers.dual_norm_is_a_norm,
-        regularizers.play_is_the_scaled_mirror,
-        *[regularizers.gradient_undoes_the_mirror] * overrides(reg, Regularizer, "gradient"),
-        *[regularizers.rows_are_declared] * (Trait.ROWS not in reg.needs),
-        *[engines.merge_keeps_the_weights] * merges,
-    ]
+    return {
+        regularizers.fenchel_young: True,
+        regularizers.mirror_is_the_conjugates_gradient: True,
+        regularizers.mirror_stays_in_the_domain: True,
+        regularizers.strong_convexity: True,
+        regularizers.dual_norm_is_a_norm: True,
+        regularizers.play_is_the_scaled_mirror: True,
+        regularizers.gradient_undoes_the_mirror: overrides(reg, Regularizer, "gradient"),
+        regularizers.rows_are_declared: Trait.ROWS not in reg.needs,
+        engines.merge_keeps_the_weights: merges,
+    }
 
 
 def lemma_1_holds(reg: Regularizer) -> None:
@@ -139,10 +136,10 @@ def _theorem_holds(theorem: Theorem) -> None:
     fitting = [composition for composition in hosts() if not theorem.unmet(composition.traits)]
     require(fitting, "some composition of built-in parts meets its premises")
     for composition in fitting[:: -(-len(fitting) // 6)]:
-        X, y = stream(composition)
-        model, batches = Model(composition, "reference"), [(as_input(X, Reading()), y)]
-        report = certify_batches(model, batches, "tightest", {theorem.name: theorem})
+        model = Model(composition, "reference")
+        steps = list(rehearse(model, [Feed(*stream(composition))], skip_bad=False))
+        report = certify_steps(model, steps, "tightest", {theorem.name: theorem})
         for bound in report.bounds.values():
             require(
-                bound.holds, "it holds", model=title(composition), but=bound.violation, u=bound.u
+                bound.holds, "it holds", model=composition.title, but=bound.violation, u=bound.u
             )

@@ -9,10 +9,10 @@ import numpy as np
 from omdkit.checks.kit import Check, close, generator, require
 from omdkit.engine.assembly import blank_round
 from omdkit.engine.memory import Layout, Memory
-from omdkit.fields import FEATURES, Field
 from omdkit.protocols import InputRule, Schedule
-from omdkit.state import Round, State
-from omdkit.traits import Trait
+from omdkit.protocols.fields import FEATURES, Field
+from omdkit.protocols.state import Round, State
+from omdkit.protocols.traits import Trait
 
 _ROUNDS = 200
 
@@ -67,10 +67,11 @@ def _is_margin_step(rule: InputRule, r: Round) -> bool:
     )
 
 
-step_is_finite = _each_step(
-    "c is finite, and h is finite and not negative",
-    lambda _, r: math.isfinite(r.c) and 0 <= r.h < math.inf,
-)
+def step_is_finite(rule: InputRule) -> None:
+    claim = "c is finite, and h is finite and not negative"
+    _each_step(claim, lambda _, r: math.isfinite(r.c) and 0 <= r.h < math.inf)(rule)
+
+
 RULE_TRAITS: dict[str, Check] = {
     Trait.SUBGRADIENT: _each_step("−c/η is a subgradient of the loss", _is_subgradient),
     Trait.KEEPS_ROWS: _each_step("h = 1", lambda _, r: r.h == 1),
@@ -120,7 +121,10 @@ def norm_is_declared(schedule: Schedule) -> None:
         require(seeing.scale == blind.scale, claim, t=seeing.t, norm=seeing.norm)
 
 
-scale_is_finite = _each_scale("0 ≤ scale < ∞", lambda r, _: 0 <= r.scale < math.inf)
+def scale_is_finite(schedule: Schedule) -> None:
+    _each_scale("0 ≤ scale < ∞", lambda r, _: 0 <= r.scale < math.inf)(schedule)
+
+
 SCHEDULE_TRAITS: dict[str, Check] = {
     Trait.NONDECREASING: _each_scale(
         "it never falls", lambda r, past: not past or r.scale >= past[-1].scale

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import click
 
-from omdkit.certification import certify_batches, check_size
 from omdkit.cli.flags import (
     DATA_HELP,
     ModelFlags,
@@ -19,9 +18,10 @@ from omdkit.cli.flags import (
 from omdkit.cli.outputs import check_outputs, check_plot, save_plot
 from omdkit.cli.recipes import model_and_batches
 from omdkit.cli.terminal import print_json, progress, say
-from omdkit.errors import RowError, SpecError
-from omdkit.factory import as_blank_model
-from omdkit.training import batch_input, marked_weights
+from omdkit.data.feed import Feed
+from omdkit.errors import SpecError
+from omdkit.guarantees.certification import certify_steps, rehearse
+from omdkit.models.factory import as_blank_model
 
 
 @click.command(epilog=DATA_HELP)
@@ -44,35 +44,17 @@ def certify(
         raise SpecError("the theorems are stated for rows of weight 1; use --drop for that column")
     check_plot(plot)
     check_outputs([plot], [*data, flags.spec, flags.resume])
-    held, rows, entries, skipped = [], 0, 0, 0
+    steps, rows = [], 0
     with (
         model_and_batches(data, flags, spec, reader) as (model, stream, batches),
         progress(stream) as show,
     ):
-        scout = as_blank_model(model)  # finds bad rows while their lines are still known
-        for batch in batches:
-            given = batch_input(scout, batch)
-            bad: dict[int, str] = {}
-            rows += given.count
-            entries += sum(block.matrix.values.size for block in given.blocks)
-            check_size(scout, rows, entries, max(given.width, scout._learner.features.width))
-            try:
-                scout._learn(
-                    given,
-                    batch.y,
-                    marked_weights(batch),
-                    bad.__setitem__ if reader.skip_bad else None,
-                )
-            except RowError as error:
-                raise batch._error(error.row, error.cause) from None
-            if bad:
-                skipped += len(bad)
-                batch = batch._without(bad)
-                given = batch_input(scout, batch)
-            held += [(given, batch.y)] * bool(len(batch))
-            show(f"{rows:,} rows")
-        report = certify_batches(as_blank_model(model), held, "tightest" if tightest else None)
-    if skipped:
+        blank = as_blank_model(model)
+        for step in rehearse(blank, map(Feed.of, batches), reader.skip_bad):
+            steps.append(step)
+            show(f"{(rows := rows + step.stop - step.start):,} rows")
+        report = certify_steps(blank, steps, "tightest" if tightest else None)
+    if skipped := sum(len(step.skipped) for step in steps):
         say(f"note: skipped {skipped:,} bad rows")
     if as_json:
         print_json(report.to_dict())

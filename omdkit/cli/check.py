@@ -8,8 +8,8 @@ import click
 from omdkit.checks import cases
 from omdkit.cli.flags import json_option
 from omdkit.cli.terminal import print_json
-from omdkit.registry import registry
-from omdkit.tabulate import printable
+from omdkit.evaluation.tables import printable
+from omdkit.spec.registry import registry
 
 
 @click.command()

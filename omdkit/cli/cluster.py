@@ -5,17 +5,17 @@ import sys
 from contextlib import redirect_stdout
 from typing import Any
 
-from omdkit.data.files.stream import Stream
 from omdkit.errors import FileError, SpecError, needs_extra
-from omdkit.merging import check_mergeable
-from omdkit.model import Model
-from omdkit.training import Record
+from omdkit.evaluation.training import Record
+from omdkit.models.merging import check_mergeable
+from omdkit.models.model import Model
+from omdkit.readers.stream import Stream
 
 
 def train_on_cluster(
     address: str, model: Model, stream: Stream, skip_bad: bool
 ) -> tuple[Model, Record]:
-    check_mergeable(model._learner.composition)
+    check_mergeable(model)
     with needs_extra("dask"):
         import distributed
 

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterable
 
-import attrs
-
 from omdkit.data.rows import Input, Name, category
-from omdkit.model import Model
+from omdkit.models.model import Model
 
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,18}(\.[0-9]*)?")
 
 
 def known_as_numbers(model: Model, names: Iterable[Name]) -> dict[Name, Name]:
     """For each code that the model has not seen as it is written, the name of its number."""
-    columns, known = model._learner.reading.categorical, model._learner.features.columns
+    columns = model.spec["categorical"]
+    known = set(model.feature_names or ()) if columns else set()
     found: dict[Name, Name] = {}
     for name in names if columns else ():
         column, _, text = str(name).rpartition("=")
@@ -24,12 +23,7 @@ def known_as_numbers(model: Model, names: Iterable[Name]) -> dict[Name, Name]:
     return found
 
 
-def with_known_codes(model: Model, given: Input) -> Input:
-    blocks = []
-    for rows in given.blocks:
-        names = rows.names or ()
+def use_known_codes(model: Model, given: Input) -> None:
+    for names in (rows.names for rows in given.blocks if isinstance(rows.names, list)):
         renamed = known_as_numbers(model, names)
-        blocks.append(
-            attrs.evolve(rows, names=[renamed.get(n, n) for n in names]) if renamed else rows
-        )
-    return attrs.evolve(given, blocks=blocks)
+        names[:] = [renamed.get(name, name) for name in names]

@@ -17,10 +17,11 @@ from omdkit.cli.flags import (
 from omdkit.cli.outputs import check_outputs, check_plot, save_plot
 from omdkit.cli.recipes import DEFAULTS, Recipe, data_options, first_and_all, stream_for, task_of
 from omdkit.cli.terminal import print_json, progress
-from omdkit.comparison import race, suitable_presets
 from omdkit.errors import SpecError
-from omdkit.model import Model
-from omdkit.spec import read_spec, spec_text
+from omdkit.evaluation.comparison import race, suitable_presets
+from omdkit.models.model import Model, driver_of
+from omdkit.spec.files import read_spec, spec_text
+from omdkit.spec.saving import spec_for_file
 from omdkit.storage.atomic import replacing
 
 
@@ -64,13 +65,13 @@ def compare(
         flexible = all(recipe.allows_regression() for recipe in entered)
         task = (settled.pop() if len(settled) == 1 else None) or task_of(first, stream, flexible)
         options = data_options(first, stream, flags.positive)
-        compositions = {
+        blueprints = {
             name: recipe.resolve(task=task, **options) for name, recipe in recipes.items()
         }
-        compositions = compositions or suitable_presets(task, first, DEFAULTS | overrides | options)
-        models = {name: Model(composition, engine) for name, composition in compositions.items()}
-        for model in models.values() if save or save_spec else ():
-            model._check_savable()
+        blueprints = blueprints or suitable_presets(task, first, DEFAULTS | overrides | options)
+        models = {name: Model(blueprint, engine) for name, blueprint in blueprints.items()}
+        for blueprint in blueprints.values() if save or save_spec else ():
+            spec_for_file(blueprint.arguments())
         ranking = race(models, batches, reader.skip_bad, lambda rows: show(f"{rows:,} rows"))
     if as_json:
         print_json(ranking.to_dict())
@@ -78,7 +79,7 @@ def compare(
         print(ranking)
     winner = ranking.winner.model
     if save:
-        winner._table = stream.table.memo
+        driver_of(winner).front.schema.table = stream.table.memo
         winner.save(save)
     if save_spec:
         with replacing(save_spec) as file:

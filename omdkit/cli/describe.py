@@ -3,14 +3,14 @@
 import attrs
 import click
 
-from omdkit.catalogue import catalogue
 from omdkit.cli.flags import ModelFlags, SpecFlags, flag_groups, json_option
 from omdkit.cli.recipes import recipe_of, resumed_model
 from omdkit.cli.terminal import print_json
-from omdkit.guarantees.evaluation import failing_premise, theorems
-from omdkit.model import Model
-from omdkit.registry import PLURALS, registry
-from omdkit.tabulate import printable, text_table
+from omdkit.evaluation.tables import printable, text_table
+from omdkit.models.model import Model, driver_of
+from omdkit.spec.catalogue import catalogue
+from omdkit.spec.explanation import premises
+from omdkit.spec.registry import PLURALS, registry
 
 
 @click.command("list")
@@ -46,8 +46,7 @@ def explain(flags: ModelFlags, spec: SpecFlags, as_json: bool) -> None:
     if not as_json:
         print(model.explain())
         return
-    traits = model._learner.composition.traits
-    failing = {name: failing_premise(theorem, traits) for name, theorem in theorems().items()}
+    failing = premises(driver_of(model).blueprint)
     print_json(
         {
             "spec": model.spec,

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import attrs
 import click
 
-from omdkit.data.files.options import FORMATS, ReadOptions
-from omdkit.learning.learner import ENGINES
+from omdkit.models.single import ENGINES
+from omdkit.readers.options import FORMATS, ReadOptions
 
 Command: TypeAlias = Callable[..., None]
 
@@ -24,7 +24,8 @@ def _field(option: Callable[[Command], Command]) -> Any:
 
 
 def _flag(name: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
-    help += " Repeatable." * settings.get("multiple", False)
+    if settings.get("multiple"):
+        help += " Repeatable."
     return _field(click.option(name, help=help, metavar=metavar, **settings))
 
 

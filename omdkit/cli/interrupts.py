@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 class Interrupts:
     def __init__(self) -> None:
-        self._holding = self._waiting = False
+        self._holding = self.is_waiting = False
 
     def _receive(self, *_: object) -> None:
         if not self._holding:
             raise KeyboardInterrupt
-        self._waiting = True
+        self.is_waiting = True
 
     @contextmanager
     def caught(self) -> Iterator[None]:
@@ -35,6 +35,6 @@ class Interrupts:
             yield
         finally:
             self._holding = False
-        if self._waiting:
-            self._waiting = False
+        if self.is_waiting:
+            self.is_waiting = False
             raise KeyboardInterrupt

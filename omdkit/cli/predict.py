@@ -13,7 +13,7 @@ import click
 import numpy as np
 
 from omdkit.cli import summary
-from omdkit.cli.codes import with_known_codes
+from omdkit.cli.codes import use_known_codes
 from omdkit.cli.flags import (
     DATA_HELP,
     ReaderFlags,
@@ -25,19 +25,23 @@ from omdkit.cli.flags import (
 from omdkit.cli.outputs import check_outputs
 from omdkit.cli.recipes import first_and_all, stream_for
 from omdkit.cli.terminal import print_json, progress, say
-from omdkit.data.files.batch import Batch
-from omdkit.data.files.options import TableMemo
-from omdkit.errors import RowError
-from omdkit.factory import load_model
-from omdkit.learning import decisions, sweep
-from omdkit.metrics import Meter, Truth
-from omdkit.model import Model
-from omdkit.state import Array
+from omdkit.data.batch import Batch
+from omdkit.data.feed import Feed
+from omdkit.data.targets import Targets
+from omdkit.data.tasks import plain_label
+from omdkit.evaluation.metrics import Meter
+from omdkit.evaluation.tables import printable
+from omdkit.evaluation.training import Record
+from omdkit.models.classes import log_probabilities
+from omdkit.models.factory import load_model
+from omdkit.models.model import Model, driver_of
+from omdkit.models.steps import Step
+from omdkit.protocols.state import Array
+from omdkit.readers.options import TableMemo
+from omdkit.spec.blueprint import Blueprint
 from omdkit.storage.atomic import replacing
-from omdkit.tabulate import printable
-from omdkit.tasks import plain_label
-from omdkit.training import Record, batch_input
 
+_CELLS = 2**16  # written at a time
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -64,28 +68,30 @@ def predict(
     """
     check_outputs([output], [model_file, *data])
     model = load_model(model_file, engine)
-    composition, memo = model._learner.composition, model._table or _memo_from_names(model)
-    stream = stream_for(data, reader, composition, memo, predicting=True, keep=keep)
-    record, meter, rows = Record(), Meter(composition), 0
+    driver, rows = driver_of(model), 0
+    table = driver.front.schema.table
+    memo = table or _memo_from_names(model)
+    stream = stream_for(data, reader, driver.blueprint, memo, predicting=True, keep=keep)
+    record, meter = Record(), Meter(driver.blueprint)
     with ExitStack() as stack:
         first, batches = stack.enter_context(first_and_all(stream))
-        file = (
-            stack.enter_context(replacing(output))
-            if output
-            else None
-            if as_json
-            else sys.stdout.buffer
-        )
+        file = None if as_json else sys.stdout.buffer
+        if output:
+            file = stack.enter_context(replacing(output))
         on_screen = bool(file and file.isatty())
         show = (lambda status: None) if on_screen else stack.enter_context(progress(stream))
         for batch in batches:
-            scores, good = _scores(model, batch, record, reader.skip_bad)
-            if file:
-                columns = list(_columns(model, batch, scores, good))
-                file.write(_as_csv(columns, batch is first, on_screen))
-            if batch.y is not None:
-                _measure(model, meter, batch, scores, good, record)
-            show(f"{(rows := rows + good.size):,} rows")
+            with (feed := Feed.of(batch)).named_in_errors():
+                use_known_codes(model, feed.input(driver.blueprint.reading))
+            for step in driver.score(feed, reader.skip_bad):
+                record.count(step)
+                scores = step.scores
+                if file:
+                    columns = list(_columns(driver.blueprint, batch, step, scores))
+                    file.writelines(_as_csv(columns, batch is first and not step.start, on_screen))
+                if batch.y is not None:
+                    _measure(meter, batch, step, scores, record)
+                show(f"{(rows := rows + len(scores)):,} rows")
         if file:
             file.flush()
     result = summary.figures(model, record) | {"rows": rows, "labelled": record.model.rows}
@@ -95,7 +101,7 @@ def predict(
         print_json(result)
     elif record.model.rows or record.skipped or output:
         (print if output else say)(summary.describe(model, result, record, "held out"))
-    if first.y is None and model._table is None:
+    if first.y is None and table is None:
         say("note: the model does not know its target's name; pass --target for held-out metrics")
     if first.y is not None and record.model.rows < rows:
         left_out = rows - record.model.rows
@@ -123,62 +129,36 @@ def _memo_from_names(model: Model) -> TableMemo | None:
     )
 
 
-def _scores(model: Model, batch: Batch, record: Record, skip_bad: bool) -> tuple[Array, Any]:
-    """The scores, and the rows that have one."""
-    given, bad = with_known_codes(model, batch_input(model, batch)), dict(batch._problems)
-    scores = sweep.score(model._learner, given, bad.setdefault)  # type: ignore[arg-type]
-    for row, cause in sorted(bad.items()):
-        error: RowError = batch._error(row, cause)
-        if not skip_bad:
-            raise error
-        record.skip(error)
-    record.missing += sum(rows.absent for rows in given.blocks)
-    return scores, np.delete(np.arange(len(batch)), list(bad))
-
-
-def _measure(
-    model: Model, meter: Meter, batch: Batch, scores: Array, good: Any, record: Record
-) -> None:
-    heads = model._learner.heads
-    truth = Truth.of(batch.y, None, len(batch)).at(good)
-    if heads.task == "regression":
+def _measure(meter: Meter, batch: Batch, step: Step, scores: Array, record: Record) -> None:
+    classes, truth = step.classes, Targets.of(batch.y, None, len(batch)).take(step.good_rows)
+    if classes.task == "regression":
         known = np.isfinite(truth.y.numbers)
-    elif heads.task == "binary" and not heads.has_room:
-        known = truth.positions(list(heads.classes)) >= 0
+    elif classes.task == "binary" and not classes.room:
+        known = truth.y.positions(classes.labels) >= 0
     else:
-        known = truth.positions([None]) < 0
-    truth = truth.at(known)
-    record.model.add(meter(heads, scores[good[known]], truth), truth.weights)
+        known = truth.y.positions([None]) < 0
+    if (truth := truth.take(known)).weights.size:
+        record.model.add(meter(classes, scores[known], truth), truth.weights)
 
 
 def _columns(
-    model: Model, batch: Batch, scores: Array, good: Any
-) -> Iterator[tuple[str, list[Any]]]:
+    blueprint: Blueprint, batch: Batch, step: Step, scores: Array
+) -> Iterator[tuple[str, Any]]:
     """A skipped row keeps its place, with empty cells."""
-    learner, scores = model._learner, scores[good]
-
-    def spread(values: Any) -> list[Any]:
-        cells = np.full(len(batch), None, object)
-        cells[good] = values
-        return list(cells)
-
-    yield from ((name, values.tolist()) for name, values in batch._kept.items())
-    answers = decisions.predictions(learner.heads, scores).tolist()
-    yield (
-        "prediction",
-        spread(answers if model.classes is None else list(map(plain_label, answers))),
-    )
-    yield "score", spread(scores if scores.ndim == 1 else scores.max(axis=1))
-    if decisions.has_probabilities(learner.composition):
-        table = decisions.probabilities(learner.composition, scores)
-        yield "probability", spread(table[:, 1] if scores.ndim == 1 else table.max(axis=1))
-        for label, column in zip(
-            learner.heads.classes if scores.ndim == 2 else (), table.T, strict=False
-        ):
-            yield f"probability_{plain_label(label)}", spread(column)
+    yield from ((name, values[step.start : step.stop]) for name, values in batch.kept.items())
+    answers = step.classes.predictions(scores)
+    if blueprint.task != "regression":
+        answers = np.array(list(map(plain_label, answers.tolist())), object)
+    yield "prediction", step.spread(answers)
+    yield "score", step.spread(scores if scores.ndim == 1 else scores.max(axis=1))
+    if blueprint.has_probabilities:
+        table = step.spread(np.exp(log_probabilities(blueprint.loss, scores)))
+        yield "probability", table[:, 1] if scores.ndim == 1 else table.max(axis=1)
+        for k, label in enumerate(step.classes.labels if scores.ndim == 2 else ()):
+            yield f"probability_{plain_label(label)}", table[:, k]
 
 
-def _as_csv(columns: list[tuple[str, list[Any]]], with_header: bool, on_screen: bool) -> bytes:
+def _as_csv(columns: list[tuple[str, Any]], with_header: bool, on_screen: bool) -> Iterator[bytes]:
     def as_text(cell: Any) -> Any:
         if not isinstance(cell, str):
             return None if isinstance(cell, float) and math.isnan(cell) else cell
@@ -187,9 +167,13 @@ def _as_csv(columns: list[tuple[str, list[Any]]], with_header: bool, on_screen: 
         cell = f"'{cell}" if risky or cell.startswith(("\t", "\r")) else cell
         return printable(cell) if on_screen else cell
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    def encoded(rows: Any) -> bytes:
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+        return text.getvalue().encode("utf-8", "replace")
+
     if with_header:
-        writer.writerow(as_text(name) for name, _ in columns)
-    writer.writerows(zip(*(map(as_text, values) for _, values in columns), strict=True))
-    return text.getvalue().encode("utf-8", "replace")
+        yield encoded([[as_text(name) for name, _ in columns]])
+    size = max(_CELLS // len(columns), 1)
+    for start in range(0, len(columns[0][1]), size):
+        cells = (map(as_text, values[start : start + size].tolist()) for _, values in columns)
+        yield encoded(zip(*cells, strict=True))

@@ -7,21 +7,22 @@ from typing import Any
 
 import attrs
 
-from omdkit import limits
 from omdkit.cli.flags import ModelFlags, ReaderFlags, SpecFlags
 from omdkit.cli.terminal import say
-from omdkit.composition import Composition
-from omdkit.data.files.batch import Batch
-from omdkit.data.files.cells import BOOLS
-from omdkit.data.files.options import TableMemo
-from omdkit.data.files.source import name_of
-from omdkit.data.files.stream import Stream
+from omdkit.data.batch import Batch
 from omdkit.data.labels import Label, composed
+from omdkit.data.tasks import infer_task, plain_label
 from omdkit.errors import CompositionError, DataError, SpecError
-from omdkit.factory import load_model
-from omdkit.model import Model
-from omdkit.spec import SpecFile, parse_value, read_spec, resolve_spec
-from omdkit.tasks import infer_task, plain_label
+from omdkit.models.factory import load_model
+from omdkit.models.model import Model, driver_of
+from omdkit.protocols import limits
+from omdkit.readers.cells import BOOLS
+from omdkit.readers.options import TableMemo
+from omdkit.readers.source import name_of
+from omdkit.readers.stream import Stream
+from omdkit.spec.blueprint import Blueprint
+from omdkit.spec.composition import Composition
+from omdkit.spec.files import SpecFile, parse_value, read_spec, resolve_spec
 
 DEFAULTS = {"missing": "absent"}
 
@@ -33,10 +34,10 @@ class Recipe:
     source: SpecFile | Mapping[str, Any]
     overrides: Mapping[str, Any]
 
-    def resolve(self, **more: Any) -> Composition:
+    def resolve(self, **more: Any) -> Blueprint:
         return resolve_spec(self.source, DEFAULTS, {**self.overrides, **more})
 
-    def draft(self) -> Composition:
+    def draft(self) -> Blueprint:
         """Without `positive`, whose type only the data can tell."""
         overrides = {key: value for key, value in self.overrides.items() if key != "positive"}
         return Recipe(self.source, overrides).resolve()
@@ -72,13 +73,13 @@ def recipe_of(model: ModelFlags, spec: SpecFlags) -> Recipe:
 def stream_for(
     data: Sequence[str],
     reader: ReaderFlags,
-    draft: Composition,
+    draft: Blueprint,
     memo: TableMemo | None,
     **more: Any,
 ) -> Stream:
     options = reader.options(
         categorical=draft.categorical,
-        labelled=draft.parts.rule.loss.default_label is None,
+        labelled=draft.loss.default_label is None,
         max_index=10**18 if draft.hash_bits else limits.FEATURES - 1,
         **more,
     )
@@ -95,7 +96,7 @@ def first_and_all(stream: Stream) -> Iterator[tuple[Batch, Iterator[Batch]]]:
 
 
 def task_of(first: Batch, stream: Stream, allows_regression: bool) -> str:
-    readable = first._without(first._problems) if first._problems else first
+    readable = first.readable()
     assert readable.y is not None
     try:
         task, evidence = infer_task(readable.y, allows_regression)
@@ -143,10 +144,11 @@ def model_and_batches(
 ) -> Iterator[tuple[Model, Stream, Iterator[Batch]]]:
     recipe = recipe_of(flags, spec)
     model = resumed_model(flags, spec) if flags.resume else None
-    draft = model._learner.composition if model else recipe.draft()
-    stream = stream_for(data, reader, draft, model._table if model else None)
+    draft = driver_of(model).blueprint if model else recipe.draft()
+    stream = stream_for(data, reader, draft, driver_of(model).front.schema.table if model else None)
     with first_and_all(stream) as (first, batches):
-        if draft.parts.fixed_width and hasattr(first._data, "indptr") and not draft.hash_bits:
+        is_open_ended = hasattr(first.data, "indptr") and not draft.hash_bits
+        if is_open_ended and isinstance(draft, Composition) and draft.parts.fixed_width:
             raise DataError(
                 f"{first.source}: {draft.parts.reg.name} needs all its features at the start, "
                 "and svmlight does not say how many there are; use a table"

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from omdkit.data.files.batch import Batch
+from omdkit.data.batch import Batch
 from omdkit.data.inputs import as_input
-from omdkit.explanation import title
-from omdkit.metrics import NAMES
-from omdkit.model import Model
-from omdkit.state import Array
-from omdkit.tabulate import printable, text_table
-from omdkit.tasks import plain_label
-from omdkit.training import Record
+from omdkit.data.tasks import plain_label
+from omdkit.evaluation.metrics import NAMES
+from omdkit.evaluation.tables import printable, text_table
+from omdkit.evaluation.training import Record
+from omdkit.models.model import Model, driver_of
+from omdkit.models.single import Single
+from omdkit.protocols.state import Array
 
 _HEAVIEST = 8
 
@@ -30,10 +30,12 @@ def figures(model: Model, record: Record) -> dict[str, Any]:
 
 def heaviest_features(model: Model, first: Batch) -> list[dict[str, Any]]:
     """Ranked by weight times the feature's typical size, since raw weights depend on units."""
-    if model.spec["hash_bits"] or not (table := np.atleast_2d(model.weights)).size:
+    if not isinstance(learner := driver_of(model).learner, Single) or model.spec["hash_bits"]:
+        return []
+    if not (table := np.atleast_2d(model.weights)).size:
         return []
     names, found = model.feature_names, []
-    used, spreads = _spreads(model, first, table.shape[1])
+    used, spreads = _spreads(learner, first, table.shape[1])
     effects = np.abs(table[:, used]).max(axis=0) * spreads
     for k in np.argsort(-effects, kind="stable")[: min(_HEAVIEST, np.count_nonzero(effects))]:
         j = int(used[k])
@@ -44,12 +46,12 @@ def heaviest_features(model: Model, first: Batch) -> list[dict[str, Any]]:
     return found
 
 
-def _spreads(model: Model, first: Batch, width: int) -> tuple[Any, Array]:
+def _spreads(learner: Single, first: Batch, width: int) -> tuple[Any, Array]:
     """The model's features that the first rows have, and their standard deviations there."""
-    rows = next(iter(as_input(first._data, model._learner.reading).blocks))
+    rows = next(iter(as_input(first.data, learner.composition.reading).blocks))
     count, columns, values = rows.matrix.rows, rows.matrix.indices, rows.matrix.values
     if rows.names is not None:
-        known = model._learner.features.columns
+        known = learner.features.columns
         columns = np.array([known.get(name, width) for name in rows.names], np.uint32)[columns]
     columns = np.minimum(columns, width, dtype=np.intp)  # one more column takes the unknown ones
     places = np.bincount(columns)
@@ -64,10 +66,12 @@ def _spreads(model: Model, first: Batch, width: int) -> tuple[Any, Array]:
 
 
 def describe(model: Model, result: dict[str, Any], record: Record, kind: str) -> str:
-    counts = [f"{result['rows']:,} rows"]
-    counts += [f"{record.missing:,} missing values left out"] * bool(record.missing)
-    counts += [f"{record.skipped:,} bad rows skipped"] * bool(record.skipped)
-    facts = [["model", title(model._learner.composition)], ["data", ", ".join(counts)]]
+    blueprint, counts = driver_of(model).blueprint, f"{result['rows']:,} rows"
+    if record.missing:
+        counts += f", {record.missing:,} missing values left out"
+    if record.skipped:
+        counts += f", {record.skipped:,} bad rows skipped"
+    facts = [["model", blueprint.title], ["data", counts]]
     if result["task"] == "binary":
         negative, positive = result["classes"]
         facts.append(["labels", f"{positive!r} is positive, {negative!r} negative"])
@@ -76,25 +80,23 @@ def describe(model: Model, result: dict[str, Any], record: Record, kind: str) ->
     sections = [text_table(facts)]
 
     constant = result.get("constant", {})
-    rows = [[kind, "model", *["constant"] * bool(constant)]]
-    own = (
-        {}
-        if "log_loss" in result
-        else {"loss": f"{model._learner.composition.parts.rule.loss.name} loss"}
-    )
-    for key, name in (own | NAMES).items():
-        if result.get(key) is not None:
-            beside = [f"{constant[key]:.5g}" if key in constant else ""] * bool(constant)
-            rows.append([name, f"{result[key]:.5g}", *beside])
-    sections += [text_table(rows, right=(1, 2))] * (len(rows) > 1)
-
+    names = NAMES if "log_loss" in result else {"loss": f"{blueprint.loss.name} loss", **NAMES}
+    rows = [
+        [name, f"{result[key]:.5g}", f"{constant[key]:.5g}" if key in constant else ""]
+        for key, name in names.items()
+        if result.get(key) is not None
+    ]
+    if rows:
+        sections.append(
+            text_table([[kind, "model", "constant" if constant else ""], *rows], (1, 2))
+        )
     if heaviest := result.get("heaviest"):
-        rows = [["heaviest features", "weight", "effect", *["class"] * ("class" in heaviest[0])]]
-        for f in heaviest:
-            rows.append([str(f["name"]), f"{f['weight']:.4g}", f"{f['effect']:.3g}"])
-            rows[-1] += [str(f["class"])] if "class" in f else []
-        sections.append(text_table(rows, right=(1, 2)))
-    sections += ["\n".join(printable(f"skipped {e}") for e in record.examples)] * bool(
-        record.examples
-    )
+        top = ["heaviest features", "weight", "effect", "class" if "class" in heaviest[0] else ""]
+        rows = [
+            [str(f["name"]), f"{f['weight']:.4g}", f"{f['effect']:.3g}", str(f.get("class", ""))]
+            for f in heaviest
+        ]
+        sections.append(text_table([top, *rows], right=(1, 2)))
+    if record.examples:
+        sections.append("\n".join(printable(f"skipped {row}") for row in record.examples))
     return "\n\n".join(sections)

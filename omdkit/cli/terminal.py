@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from omdkit.tabulate import printable
+from omdkit.evaluation.tables import printable
 
 if TYPE_CHECKING:
-    from omdkit.data.files.stream import Stream
+    from omdkit.readers.stream import Stream
 
 _FLAGS = {
     r"task '(binary|multiclass|regression)'": r"--task \1",

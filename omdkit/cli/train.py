@@ -5,7 +5,6 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -27,14 +26,15 @@ from omdkit.cli.interrupts import Interrupts
 from omdkit.cli.outputs import check_outputs
 from omdkit.cli.recipes import model_and_batches
 from omdkit.cli.terminal import print_json, progress, say
-from omdkit.data.files.batch import Batch
-from omdkit.data.files.stream import Stream
+from omdkit.data.batch import Batch
+from omdkit.data.feed import Feed
+from omdkit.data.tasks import plain_label
 from omdkit.errors import DataError, OmdkitError, SpecError, file_errors
-from omdkit.learning.pace import Pace
-from omdkit.model import Model
-from omdkit.state import Array
-from omdkit.tasks import plain_label
-from omdkit.training import Training, batch_input
+from omdkit.evaluation.training import Training
+from omdkit.models.model import Model, driver_of
+from omdkit.models.steps import Step
+from omdkit.readers.stream import Stream
+from omdkit.spec.saving import spec_for_file
 
 
 @click.command(epilog=DATA_HELP)
@@ -68,9 +68,9 @@ def train(
     with ExitStack() as stack:
         model, stream, batches = stack.enter_context(model_and_batches(data, flags, spec, reader))
         if save:
-            model._check_savable()
+            spec_for_file(driver_of(model).blueprint.arguments())
         first = next(batches)
-        if flags.resume and model._table is None:
+        if flags.resume and driver_of(model).front.schema.table is None:
             _check_codes(model, first)
         if scheduler:
             from omdkit.cli.cluster import train_on_cluster
@@ -80,13 +80,12 @@ def train(
             if save:
                 model.save(save)
         else:
-            write = None
+            file = None
             if scores:
                 stack.enter_context(file_errors("write", scores))
                 file = stack.enter_context(Path(scores).open("w", encoding="utf-8"))
-                write = partial(_write_scores, file, model)
-            training = Training(model, reader.skip_bad, write)
-            _run(training, stream, chain([first], batches), save, checkpoint_every)
+            training = Training(model, reader.skip_bad)
+            _run(training, stream, chain([first], batches), save, checkpoint_every, file)
             record = training.record
     result = summary.figures(model, record)
     result["heaviest"] = summary.heaviest_features(model, first)
@@ -97,7 +96,8 @@ def train(
 
 
 def _check_codes(model: Model, first: Batch) -> None:
-    names = (name for rows in batch_input(model, first).blocks for name in rows.names or ())
+    blocks = Feed.of(first).input(driver_of(model).blueprint.reading).blocks
+    names = (name for rows in blocks for name in rows.names or ())
     for written, known in known_as_numbers(model, names).items():
         raise DataError(
             f"{first.source} has the code {written!r}, and the model learned it as the number "
@@ -111,13 +111,14 @@ def _run(
     batches: Iterator[Batch],
     path: str | None,
     every: int | None,
+    scores: TextIO | None,
 ) -> None:
     model, interrupts = training.model, Interrupts()
     rounds = model.rounds
 
     def save() -> None:
         if path:
-            model._table = stream.table.memo
+            driver_of(model).front.schema.table = stream.table.memo
             model.save(path)
 
     def keep() -> str:
@@ -132,7 +133,7 @@ def _run(
     with interrupts.caught():
         try:
             with progress(stream) as show:
-                _learn_all(training, batches, interrupts, show, save, every)
+                _learn_all(training, batches, interrupts, show, save, every, scores)
             if not training.record.model.rows:
                 raise DataError(
                     f"every row was skipped, starting with {training.record.examples[0]}"
@@ -155,29 +156,33 @@ def _learn_all(
     show: Callable[[str], None],
     save: Callable[[], None],
     every: int | None,
+    scores: TextIO | None,
 ) -> None:
-    """A slow model takes its batches in pieces, so that progress and Ctrl-C do not wait."""
-    pace, seen, tally = Pace(), 0, training.record.model
+    seen, tally = 0, training.record.model
+
+    def should_stop(done: int) -> bool:
+        show(f"{seen + done:,} rows, loss {tally.means().get('loss', math.nan):.5g}")
+        return interrupts.is_waiting
+
     for batch in batches:
-        start = 0
-        while start < len(batch):
-            size = min(pace.rows, len(batch) - start, every - seen % every if every else pace.rows)
-            finish = pace.start()
-            with interrupts.held():
-                training.learn(batch._slice(start, start + size))
-                start, seen = start + size, seen + size
-                finish(size)
-                if every and seen % every == 0:
+        cuts = range(every - seen % every, len(batch) + 1, every) if every else ()
+        with interrupts.held():
+            for step in training.steps(batch, cuts=cuts, should_stop=should_stop):
+                if scores:
+                    _write_scores(scores, step)
+                if step.stop in cuts:
                     save()
-            show(f"{tally.rows:,} rows, loss {tally.means().get('loss', math.nan):.5g}")
+        should_stop(len(batch))
+        seen += len(batch)
 
 
-def _write_scores(file: TextIO, model: Model, scores: Array) -> None:
+def _write_scores(file: TextIO, step: Step) -> None:
     """Several classes' scores make one JSON object a line, since classes may come mid-stream."""
+    scores = step.spread(step.scores)
     lines = map(repr, scores.tolist())
     if scores.ndim == 2:
-        names = [str(plain_label(label)) for label in model.classes or ()]
-        rows = (zip(names, row, strict=True) for row in scores.tolist())
+        names = [str(plain_label(label)) for label in step.classes.labels]
+        rows = (zip(names, row.tolist(), strict=True) for row in scores)
         lines = (json.dumps({name: s for name, s in row if math.isfinite(s)}) for row in rows)  # type: ignore[assignment]
     file.write("\n".join(lines) + "\n")
     file.flush()

@@ -1,1 +1,1 @@
-"""Users' rows, labels and files, brought to the forms that the engines read."""
+"""Users' rows and labels, brought to the forms that the engines read."""

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit import limits
 from omdkit.data.hashing import hash_positions
 from omdkit.data.labels import NUMBERS, is_masked
-from omdkit.data.rows import BLOCK_CELLS, Input, Reading, Rows, infinite_problem, missing_problem
+from omdkit.data.rows import BLOCK_CELLS, Input, Reading, Rows
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import DataError, brief
-from omdkit.state import Array
+from omdkit.protocols import limits
+from omdkit.protocols.state import Array
 
 _FORMS = "a 2-D array, a SciPy sparse matrix, a data frame or a list of dicts"
 _OUT_OF_RANGE = 2**32 - 1
@@ -128,9 +129,6 @@ def sparse_blocks(X: Any, reading: Reading) -> Iterator[Rows]:
 def _hashed(
     indptr: NDArray[np.int64], indices: NDArray[Any], values: Array, absent: int, bits: int
 ) -> Rows:
-    problems = {}
-    for k in np.flatnonzero(~np.isfinite(values))[::-1]:  # while columns still have their numbers
-        problem = missing_problem if np.isnan(values[k]) else infinite_problem
-        problems[int(np.searchsorted(indptr, k, "right")) - 1] = problem(int(indices[k]))
-    matrix = Matrix(indptr.size - 1, 1 << bits, values, indptr, hash_positions(indices, bits))
-    return Rows(matrix, problems=problems, absent=absent)
+    matrix = Matrix(indptr.size - 1, 1 << bits, values, indptr, indices)
+    problems = Rows(matrix).not_finite()  # while columns still have their numbers
+    return Rows(attrs.evolve(matrix, indices=hash_positions(indices, bits)), None, problems, absent)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from omdkit.data.labels import NUMBERS, as_number
-from omdkit.data.rows import Name, Reading, Rows, category, infinite_problem, missing_problem
+from omdkit.data.rows import Name, Reading, Rows, category, value_problem
 from omdkit.engine.matrix import Matrix
-from omdkit.errors import DataError, brief
+from omdkit.errors import Problem, RowError, brief
 
 _BLOCK_ROWS = 4096
 
 
 def features_of(x: Any, reading: Reading) -> tuple[dict[Name, float], int]:
-    """A row's features and the count of its missing values, or a `DataError` with the cause."""
+    """A row's features and the count of its missing values, or a `RowError` with the cause."""
     if not isinstance(x, Mapping):
-        raise DataError(f"expected a dict like the other rows, not {brief(x)}")
+        raise RowError(0, f"expected a dict like the other rows, not {brief(x)}")
     features: dict[Name, float] = {}
     absent = 0
     for key, value in x.items():
@@ -27,15 +27,19 @@ def features_of(x: Any, reading: Reading) -> tuple[dict[Name, float], int]:
             value = _plain(name, value)
         if value != value or value == "":
             if reading.missing == "error":
-                raise DataError(missing_problem(name))
+                raise _refusal(value_problem(name, math.nan))
             absent += 1
             continue
         if type(value) is str or name in reading.categorical:
             name, value = category(name, value), 1.0
         elif not math.isfinite(value := value if type(value) is float else as_number(value)):
-            raise DataError(infinite_problem(name))
+            raise _refusal(value_problem(name, value))
         features[name] = features.get(name, 0.0) + value
     return features, absent
+
+
+def _refusal(problem: Problem) -> RowError:
+    return RowError(0, problem.cause, kind=problem.kind)
 
 
 def _name(key: object) -> Name:
@@ -43,7 +47,7 @@ def _name(key: object) -> Name:
         return str(key)
     if isinstance(key, int | np.integer):
         return int(key)
-    raise DataError(f"a feature's name is text or a whole number, not {brief(key)}")
+    raise RowError(0, f"a feature's name is text or a whole number, not {brief(key)}")
 
 
 def _plain(name: Name, value: object) -> int | float | str:
@@ -55,7 +59,7 @@ def _plain(name: Name, value: object) -> int | float | str:
         return as_number(value)
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
         return math.nan
-    raise DataError(f"feature {name!r} is {brief(value)}, which is neither a number nor text")
+    raise RowError(0, f"feature {name!r} is {brief(value)}, which is neither a number nor text")
 
 
 def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
@@ -67,8 +71,8 @@ def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
         for i, x in enumerate(rows[start : start + _BLOCK_ROWS]):
             try:
                 features, missing = features_of(x, reading)
-            except DataError as error:
-                problems[i] = str(error)
+            except RowError as error:
+                problems[i] = Problem(error.kind, error.cause)
             else:
                 indices += [columns.setdefault(name, len(columns)) for name in features]
                 values += features.values()

@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit import limits
-from omdkit.data.rows import Form, Input, Name, Rows
+from omdkit.data.rows import Name, Rows
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import DataError
+from omdkit.protocols import limits
 
 
 @attrs.frozen(eq=False)
@@ -17,41 +17,20 @@ class Placed:
     """Rows in the model's columns, and the names that get the next columns if they are learned."""
 
     matrix: Matrix
-    first_new: int
+    first_new: int | None = None
+    """None for rows that have no names."""
     new_names: Sequence[Name] = ()
 
 
 @attrs.define(eq=False)
 class Features:
     limit: int
-    hashed: bool
     fixed_width: bool
     by_position: bool
     """Whether the regularizer treats columns differently, so that key order must not matter."""
-    named: bool | None = None
-    """None until the first row is learned."""
-    input_width: int = 0
-    """The columns of positional input, before any hashing."""
     width: int = 0
     names: list[Name] = attrs.Factory(list)
     columns: dict[Name, int] = attrs.Factory(dict)
-
-    def check(self, given: Input) -> None:
-        if self.named is not None and self.named != (given.form == "named"):
-            forms = [
-                "positional (an array, a sparse matrix or svmlight)",
-                "named (dicts or a table)",
-            ]
-            raise DataError(
-                f"the model's features are {forms[self.named]}, and this input is "
-                f"{forms[not self.named]}; the two cannot be matched"
-            )
-        if given.form == "dense" and self.named is False and given.width != self.input_width:
-            raise DataError(
-                f"the model has {self.input_width:,} features and this input has {given.width:,}"
-            )
-        if not self.hashed:
-            self.check_limit(given.width)
 
     def check_limit(self, count: int) -> None:
         if count > self.limit:
@@ -63,7 +42,7 @@ class Features:
         if rows.names is None:
             self.check_limit(matrix.columns)
             wide = attrs.evolve(matrix, min_width=matrix.columns) if self.fixed_width else matrix
-            return Placed(wide, self.width)
+            return Placed(wide)
         columns = np.array([self.columns.get(name, -1) for name in rows.names], np.int64)
         new_names: list[Name] = []
         if (columns < 0).any() and learned.any():
@@ -111,18 +90,17 @@ class Features:
         indices[entries] = count + places
         return count + int(places.max(initial=-1)) + 1
 
-    def keep(self, form: Form, input_width: int, placed: Placed, used: int) -> None:
+    def keep(self, placed: Placed, used: int) -> None:
         """Record that rows were learned, which brought the state to `used` columns."""
-        self.named = form == "named"
-        self.input_width = max(self.input_width, input_width)
-        if self.named and not self.hashed:
-            self.add(placed.new_names[self.width - placed.first_new : used - placed.first_new])
-        else:
+        if placed.first_new is None:
             self.width = max(self.width, placed.matrix.columns)
+        else:
+            self.add(placed.new_names[: max(used - placed.first_new, 0)], placed.first_new)
 
-    def add(self, names: Sequence[Name]) -> None:
-        self.columns.update({name: self.width + k for k, name in enumerate(names)})
-        self.names += names
+    def add(self, names: Sequence[Name], first: int = 0) -> None:
+        """Give names the columns from `first` on. Doing so twice changes nothing."""
+        self.columns.update({name: first + k for k, name in enumerate(names)})
+        self.names[first:] = names
         self.width = len(self.names)
 
 

@@ -14,11 +14,10 @@ from omdkit.data.rows import (
     Reading,
     Rows,
     category,
-    infinite_problem,
-    missing_problem,
+    value_problem,
 )
 from omdkit.engine.matrix import Matrix
-from omdkit.state import Array
+from omdkit.protocols.state import Array
 
 
 @attrs.frozen(eq=False)
@@ -81,8 +80,7 @@ def grid_rows(
         bad = ~finite if reading.missing == "error" else np.isinf(values)
         for i in np.flatnonzero(bad.any(axis=1)).tolist():
             j = int(bad[i].argmax())
-            problem = missing_problem if np.isnan(values[i, j]) else infinite_problem
-            problems[i] = problem(columns[j])
+            problems[i] = value_problem(columns[j], values[i, j])
         absent = int(np.count_nonzero(~finite & ~bad))
         indptr[1:] = np.cumsum(finite.sum(axis=1))
         values, indices = values[finite], indices[finite]

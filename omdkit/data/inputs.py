@@ -9,8 +9,8 @@ import attrs
 import numpy as np
 
 from omdkit.data.arrays import dense_input, sparse_input
+from omdkit.data.batch import Batch
 from omdkit.data.dicts import dict_blocks
-from omdkit.data.files.batch import Batch
 from omdkit.data.hashing import hash_name
 from omdkit.data.rows import Input, Parsed, Reading, Rows
 from omdkit.errors import DataError
@@ -26,12 +26,18 @@ def is_frame(X: object) -> bool:
 
 
 def as_input(X: Any, reading: Reading) -> Input:
-    if isinstance(X, Input):
-        return X
     given = _by_form(X, reading)
     if (bits := reading.hash_bits) and given.form == "named":
         return attrs.evolve(given, blocks=(_hashed(rows, bits) for rows in given.blocks))
     return given
+
+
+def listed(X: Any) -> Any:
+    """An iterator's rows as a list. A stream of batches is a mistake, and is not read through."""
+    if not isinstance(X, Iterator):
+        return X
+    start = list(islice(X, 1))
+    return start if start and isinstance(start[0], Batch) else [*start, *X]
 
 
 def _by_form(X: Any, reading: Reading) -> Input:
@@ -39,9 +45,7 @@ def _by_form(X: Any, reading: Reading) -> Input:
         return X.as_input(reading) or _by_form(X.export(), reading)
     if isinstance(X, Mapping) and not is_sparse(X):
         raise DataError("X is one dict; pass a list of dicts, or use the methods that end in _one")
-    if isinstance(X, Iterator):
-        start = list(islice(X, 1))
-        X = start if start and isinstance(start[0], Batch) else [*start, *X]
+    X = listed(X)
     if isinstance(X[0] if isinstance(X, list) and X else X, Batch):
         raise DataError("X holds batches of omdkit.read; pass each one's batch.X and batch.y")
     if getattr(X, "ndim", 0) == 1 and np.asarray(X).dtype == object:
@@ -55,12 +59,6 @@ def _by_form(X: Any, reading: Reading) -> Input:
     if reading.categorical:
         raise DataError("`categorical` needs columns with names: a frame, dicts or a table file")
     return sparse_input(X, reading) if is_sparse(X) else dense_input(X, reading)
-
-
-def as_shared_input(X: Any, reading: Reading) -> Input:
-    """Input that is converted once and can be gone through many times."""
-    given = as_input(X, reading)
-    return attrs.evolve(given, blocks=list(given.blocks))
 
 
 def as_one_row(x: Any) -> Any:

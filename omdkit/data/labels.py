@@ -3,7 +3,7 @@
 import math
 import numbers
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
 from types import NoneType
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.errors import DataError
-from omdkit.state import Array
+from omdkit.protocols.state import Array
 
 Label: TypeAlias = bool | int | float | str
 NUMBERS = (numbers.Real, Decimal, np.bool_)
@@ -118,27 +118,47 @@ class LabelColumn:
     def __init__(self, values: NDArray[Any]) -> None:
         self.values = values
 
+    def take(self, rows: Any) -> "LabelColumn":
+        part = LabelColumn(self.values[rows])
+        if "numbers" in vars(self):
+            part.numbers = self.numbers[rows]
+        if "factors" in vars(self) and len(self.distinct) <= max(part.values.size, 2):
+            part.factors = self.factors[0][rows], self.distinct
+        return part
+
     @cached_property
     def numbers(self) -> Array:
         return as_numbers(self.values)
 
     @cached_property
-    def _factors(self) -> tuple[NDArray[Any], list[Label | None]]:
+    def factors(self) -> tuple[NDArray[Any], list[Label | None]]:
         return factorize(self.values)
 
     @property
     def distinct(self) -> list[Label | None]:
-        return self._factors[1]
+        return self.factors[1]
 
-    def label(self, row: int) -> Label | None:
-        return self.distinct[int(self._factors[0][row])]
+    @cached_property
+    def _codes(self) -> dict[Label | None, int]:
+        return {label: code for code, label in enumerate(self.distinct)}
 
-    def each(self, meanings: list[Any], span: slice = slice(None)) -> NDArray[Any]:
+    def signs(self, positive: Label | None) -> Array:
+        """+1 for one label, and −1 for all others."""
+        if len(self.distinct) <= 2:
+            return self.each([1.0 if label == positive else -1.0 for label in self.distinct])
+        return np.where(self.factors[0] == self._codes.get(positive, -1), 1.0, -1.0)
+
+    def positions(self, labels: Iterable[Label | None]) -> NDArray[Any]:
+        """Each row's place among the labels, or −1."""
+        places = {label: place for place, label in enumerate(labels)}
+        return self.each([places.get(label, -1) for label in self.distinct])
+
+    def each(self, meanings: list[Any]) -> NDArray[Any]:
         """Each row's meaning, given that of each `distinct` label: a flag or a small number."""
-        codes, table = self._factors[0][span], np.array(meanings)
+        codes, table = self.factors[0], np.array(meanings)
         if table.dtype == self.values.dtype == np.float64 and meanings == self.distinct:
-            return as_numbers(self.values[span])
-        if codes.dtype != np.uint8 or np.isnan(table).any():
+            return as_numbers(self.values)
+        if codes.dtype != np.uint8:
             return table.take(codes)
         # For two labels, arithmetic is several times as fast as looking up.
         if table.dtype == np.bool_:
@@ -147,7 +167,3 @@ class LabelColumn:
         values *= table[1] - table[0]
         values += table[0]
         return values
-
-
-def as_labels(y: Any, rows: int) -> LabelColumn:
-    return y if isinstance(y, LabelColumn) else LabelColumn(as_column(y, rows, "y"))

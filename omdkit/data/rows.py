@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import attrs
+import numpy as np
+from numpy.typing import NDArray
 
 from omdkit.data.labels import composed
 from omdkit.engine.matrix import Matrix
-from omdkit.errors import SpecError, brief
+from omdkit.errors import Problem, SpecError, brief
 
 Name: TypeAlias = str | int
 Form: TypeAlias = Literal["dense", "sparse", "named"]
@@ -31,12 +33,33 @@ class Rows:
     matrix: Matrix
     names: Sequence[Name] | None = None
     """The name of each of the matrix's columns; None if they are positions or hashes."""
-    problems: Mapping[int, str] = attrs.Factory(dict)
+    problems: Mapping[int, Problem] = attrs.Factory(dict)
     """Why each row that cannot be used cannot."""
     absent: int = 0
     """How many missing values were left out."""
     placings: dict[bytes, Any] = attrs.field(factory=dict, init=False)
     """The indices in a model's columns, kept for other models that have the same."""
+
+    def take(self, rows: slice | NDArray[np.intp]) -> "Rows":
+        """Some good rows, with few enough names that the work on them is in proportion."""
+        if isinstance(rows, slice) and rows.stop - rows.start == self.matrix.rows:
+            return self
+        matrix, names = self.matrix.take(rows), self.names
+        if names is not None and matrix.indices.size < len(names):
+            used, indices = np.unique(matrix.indices, return_inverse=True)
+            matrix = attrs.evolve(matrix, columns=used.size, indices=indices.astype(np.uint32))
+            names = [names[k] for k in used.tolist()]
+        return Rows(matrix, names)
+
+    def not_finite(self) -> dict[int, Problem]:
+        """The rows that hold NaN or infinity."""
+        matrix = self.matrix
+        entries = np.flatnonzero(~np.isfinite(matrix.values))
+        rows, firsts = np.unique(matrix.rows_of(entries), return_index=True)
+        columns = entries % matrix.columns if matrix.dense else matrix.indices[entries]
+        found = zip(rows.tolist(), columns[firsts].tolist(), entries[firsts], strict=True)
+        names = self.names
+        return {i: value_problem(names[j] if names else j, matrix.values[k]) for i, j, k in found}
 
 
 @attrs.frozen(eq=False)
@@ -53,7 +76,7 @@ class Parsed(ABC):
 
     @abstractmethod
     def __getitem__(self, rows: Any) -> Any:
-        """The rows of a slice, or of an array of positions."""
+        """The rows at an array of positions."""
 
     @abstractmethod
     def as_input(self, reading: Reading) -> Input | None:
@@ -64,12 +87,12 @@ class Parsed(ABC):
         """The same rows in a type that users know."""
 
 
-def missing_problem(name: object) -> str:
-    return f"feature {name!r} is missing (NaN or empty); missing='absent' leaves such values out"
-
-
-def infinite_problem(name: object) -> str:
-    return f"feature {name!r} is infinite"
+def value_problem(name: object, value: float) -> Problem:
+    """For a value that is NaN or infinite."""
+    if value == value:
+        return Problem("infinite", f"feature {name!r} is infinite")
+    way_out = "missing='absent' leaves such values out"
+    return Problem("missing", f"feature {name!r} is missing (NaN or empty); {way_out}")
 
 
 def category(name: Name, value: object) -> str:

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import attrs
 
-from omdkit.coordinatewise import CoordinateWise
-from omdkit.fields import FEATURES, Field
 from omdkit.protocols import InputRule, Kernels, Loss, Part, Penalty, Regularizer, Schedule
-from omdkit.state import Array, Round, Values, is_kernel, kernel
-from omdkit.traits import Trait
+from omdkit.protocols.coordinatewise import CoordinateWise
+from omdkit.protocols.fields import FEATURES, Field
+from omdkit.protocols.state import Array, Round, Values, is_kernel, kernel
+from omdkit.protocols.traits import Trait
 
 
 @attrs.frozen

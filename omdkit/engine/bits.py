@@ -1,8 +1,8 @@
-"""Single machine instructions, for kernels that scan bytes. `native_bits` compiles each."""
+"""Single machine instructions, for kernels that scan bytes. `native.instructions` has each."""
 
 from typing import Any
 
-from omdkit.state import kernel
+from omdkit.protocols.state import kernel
 
 
 @kernel

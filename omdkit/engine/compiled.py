@@ -7,15 +7,15 @@ import numpy as np
 
 from omdkit.engine import loop
 from omdkit.engine.assembly import Assembly, NoPenalty
-from omdkit.engine.fingerprint import shape_of
-from omdkit.engine.matrix import Job, Mode, Status
+from omdkit.engine.matrix import NO_ENTRIES, Job, Matrix, Mode, Status
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Memory
-from omdkit.engine.native import FIRST_ARGUMENT, Call, Native, jit_is_on, native
-from omdkit.state import Array, State
-from omdkit.traits import Trait
+from omdkit.engine.native.cache import jit_is_on
+from omdkit.engine.native.calls import Call, Native
+from omdkit.engine.native.fingerprint import shape_of
+from omdkit.engine.native.loader import native
+from omdkit.protocols.state import State
+from omdkit.protocols.traits import Trait
 
-# Where the loop's arguments are in its block. An array takes two words.
-MEMORY, COLUMNS, MODE, START, STOP = (FIRST_ARGUMENT + words for words in (2, 4, 5, 8, 9))
 _STATUSES = tuple(Status)
 
 
@@ -27,36 +27,32 @@ class CompiledEngine:
     def __init__(self, parts: Assembly, interpret: bool = False) -> None:
         self.parts = parts
         self.layout = Layout(parts.fields(parts.reg.kernels), parts.intercept)
-        self._interpret = interpret
-        self._loops: dict[bool, tuple[Native, Array] | None] = {}
-
-    def native_loop(self, dense: bool) -> tuple[Native, Array] | None:
-        """The loop and its first argument, compiled on first use; None when interpreting."""
-        if dense not in self._loops:
-            self._loops[dense] = (
-                self._compile(dense) if jit_is_on() and not self._interpret else None
-            )
-        return self._loops[dense]
-
-    def _compile(self, dense: bool) -> tuple[Native, Array]:
-        parts, flags, penalized = self.parts, self._flags(dense), self.parts.penalty is not None
+        self.is_native = not interpret and jit_is_on()
+        """If so, no interrupt can fall inside a row."""
         members = parts.reg.kernels, parts.rule, parts.schedule, parts.penalty or NoPenalty()
-        shapes = [shape_of(member) for member in members]
+        self._shapes = [shape_of(member) for member in members] if self.is_native else []
+        self._numbers = np.array([n for shape in self._shapes for n in shape.numbers], np.float64)
+        self._loops: dict[bool, Native | None] = {}
 
-        def bindings() -> dict[str, Any]:
-            from omdkit.engine.jit import loop_bindings
-
-            return loop_bindings(shapes, penalized, self.layout, flags)
-
-        places = [
-            (o, n, p.area, p.offset, p.field.shape, p.field.role)
-            for o, own in self.layout.places.items()
-            for n, p in own.items()
-        ]
-        key = [shape.key for shape in shapes], penalized, places, flags
-        names = " + ".join(part.name for part in (parts.reg, parts.rule, parts.schedule))
-        numbers = np.array([number for shape in shapes for number in shape.numbers], np.float64)
-        return native(loop.learn_rows, loop.ARGUMENTS, names, key, bindings), numbers
+    def loop(self, dense: bool) -> Native | None:
+        """Loaded or compiled on first use. None where there is no machine code."""
+        if self.is_native and dense not in self._loops:
+            parts, shapes, layout, flags = self.parts, self._shapes, self.layout, self._flags(dense)
+            penalized, empty = parts.penalty is not None, NO_ENTRIES
+            places = [
+                (o, n, p.area, p.offset, p.field.shape, p.field.role, p in layout.on_stack)
+                for o, own in layout.places.items()
+                for n, p in own.items()
+            ]
+            self._loops[dense] = native(
+                loop.learn_rows,
+                _arguments(self._numbers, empty, Job(Matrix(0, 0, empty), empty, empty, empty)),
+                " + ".join(part.name for part in (parts.reg, parts.rule, parts.schedule)),
+                shapes,
+                (penalized, places, flags),
+                lambda jit: jit.loop_bindings(shapes, penalized, layout, flags),
+            )
+        return self._loops.get(dense)
 
     def _flags(self, dense: bool) -> dict[str, bool | int]:
         return {
@@ -68,38 +64,35 @@ class CompiledEngine:
         }
 
     def prepare(self, memory: Memory, job: Job, brief: bool = False) -> Call | None:
-        """The call for these rows, which the job keeps for its next; None when interpreting."""
-        buffer, matrix, call = job.prepared
-        if buffer is not memory.buffer or matrix is not job.matrix:
-            if not (compiled := self.native_loop(job.matrix.dense)):
-                return None
-            given = compiled[1], memory.buffer, *_arguments(job, Mode.CAREFUL, 0, job.matrix.rows)
-            call = compiled[0].prepare(*given, brief=brief)
-            job.prepared = memory.buffer, job.matrix, call
-        return call
+        """The call for these rows, which the job keeps for its next."""
+        if (compiled := self.loop(job.matrix.dense)) is None:
+            return None
+        kept = job.call and job.call.arguments
+        if not (kept and kept.buffer is memory.buffer and kept.values is job.matrix.values):
+            job.call = Call(compiled, _arguments(self._numbers, memory.buffer, job), brief)
+        return job.call
 
     def run(
         self, memory: Memory, job: Job, start: int, stop: int, mode: Mode = Mode.CAREFUL
     ) -> tuple[int, Status]:
         """Test, then train, on each row in turn. Gives the row that it stopped at, and why."""
-        rows = job.matrix
+        span = {"mode": int(mode), "start": start, "stop": stop}
         if call := self.prepare(memory, job):
-            call.block[MODE], call.block[START], call.block[STOP] = int(mode), start, stop
-            code = call.result()
+            code = call.result(**span)
         else:
             parts = self.parts
             bound = SimpleNamespace(reg=parts.reg.kernels, rule=parts.rule, schedule=parts.schedule)
-            vars(bound).update(self._flags(rows.dense), round=parts.new_round())
+            vars(bound).update(self._flags(job.matrix.dense), round=parts.new_round())
             with np.errstate(all="ignore"):
-                given = _arguments(job, int(mode), start, stop)
-                code = loop.learn_rows((bound, _Interpreted(memory), *given))
+                code = loop.learn_rows(_arguments(bound, _Interpreted(memory), job, **span))
         return code >> loop.STATUS_BITS, _STATUSES[code % (1 << loop.STATUS_BITS)]
 
 
-def _arguments(job: Job, mode: int, start: int, stop: int) -> tuple[Any, ...]:
-    rows = job.matrix
-    arrays = rows.indptr, rows.indices, rows.values, job.labels, job.weights, job.scores
-    return rows.columns, mode, rows.min_width, rows.distinct, start, stop, *arrays
+def _arguments(parameters: Any, buffer: Any, job: Job, **span: Any) -> loop.Arguments:
+    """The others have the names that they have in the job or its matrix."""
+    names = loop.Arguments._fields
+    own = {n: getattr(o, n) for o in (job, job.matrix) for n in names if hasattr(o, n)}
+    return loop.Arguments(parameters, buffer, **own, **span)
 
 
 class _Interpreted(State):

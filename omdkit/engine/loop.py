@@ -5,14 +5,14 @@ fuses the parts into it. The definitions below are what those mean with the JIT 
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.engine.matrix import Mode, Status
-from omdkit.engine.native import unpack
-from omdkit.state import Array, Row, kernel
+from omdkit.engine.native.calls import unpack
+from omdkit.protocols.state import Array, Row, kernel
 
 # Under this, no product of a few of x, c and h can overflow, so an update needs no checking.
 CALM = 1e120
@@ -26,7 +26,25 @@ DONE, EXTREME, UNSORTED, BAD_INDEX, BAD_TARGET, NEW_FEATURE, OUTSIDE_LOSS, NOT_F
     int, Status
 )
 CAREFUL, BOLD, REHEARSE = map(int, Mode)
-ARGUMENTS = np.float64, np.float64, *[int] * 6, np.int64, np.uint32, *[np.float64] * 4
+
+
+class Arguments(NamedTuple):
+    parameters: Any
+    """The parts' numbers; as plain Python, the parts themselves."""
+    buffer: Any
+    """The memory."""
+    columns: int
+    min_width: int
+    distinct: int
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.uint32]
+    values: Array
+    labels: Array
+    weights: Array
+    scores: Array
+    mode: int = CAREFUL
+    start: int = 0
+    stop: int = 1
 
 
 def bind(parameters: Any, buffer: Any) -> Any:
@@ -37,7 +55,7 @@ def bind(parameters: Any, buffer: Any) -> Any:
 def row_at(parts: Any, indices: NDArray[np.uint32], values: Array, begin: Any, end: Any) -> Row:
     columns = range(end - begin) if parts.dense else indices[begin:end].tolist()
     entries = [(j + parts.intercept, v) for j, v in zip(columns, values[begin:end], strict=True)]
-    return Row([(0, np.float64(1.0))] * parts.intercept + entries)
+    return Row([(0, np.float64(1.0)), *entries] if parts.intercept else entries)
 
 
 def prefetch(state: Any, j: int) -> None:
@@ -76,19 +94,20 @@ def inspect(
 
 
 @kernel
-def learn_rows(arguments: Any) -> int:
+def learn_rows(arguments: Arguments) -> int:
     """Test, then train, on each row in turn. Gives where it stopped, with a status below it."""
     given = unpack(arguments)
-    parameters, buffer, columns, mode, min_width, distinct, start, stop = given[:8]
-    indptr, indices, values, labels, weights, scores = given[8:]
-    parts, memory, round = bind(parameters, buffer)
+    indptr, indices, values, columns = given.indptr, given.indices, given.values, given.columns
+    labels, weights, mode, stop = given.labels, given.weights, given.mode, given.stop
+    min_width, distinct = given.min_width, given.distinct
+    parts, memory, round = bind(given.parameters, given.buffer)
     reg, rule, schedule, state = parts.reg, parts.rule, parts.schedule, memory.reg
     round.eta, round.lipschitz = rule.eta, rule.loss.lipschitz
     far = not parts.dense and columns * parts.table_columns > LARGE_TABLE
 
-    inspected, ordinary = start, False
+    inspected, ordinary = given.start, False
 
-    for i in range(start, stop):
+    for i in range(given.start, stop):
         here, at = i << STATUS_BITS, np.uint64(i)
         if parts.dense:
             begin, end = i * columns, (i + 1) * columns
@@ -144,7 +163,7 @@ def learn_rows(arguments: Any) -> int:
         round.score, round.norm = reg.look(state, x, round)
         if not (abs(round.score) < math.inf and scale < math.inf):
             return here | NOT_FINITE
-        scores[at] = round.score
+        given.scores[at] = round.score
         if weight == 0:
             continue
         if not rule.loss.admits(round.score, y):

@@ -2,50 +2,48 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from omdkit.engine.assembly import LOSS_KERNELS, has_kernels
-from omdkit.engine.fingerprint import shape_of
-from omdkit.engine.native import jit_is_on, native, unpack
+from omdkit.engine.matrix import NO_ENTRIES
+from omdkit.engine.native.calls import unpack
+from omdkit.engine.native.fingerprint import shape_of
+from omdkit.engine.native.loader import bind_part, native
 from omdkit.protocols import Loss
-from omdkit.state import Array, kernel
+from omdkit.protocols.state import Array, kernel
 
 # Plain Python gets through this many rows sooner than compiled code can be made.
 _FEW_ROWS = 5000
 
 
-def bind_part(part: Any) -> Any:
-    return part
+class LossArguments(NamedTuple):
+    loss: Any
+    scores: Array = NO_ENTRIES
+    labels: Array = NO_ENTRIES
+    out: Array = NO_ENTRIES
+    reach: Array = NO_ENTRIES
 
 
 @kernel
-def _fill_values(arguments: Any) -> int:
-    part, scores, labels, values = unpack(arguments)
-    loss = bind_part(part)
-    for i in range(scores.size):
-        s, y = scores[i], labels[i]
-        values[i] = loss.value(s, y) if loss.admits(s, y) else math.inf
+def _fill_values(arguments: LossArguments) -> int:
+    given = unpack(arguments)
+    loss = bind_part(given.loss)
+    for i in range(given.scores.size):
+        s, y = given.scores[i], given.labels[i]
+        given.out[i] = loss.value(s, y) if loss.admits(s, y) else math.inf
     return 0
 
 
-def over_rows(function: Any, loss: Loss, arrays: int, compiled: bool = True) -> Callable[..., int]:
+def over_rows(function: Any, loss: Loss, compiled: bool = True) -> Callable[..., int]:
     """`function` with the loss bound, compiled if it can be. It takes contiguous float64 arrays."""
-    if not (compiled and has_kernels(loss, LOSS_KERNELS) and jit_is_on()):
-        return lambda *given: function((loss, *given))
-    shape = shape_of(loss)
-
-    def bindings() -> dict[str, Any]:
-        from omdkit.engine.jit import part_bindings
-
-        return part_bindings(shape)
-
-    entry = native(
-        function, [np.float64] * (1 + arrays), f"the {loss.name} loss", shape.key, bindings
-    )
-    numbers = np.array(shape.numbers, np.float64)
-    return lambda *given: entry((numbers, *given))
+    entry, bound = function, LossArguments(loss)
+    if compiled and has_kernels(loss, LOSS_KERNELS):
+        numbers = LossArguments(np.array((shape := shape_of(loss)).numbers, np.float64))
+        if machine_code := native(function, numbers, f"the {loss.name} loss", [shape]):
+            entry, bound = machine_code, numbers
+    return lambda **arrays: entry(bound._replace(**arrays))
 
 
 class LossValues:
@@ -54,13 +52,13 @@ class LossValues:
     def __init__(self, loss: Loss) -> None:
         self._loss = loss
         self._rows_seen = 0
-        self._fill = over_rows(_fill_values, loss, 3, compiled=False)
+        self._fill = over_rows(_fill_values, loss, compiled=False)
 
     def __call__(self, scores: Array, labels: Array) -> Array:
         if self._rows_seen <= _FEW_ROWS < self._rows_seen + scores.size:
-            self._fill = over_rows(_fill_values, self._loss, 3)
+            self._fill = over_rows(_fill_values, self._loss)
         self._rows_seen += scores.size
         values = np.empty(scores.size)
         with np.errstate(all="ignore"):
-            self._fill(np.ravel(scores), np.ravel(labels), values)
+            self._fill(scores=np.ravel(scores), labels=np.ravel(labels), out=values)
         return values.reshape(scores.shape)

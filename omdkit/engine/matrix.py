@@ -1,13 +1,14 @@
 """Rows in the one form that the loops read, and what a loop can report about a row."""
 
 from enum import IntEnum
+from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.engine.native import Call
-from omdkit.state import Array
+from omdkit.engine.native.calls import Call
+from omdkit.protocols.state import Array
 
 NO_ENTRIES = np.empty(0)
 _NO_POINTERS = np.empty(0, np.int64)
@@ -58,12 +59,25 @@ class Matrix:
         span = slice(self.indptr[i], self.indptr[i + 1])
         return self.indices[span].astype(np.intp), self.values[span]
 
-    def slots(self, start: int, stop: int, intercept: bool) -> NDArray[np.intp] | slice:
-        """The slots of a memory that these rows can write to."""
-        if self.dense or self.indptr[stop] - self.indptr[start] >= self.columns:
-            return slice(self.columns + intercept)
-        columns = self.indices[self.indptr[start] : self.indptr[stop]].astype(np.intp)
-        return np.append(columns[columns < self.columns] + intercept, 0)
+    def take(self, rows: slice | NDArray[np.intp]) -> "Matrix":
+        """Some of the rows. A slice copies no entry."""
+        if self.dense:
+            values = self.values.reshape(self.rows, self.columns)[rows]
+            return attrs.evolve(self, rows=len(values), values=values.ravel())
+        begins, ends = self.indptr[:-1][rows], self.indptr[1:][rows]
+        entries: Any = slice(0)
+        indptr = np.append(0, np.cumsum(ends - begins))
+        if not isinstance(rows, slice):
+            entries = np.arange(indptr[-1]) + np.repeat(begins - indptr[:-1], ends - begins)
+        elif begins.size:
+            entries = slice(begins[0], ends[-1])
+        values, indices = self.values[entries], self.indices[entries]
+        return attrs.evolve(self, rows=begins.size, values=values, indptr=indptr, indices=indices)
+
+    def rows_of(self, entries: NDArray[np.intp]) -> NDArray[np.intp]:
+        if self.dense:
+            return entries // self.columns
+        return np.searchsorted(self.indptr, entries, "right") - 1
 
     def canonical(self) -> "Matrix":
         """A copy with each row's entries in order and repeated columns added up."""
@@ -90,5 +104,5 @@ class Job:
     labels: Array
     weights: Array
     scores: Array
-    prepared: tuple[Array | None, Matrix | None, Call | None] = (None, None, None)
-    """The compiled engine's last call, after the state and the matrix that it was made for."""
+    call: Call | None = None
+    """The compiled engine's last."""

@@ -12,12 +12,13 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit import limits
-from omdkit.fields import FEATURES, Field
-from omdkit.state import Array, State
+from omdkit.protocols import limits
+from omdkit.protocols.fields import FEATURES, Field
+from omdkit.protocols.state import Array, State
 
 ROUNDS, WIDTH, CAPACITY, HEADER = range(4)
 LINE = 8  # floats in a cache line
+_STACK_FLOATS = 2048
 
 
 @attrs.frozen
@@ -34,18 +35,28 @@ class Layout:
         self.intercept = intercept
         self.places: dict[str, dict[str, Place]] = {owner: {} for owner in fields}
         used = {"fixed": HEADER, "table": 0, "vector": 0, "matrix": 0}
+        self.on_stack: dict[Place, int] = {}
+        """Small scratch fields, in compiled code. LLVM knows that no state overlaps the stack."""
+        self.stack = 0
         for owner, declared in fields.items():
             for name, field in declared.items():
                 area = _area(field)
                 if area == "fixed" and field.shape:
                     used[area] = _round_up(used[area])
-                self.places[owner][name] = Place(area, used[area], field)
+                self.places[owner][name] = place = Place(area, used[area], field)
+                is_blank = area == "fixed" and field.role == "scratch" and not field.start
+                end = self.stack + _round_up(math.prod(field.shape))
+                if is_blank and end <= _STACK_FLOATS:
+                    self.on_stack[place], self.stack = self.stack, end
                 used[area] += math.prod(field.shape) if area == "fixed" else 1
         self.fixed = _round_up(used["fixed"])
         # A power of two, so that a feature's state never straddles two cache lines.
         self.columns = 1 << (used["table"] - 1).bit_length()
         self.vectors, self.matrices = used["vector"], used["matrix"]
         self.max_features = limits.MATRIX_FEATURES if self.matrices else limits.FEATURES
+        caches = (p.field.role == "cache" for p in self.places["reg"].values())
+        self.is_local = not (self.matrices or any(caches))
+        """Whether kernels change only the row's own lines of the table."""
         self.preset_features = max(
             len(field.start) for field in fields["reg"].values() if FEATURES in field.shape
         )

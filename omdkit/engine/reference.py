@@ -7,7 +7,7 @@ import numpy as np
 from omdkit.engine.assembly import Assembly
 from omdkit.engine.matrix import Job, Mode, Status
 from omdkit.engine.memory import Checkpoint, Layout, Memory
-from omdkit.state import Array, Round
+from omdkit.protocols.state import Array, Round
 
 
 def begin_round(parts: Assembly, memory: Memory, x: Array) -> tuple[Round, Array]:
@@ -44,6 +44,7 @@ def end_round(parts: Assembly, memory: Memory, round: Round, x: Array, w: Array)
 
 class ReferenceEngine:
     name = "reference"
+    is_native = False
 
     def __init__(self, parts: Assembly) -> None:
         self.parts = parts
@@ -99,7 +100,7 @@ class ReferenceEngine:
         try:
             end_round(parts, memory, round, x, w)
             sound = before.still_finite()
-        finally:
+        finally:  # an interrupt is the journal's business, and this is for overflow
             if not sound:
                 before.restore()
         return Status.DONE if sound else Status.NOT_FINITE

@@ -1,1 +1,1 @@
-"""Replays a stream, finds comparators, and reports how each theorem fares."""
+"""`certify`: replays a stream, and reports how each theorem fares."""

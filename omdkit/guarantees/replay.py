@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.engine.journal import Journal
+from omdkit.engine.losses import LossValues
 from omdkit.engine.matrix import NO_ENTRIES, Job, Matrix
 from omdkit.engine.memory import Memory
 from omdkit.engine.reference import begin_round, choose_input
 from omdkit.engine.runner import Engine, run
 from omdkit.errors import RowError
-from omdkit.guarantees.run import Moment, Run
 from omdkit.protocols import Loss
-from omdkit.state import Array
+from omdkit.protocols.run import Moment, Run
+from omdkit.protocols.state import Array
 
 _MEASURES = ("scores", "c", "h", "norms", "chi", "g_played", "penalties", "conjugates")
 
@@ -61,6 +63,7 @@ class Ledger:
             loss=loss,
             traits=traits,
             moments=moments,
+            loss_values=LossValues(loss),
             **columns,
         )
 
@@ -75,9 +78,9 @@ class _Replay:
         self._copies = cycle([self.memory.copy(), self.memory.copy()])
 
     def learn_until(self, row: int) -> None:
-        stop, status = run(self.engine, self.memory, self.job, self.memory.rounds, row)
+        stop, status = run(self.engine, self.memory, self.job, self.memory.rounds, row, Journal())
         if status:
-            raise RowError(stop, "the numbers overflow")
+            raise RowError(stop, "the numbers overflow", kind="overflow")
 
     def begin(self, row: int) -> tuple[Moment, Array]:
         """f_t and w_t, on a copy of the state that lasts until the next call but one."""

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import attrs
 
 from omdkit.errors import needs_extra
-from omdkit.state import Array
-from omdkit.tabulate import html_table, text_table
+from omdkit.evaluation.tables import html_table, text_table
+from omdkit.protocols.state import Array
 
 
 class Curve(NamedTuple):

@@ -5,18 +5,18 @@ Nothing is compressed or pickled, so reading runs no code and needs no more memo
 
 import json
 import math
+import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.errors import ModelFileError, OmdkitError, SpecError, file_errors
-from omdkit.storage.atomic import PathLike, replacing
+from omdkit.errors import ModelFileError, OmdkitError, SpecError
+from omdkit.storage.atomic import PathLike
 from omdkit.version import VERSION
 
 FORMAT = 1
@@ -30,10 +30,10 @@ class Snapshot:
     arrays: Mapping[str, NDArray[Any]]
 
 
-def write_archive(path: PathLike, snapshot: Snapshot) -> None:
+def write_archive(file: BinaryIO, snapshot: Snapshot) -> None:
     about = {"format": FORMAT, "omdkit": VERSION, "arrays": list(snapshot.arrays)}
     header = json.dumps(about | snapshot.header, indent=1)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so that equal models make equal files.
         archive.writestr(zipfile.ZipInfo(_HEADER), header)
         for name, array in snapshot.arrays.items():
@@ -58,11 +58,9 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
         raise ModelFileError(f"{path} is cut, damaged or not an omdkit model: {detail}") from error
 
 
-def read_archive(path: PathLike) -> Snapshot:
-    with file_errors("read", path):
-        file = Path(path).open("rb")  # noqa: SIM115
-        size = Path(path).stat().st_size
-    with file, reporting_damage(path), zipfile.ZipFile(file) as archive:
+def read_archive(file: BinaryIO) -> Snapshot:
+    size = file.seek(0, os.SEEK_END)
+    with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         if any(m.compress_type for m in members) or sum(m.file_size for m in members) > size:
             raise ValueError("its members are compressed, or larger than the file itself")
@@ -81,6 +79,14 @@ def read_archive(path: PathLike) -> Snapshot:
             name: _read_array(archive, archive.getinfo(f"{name}.npy")) for name in header["arrays"]
         }
     return Snapshot(header, arrays)
+
+
+def stored_count(header: Mapping[str, Any], key: str, most: int) -> int:
+    """Compiled code trusts a file's counts, so each is checked."""
+    count = header[key]
+    if type(count) is not int or not 0 <= count <= most:
+        raise ValueError(f"its {key} is {count!r}, and can be from 0 to {most:,}")
+    return count
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from omdkit.engine.memory import Memory
 from omdkit.engine.runner import Engine
-from omdkit.state import Array
+from omdkit.protocols.state import Array
 
 
 def export_memory(memory: Memory) -> dict[str, NDArray[Any]]:

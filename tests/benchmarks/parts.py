@@ -8,7 +8,7 @@ from measuring import LOGISTIC, dense_rows, first_order, race, sparse_rows, tabl
 
 import omdkit
 from omdkit.plugin import DiagonalQuadratic, kernel
-from omdkit.registry import registry
+from omdkit.spec.registry import registry
 
 
 @attrs.frozen

@@ -3,18 +3,29 @@
 import attrs
 import numpy as np
 import pytest
+from support import few_of
 
 from omdkit import losses, penalties, regularizers, rules, schedules
 from omdkit.checks import CheckFailure, cases
 from omdkit.checks.selection import _entry_cases
 from omdkit.plugin import Sides, Simplex, Trait
-from omdkit.registry import Entry, registry
+from omdkit.spec.registry import Entry, registry
 from omdkit.theorems import Mistakes
 
 BUILT_IN = cases("omdkit")
 
 
-@pytest.mark.parametrize("case", BUILT_IN + cases("omdkit-sample"), ids=str)
+COMPILING = {
+    *("kernels_match_the_maths", "scoring_changes_nothing", "sparse_equals_dense"),
+    *("state_round_trip", "merge_keeps_the_weights", "theorems_hold", "holds_under_its_premises"),
+}
+
+
+def is_quick(case):
+    return case.name not in COMPILING or case.part in (regularizers.Hybrid(), rules.Newton())
+
+
+@pytest.mark.parametrize("case", few_of(BUILT_IN + cases("omdkit-sample"), is_quick), ids=str)
 def test_conforms(case):
     case.run()
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from support import stream, write_spec
+from support import few_of, stream, write_spec
 
 import omdkit
-from omdkit.registry import registry
 from omdkit.regularizers import Euclidean
+from omdkit.spec.registry import registry
 
 X, Y = stream(400)
 FRAME = (
@@ -125,14 +125,16 @@ def test_check_exits_1_with_a_counterexample(cli, liar):
     assert "Did you mean 'entropy'" in cli("check", "entrpy", code=2).err
 
 
-def test_compare_saves_the_winner(cli):
+@pytest.mark.parametrize("engine", few_of(["compiled", "reference"], "reference".__eq__))
+def test_compare_saves_the_winner(cli, engine):
     FRAME.to_csv("d.csv", index=False)
+    data = "d.csv", "--json", "--engine", engine
     results = cli(
-        "compare", "d.csv", "--json", "--save", "m.omd", "--save-spec", "s.yaml", "--plot", "p.svg"
+        "compare", *data, "--save", "m.omd", "--save-spec", "s.yaml", "--plot", "p.svg"
     ).json["results"]
     assert {"auto", "arow", "ftrl"} <= {result["name"] for result in results}
     assert [r["error_rate"] for r in results] == sorted(r["error_rate"] for r in results)
-    again = cli("train", "d.csv", "--spec", "s.yaml", "--json", "--save", "again.omd").json
+    again = cli("train", *data, "--spec", "s.yaml", "--save", "again.omd").json
     assert again["error_rate"] == pytest.approx(results[0]["error_rate"])
     assert Path("m.omd").read_bytes() == Path("again.omd").read_bytes()
 

@@ -3,11 +3,20 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from support import covering_sample, every, grid, interpreted, is_defined, name_of, stream_for
+from support import (
+    covering_sample,
+    every,
+    few_of,
+    grid,
+    interpreted,
+    is_defined,
+    name_of,
+    stream_for,
+)
 
 import omdkit
 from omdkit.errors import CompositionError
-from omdkit.parts import label
+from omdkit.spec.building import label
 
 
 def assert_same_run(spec, model, rows, as_input):
@@ -20,7 +29,9 @@ def assert_same_run(spec, model, rows, as_input):
     np.testing.assert_allclose(model.weights, reference.weights, **tolerance)
 
 
-@pytest.mark.parametrize("reg", every("regularizer"), ids=label)
+@pytest.mark.parametrize(
+    "reg", few_of(every("regularizer"), lambda reg: reg.name == "hybrid"), ids=label
+)
 @pytest.mark.usefixtures("unchecked_types")
 def test_the_full_grid_with_the_jit_off(reg):
     for k, spec in enumerate(grid(reg)):
@@ -32,6 +43,7 @@ def test_the_full_grid_with_the_jit_off(reg):
                 omdkit.compose(**spec)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("spec", covering_sample(), ids=name_of)
 def test_a_covering_sample_with_the_jit_on(spec):
     """The conformance kit does the same for each part on dense rows."""

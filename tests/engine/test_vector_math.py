@@ -1,15 +1,19 @@
 """Fast kernels' exp, log and log1p, against 40-digit decimals and the C library."""
 
 import math
+from collections import namedtuple
 from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
 
-from omdkit.engine.native import jit_is_on, native, unpack
-from omdkit.state import kernel
+from omdkit.engine.native.cache import jit_is_on
+from omdkit.engine.native.calls import unpack
+from omdkit.engine.native.loader import native
+from omdkit.protocols.state import kernel
 
 pytestmark = pytest.mark.skipif(not jit_is_on(), reason="these exist only in compiled code")
+Arrays = namedtuple("Arrays", "x exps logs log1ps")
 
 
 @kernel(fast=True)
@@ -27,7 +31,8 @@ def _entry(arguments):
 
 def computed(x):
     results = np.empty((3, len(x)))
-    native(_entry, [np.float64] * 4, "a test")((np.array(x, np.float64), *results))
+    given = Arrays(np.array(x, np.float64), *results)
+    native(_entry, given, "a test")(given)
     return dict(zip(("exp", "log", "log1p"), results, strict=True))
 
 

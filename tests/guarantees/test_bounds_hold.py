@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from streams import data_file, load, svmlight
-from support import builtins, covering_sample, defined, every, name_of, stream_for
+from support import builtins, covering_sample, defined, every, few_of, name_of, presets, stream_for
 
 import omdkit
-from omdkit.parts import label
+from omdkit.models.model import driver_of
+from omdkit.spec.building import label
 
 # The search for the worst u takes too long to run on every composition each time.
 SEARCH_EVERYWHERE = bool(os.environ.get("OMDKIT_EXHAUSTIVE"))
@@ -43,7 +44,9 @@ def assert_holds(spec, X, y, u, engine="reference"):
     assert not any("too large" in why for why in report.skipped.values())
 
 
-@pytest.mark.parametrize("reg", every("regularizer"), ids=label)
+@pytest.mark.parametrize(
+    "reg", few_of(every("regularizer"), lambda reg: reg.name == "hybrid"), ids=label
+)
 @pytest.mark.usefixtures("unchecked_types")
 def test_every_composition(reg):
     for seed, spec in enumerate(defined(reg)):
@@ -55,15 +58,16 @@ def test_every_composition(reg):
         assert_holds(spec, X, y, "tightest" if SEARCH_EVERYWHERE else ending)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("spec", covering_sample(), ids=name_of)
 def test_the_worst_u_found_on_the_compiled_engine(spec):
     for X, y in (stream_for(spec, 60), adversarial(spec, 60, 1)):
         assert_holds(spec, X, y, "tightest", "compiled")
 
 
-@pytest.mark.parametrize("name", [entry.name for entry in builtins("preset")])
+@pytest.mark.parametrize("name", presets("auto", "vaw", "perceptron"))
 def test_the_worst_u_found_for_each_preset(name):
-    parts = omdkit.preset(name)._learner.composition.parts
+    parts = driver_of(omdkit.preset(name)).blueprint.parts
     spec = {key: getattr(parts, key) for key in ("reg", "rule", "schedule", "penalty")}
     for X, y in (stream_for(spec, 80), adversarial(spec, 80, 2)):
         assert_holds(spec, X, y, "tightest")
@@ -94,7 +98,9 @@ REAL = {
 }
 
 
-@pytest.mark.parametrize("name", [entry.name for entry in builtins("theorem")])
+@pytest.mark.parametrize(
+    "name", few_of([entry.name for entry in builtins("theorem")], "linear_regret".__eq__)
+)
 def test_every_theorem_on_a_real_stream(name):
     spec, data = REAL[name]
     report = omdkit.certify(spec, *data())

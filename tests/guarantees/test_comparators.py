@@ -11,9 +11,9 @@ from sklearn.linear_model import Lasso, LogisticRegression, QuantileRegressor
 from support import as_dicts, stream
 
 import omdkit
-from omdkit import limits
+from omdkit.engine.search import comparators, smoothing
 from omdkit.errors import DataError
-from omdkit.guarantees import comparators, smoothing
+from omdkit.protocols import limits
 
 X, SIGNS = stream(300)
 Y = X @ np.arange(6) + np.random.default_rng(1).normal(size=300)

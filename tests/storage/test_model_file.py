@@ -3,16 +3,19 @@ import io
 import json
 import os
 import pickle
+import pickletools
 import zipfile
 
 import attrs
 import numpy as np
 import pytest
-from support import as_dicts, covering_sample, run_python, state_of, stream, stream_for
+from local_parts import Unlisted
+from support import as_dicts, covering_sample, few_of, run_python, state_of, stream, stream_for
 
 import omdkit
 from omdkit.errors import FileError, ModelFileError
 from omdkit.plugin import DiagonalQuadratic
+from omdkit.spec.registry import registry
 
 
 @pytest.fixture
@@ -24,7 +27,7 @@ def path(tmp_path):
     return tmp_path / "model.omd"
 
 
-@pytest.mark.parametrize("engine", ["compiled", "reference"])
+@pytest.mark.parametrize("engine", few_of(["compiled", "reference"], "reference".__eq__))
 def test_resuming_in_a_new_process_is_bit_identical_for_every_part(tmp_path, engine):
     wanted = []
     for k, spec in enumerate(covering_sample()):
@@ -166,3 +169,29 @@ def test_a_part_that_could_not_be_found_again_is_not_saved(tmp_path):
     with pytest.raises(ModelFileError, match="pass Unlisted to omdkit.register"):
         omdkit.compose(Unlisted(), "hinge").save(tmp_path / "m.omd")
     assert not list(tmp_path.iterdir())
+
+
+def names_in(content):
+    words = [word for _, word, _ in pickletools.genops(content) if isinstance(word, str)]
+    return [word for word in words if word.startswith(("omdkit", "loads", "local_parts"))]
+
+
+def test_a_pickle_names_one_public_function_and_holds_the_model_file(path):
+    content = pickle.dumps(omdkit.load(path))
+    assert names_in(content) == names_in(pickle.dumps(omdkit.MirrorDescent("entropy", 3)))
+    assert names_in(content) == ["omdkit", "loads"]
+    assert path.read_bytes() in content
+
+
+@pytest.mark.parametrize("registered", [False, True])
+@pytest.mark.parametrize("strengths", [(2.0,), {2.0}])
+def test_a_pickle_carries_a_part_that_no_package_brings(monkeypatch, registered, strengths):
+    monkeypatch.setattr(registry(), "entries", list(registry().entries))
+    if registered:
+        omdkit.register(Unlisted)
+    (X, y), model = stream(20), omdkit.compose(Unlisted(strengths), "hinge")
+    model.learn(X, y)
+    content = pickle.dumps(model)
+    monkeypatch.undo()
+    assert names_in(content) == ["omdkit", "loads", "local_parts"]
+    assert np.array_equal(pickle.loads(content).learn(X, y), model.learn(X, y))

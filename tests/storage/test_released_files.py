@@ -14,7 +14,7 @@ from support import LOGISTIC, as_dicts, builtins, stream
 
 import omdkit
 from omdkit.cli import main
-from omdkit.spec import spec_text
+from omdkit.spec.files import spec_text
 from omdkit.storage.archive import FORMAT
 
 RELEASED = Path(__file__).parent / "released"
@@ -29,7 +29,7 @@ def outcome(model, X, y):
     return about | {"scores": model.learn(X, y).tolist()}
 
 
-@pytest.mark.parametrize("engine", ["compiled", "reference"])
+@pytest.mark.parametrize("engine", [pytest.param("compiled", marks=pytest.mark.full), "reference"])
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.omd")), ids=lambda path: path.stem)
 def test_opens_and_goes_on_as_it_did(path, engine):
     stored = json.loads(path.with_suffix(".json").read_text())

@@ -1,0 +1,66 @@
+"""One call's rows and labels, read once for all the models that are given them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+import numpy as np
+
+from omdkit.data.batch import Batch
+from omdkit.data.inputs import as_input, listed
+from omdkit.data.rows import Input, Reading
+from omdkit.data.targets import Targets
+from omdkit.errors import DataError, Problem, RowError
+from omdkit.protocols import Loss
+
+
+@attrs.define(eq=False)
+class Feed:
+    X: Any
+    y: Any = None
+    weight: Any = None
+    batch: Batch | None = None
+    """Where the rows come from. Only a batch, whose size is bounded, is kept once converted."""
+    _inputs: dict[Reading, Input] = attrs.field(factory=dict, init=False)
+    _targets: Targets | None = attrs.field(default=None, init=False)
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Feed":
+        return cls(batch.data, batch.y, batch.weight, batch)
+
+    def input(self, reading: Reading) -> Input:
+        if self.batch is None:
+            self.X = listed(self.X)
+            return as_input(self.X, reading)
+        if reading not in self._inputs:
+            given = as_input(self.X, reading)
+            self._inputs[reading] = attrs.evolve(given, blocks=list(given.blocks))
+        return self._inputs[reading]
+
+    def targets(self, count: int, loss: Loss) -> Targets:
+        if self.y is None and loss.default_label is None and count:
+            raise DataError(f"y is needed: the {loss.name} loss compares each score with a label")
+        if self._targets is None:
+            y = np.full(count, loss.default_label) if self.y is None else self.y
+            self._targets = Targets.of(y, self.weight, count)
+        return self._targets
+
+    def unreadable(self, start: int, count: int) -> dict[int, Problem]:
+        """Of some rows, counted from the first of them."""
+        found = self.batch.problems.items() if self.batch else ()
+        return {i - start: Problem("unreadable", why) for i, why in found if 0 <= i - start < count}
+
+    def error(self, row: int, problem: Problem) -> RowError:
+        if self.batch is None:
+            return RowError(row, problem.cause, kind=problem.kind)
+        return self.batch.error(row, problem)
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            if self.batch is None or isinstance(error, RowError):
+                raise
+            raise DataError(f"{self.batch.source}: {error}") from None

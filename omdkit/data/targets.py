@@ -1,0 +1,49 @@
+"""Some rows' labels and weights."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.labels import LabelColumn, as_column
+from omdkit.engine.matrix import NO_ENTRIES
+from omdkit.errors import Problem, brief
+from omdkit.protocols.state import Array
+
+
+@attrs.frozen(eq=False)
+class Targets:
+    y: LabelColumn
+    given_weights: LabelColumn | None
+
+    @classmethod
+    def of(cls, y: Any, weight: Any, count: int) -> "Targets":
+        each = np.full(count, weight) if np.isscalar(weight) else weight
+        weights = None if each is None else LabelColumn(as_column(each, count, "weight"))
+        return cls(LabelColumn(as_column(y, count, "y")), weights)
+
+    def take(self, rows: Any) -> "Targets":
+        if isinstance(rows, slice) and rows == slice(0, self.y.values.size):
+            return self
+        return Targets(self.y.take(rows), self.given_weights and self.given_weights.take(rows))
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.given_weights.numbers if self.given_weights else np.ones(self.y.values.size)
+
+    @property
+    def loop_weights(self) -> Array:
+        """Empty where each row's is 1."""
+        return self.weights if self.given_weights else NO_ENTRIES
+
+    def has_bad_weight(self) -> NDArray[np.bool_] | bool:
+        return bool(self.given_weights) and ~((self.weights >= 0) & (self.weights < math.inf))
+
+    def weight_problem(self, row: int) -> Problem | None:
+        if not self.given_weights or 0 <= self.weights[row] < math.inf:
+            return None
+        given = brief(self.given_weights.values[row])
+        return Problem("weight", f"a weight is a finite number from 0 up, not {given}")

@@ -1,0 +1,82 @@
+"""Calling machine code through ctypes.
+
+A compiled function takes one NamedTuple of arrays and integers. It is handed over as a block of
+64-bit words: an address and a length for an array, and a value for an integer.
+"""
+
+import ctypes
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from omdkit.errors import PluginError
+
+Arguments = TypeVar("Arguments")
+
+RESULT, _FIRST_ARGUMENT = 0, 2  # numba's record of an exception goes between them
+# Declaring the three pointer arguments would make each call four times as slow.
+_RELEASING_THE_GIL = ctypes.CFUNCTYPE(ctypes.c_int32)
+_HOLDING_IT = ctypes.PYFUNCTYPE(ctypes.c_int32)
+
+
+def unpack(arguments: Arguments) -> Arguments:
+    """Compiled, this makes the tuple from the block. As plain Python it is the tuple already."""
+    return arguments
+
+
+def kinds_of(arguments: Any) -> list[Any]:
+    """A dtype for each array, and None for each integer."""
+    return [value.dtype if isinstance(value, np.ndarray) else None for value in arguments]
+
+
+class Native:
+    """Machine code in this process, for arguments of some kinds."""
+
+    def __init__(self, symbol: str, machine_code: bytes, kinds: list[Any]) -> None:
+        import llvmlite.binding as llvm
+
+        llvm.check_jit_execution()
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+        self._owner = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        self._owner.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
+        self._owner.finalize_object()
+        if not (address := self._owner.get_function_address(symbol)):
+            raise LookupError("the machine code has no entry point")
+        self.address, self.kinds = address, kinds
+
+    def __call__(self, arguments: Any) -> int:
+        return Call(self, arguments).result()
+
+
+class Call:
+    """A function with its arguments in place. They can be changed in `block` between calls."""
+
+    def __init__(self, native: Native, arguments: Any, brief: bool = False) -> None:
+        """A `brief` call keeps the GIL, since getting it back can take milliseconds."""
+        self.arguments = arguments  # kept alive, since the block holds their addresses
+        self.at: dict[str, int] = {}
+        """Each argument's place in the block."""
+        words = [0] * _FIRST_ARGUMENT
+        for name, kind, value in zip(arguments._fields, native.kinds, arguments, strict=True):
+            self.at[name] = len(words)
+            if kind is None:
+                words.append(int(value))
+            elif value.dtype == kind and value.flags.c_contiguous:
+                words += value.ctypes.data, value.size
+            else:
+                raise TypeError(f"{name} must be contiguous {kind}, and is {value.dtype}")
+        block = (ctypes.c_int64 * len(words))(*words)
+        entry = (_HOLDING_IT if brief else _RELEASING_THE_GIL)(native.address)
+        self.enter = partial(entry, *(ctypes.byref(block, 8 * k) for k in range(3)))
+        """Gives 0 unless a kernel raised."""
+        self.block = memoryview(block).cast("B").cast("q")
+
+    def result(self, **integers: int) -> int:
+        for name, value in integers.items():
+            self.block[self.at[name]] = value
+        if self.enter():
+            raise PluginError("a kernel raised an exception; engine='reference' shows which")
+        return int(self.block[RESULT])

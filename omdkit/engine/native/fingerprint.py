@@ -1,0 +1,153 @@
+"""What decides whether compiled code on disk is still right: its kernels and all that they read."""
+
+import dis
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+from enum import Enum, EnumType
+from functools import cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import attrs
+import numpy as np
+
+from omdkit.protocols.state import is_kernel
+
+
+def digest(*things: object) -> str:
+    return hashlib.blake2b(repr(things).encode(), digest_size=10).hexdigest()
+
+
+def kernel_methods(cls: type) -> dict[str, Any]:
+    names = {name for base in cls.__mro__ for name in vars(base) if not name.startswith("__")}
+    return {n: member for n in sorted(names) if is_kernel(member := getattr(cls, n, None))}
+
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes)
+_LIBRARIES = ("builtins", "math", "cmath", "operator", "_operator", "numpy", "numba")
+_first_seen: dict[FunctionType, str] = {}
+_kept: dict[int, object] = {}
+"""Things that only their address identifies, so that no other takes it."""
+
+
+class Survey:
+    """The functions that some kernels reach, and a digest of their code and all that they read.
+
+    Bytecode stands in for source, which a part defined in a notebook does not have. Unless the
+    survey `is_whole`, something could change the machine code and not the digest.
+    """
+
+    def __init__(self, kernels: Iterable[FunctionType]) -> None:
+        self.helpers: list[FunctionType] = []
+        self.is_whole = True
+        self._facts: dict[object, object] = {}
+        for function in kernels:
+            self._add(function)
+        self.digest = digest(list(self._facts.values()))
+
+    def _add(self, function: FunctionType) -> str:
+        if function not in self._facts:
+            self._facts[function] = None
+            codes = list(_nested(function.__code__))
+            names = [name for code in codes for name in code.co_names]
+            steps = (step for code in codes for step in dis.get_instructions(code))
+            loaded = dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL")
+            read = [function.__globals__.get(name) for name in loaded]
+            read += [cell.cell_contents for cell in function.__closure__ or ()]
+            read += [function.__defaults__, getattr(function, "omdkit_kernel", None)]
+            self._facts[function] = own = digest(
+                [(c.co_code, [k for k in c.co_consts if type(k) is not CodeType]) for c in codes],
+                names,
+                [self._describe(value, names) for value in read],
+            )
+            # numba keeps what it has compiled, so an edit in this process may not reach the code.
+            self.is_whole &= _first_seen.setdefault(function, own) == own
+        return function.__name__
+
+    def _describe(self, value: Any, names: list[str]) -> object:
+        module = value.__name__ if isinstance(value, ModuleType) else _home(value)
+        if type(value) in _PLAIN or isinstance(value, np.generic | np.dtype):
+            return value
+        if isinstance(value, np.ndarray):
+            return value.shape, value.dtype, digest(value.tobytes())
+        if isinstance(value, tuple):
+            return getattr(value, "_fields", ()), [self._describe(v, names) for v in value]
+        if isinstance(value, Enum):
+            return self._describe(value.value, names)
+        if isinstance(value, EnumType):
+            members: Any = value.__members__
+            return [(name, self._describe(own, names)) for name, own in members.items()]
+        if is_kernel(value):
+            self.helpers.append(value)
+            return self._add(value)
+        if type(value).__name__ == "CPUDispatcher":  # from numba.njit
+            fixed = None if value._can_compile else value.signatures
+            return self._add(value.py_func), repr((value.targetoptions, value.locals, fixed))
+        if module.partition(".")[0] in _LIBRARIES or module.startswith("omdkit.engine."):
+            return module, value.__name__  # the toolchain's digest covers these
+        if isinstance(value, ModuleType):
+            own = {name: vars(value)[name] for name in names if name in vars(value)}
+            return [self._describe(v, [n for n in names if n != name]) for name, v in own.items()]
+        self.is_whole = False
+        return id(_kept.setdefault(id(value), value))
+
+
+def _home(value: Any) -> str:
+    """The module that has this very thing under its own name, if any does."""
+    name = str(getattr(value, "__module__", "numpy"))
+    found = getattr(sys.modules.get(name), str(getattr(value, "__name__", "")), None)
+    return name if found is value else ""
+
+
+@cache
+def survey(*kernels: FunctionType) -> Survey:
+    return Survey(kernels)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+@attrs.frozen
+class PartShape:
+    """What compiled code knows of a part. Its numbers are read at run time."""
+
+    cls: type
+    members: dict[str, tuple[int, Any]]
+    """Each attribute's offset into `numbers`, and its flag, None, type, length or own shape."""
+    numbers: list[float]
+
+    @property
+    def key(self) -> object:
+        members = [(n, at, getattr(what, "key", what)) for n, (at, what) in self.members.items()]
+        return members, list(kernel_methods(self.cls))
+
+    @property
+    def kernels(self) -> list[FunctionType]:
+        inner = [what for _, what in self.members.values() if isinstance(what, PartShape)]
+        return [*kernel_methods(self.cls).values(), *(k for part in inner for k in part.kernels)]
+
+
+def shape_of(part: object) -> PartShape:
+    members: dict[str, tuple[int, Any]] = {}
+    numbers: list[float] = []
+    for name in dir(part):
+        if name.startswith("__") or name == "kernels":
+            continue
+        value, at = getattr(part, name, None), len(numbers)
+        if isinstance(value, bool) or value is None:
+            members[name] = at, value
+        elif isinstance(value, int | float):
+            members[name] = at, int if isinstance(value, int) else float
+            numbers.append(value)
+        elif isinstance(value, tuple) and value and all(isinstance(v, float) for v in value):
+            members[name] = at, len(value)
+            numbers += value
+        elif attrs.has(type(value)) and kernel_methods(type(value)):
+            members[name] = at, (inner := shape_of(value))
+            numbers += inner.numbers
+    return PartShape(type(part), members, numbers)

@@ -1,0 +1,127 @@
+"""From a kernel to machine code, by way of the cache.
+
+Importing and setting up numba takes about a second, so a process that finds its code on disk never
+does. The first use tests the whole way; if that fails, callers get None and run without it.
+"""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from omdkit.engine.bits import trailing_zeros
+from omdkit.engine.locks import fork_safe_lock
+from omdkit.engine.native.cache import jit_is_on, read_code, toolchain, write_code
+from omdkit.engine.native.calls import Native, kinds_of, unpack
+from omdkit.engine.native.fingerprint import PartShape, Survey, digest, shape_of, survey
+from omdkit.errors import PluginError
+from omdkit.protocols.state import Array, kernel
+
+log = logging.getLogger("omdkit.compile")
+
+_loaded: dict[str, Native] = {}
+_works: bool | None = None
+_lock = fork_safe_lock()
+
+
+def native(
+    function: Any,
+    arguments: Any,
+    what: str,
+    parts: Sequence[PartShape] = (),
+    key: object = None,
+    bindings: Callable[[Any], dict[str, Any]] | None = None,
+) -> Native | None:
+    """`function` as machine code for arguments like these, or None if there can be none.
+
+    `bindings`, given the module `jit`, replaces some globals; `parts` and `key` identify them.
+    By default `bind_part` gives the one part.
+    """
+    global _works
+    with _lock:
+        if _works is False or not jit_is_on():
+            return None
+        try:
+            if _works is None:
+                _test_itself()
+                _works = True
+            return _load(function, arguments, what, parts, key, bindings)
+        except Exception as error:
+            if _works and isinstance(error, PluginError | MemoryError):
+                raise
+            _works = False
+            warnings.warn(
+                f"omdkit cannot run machine code here ({type(error).__name__}: {error}), so it "
+                "uses the reference engine and reads files in plain Python, which is much slower",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            return None
+
+
+def _load(
+    function: Any,
+    arguments: Any,
+    what: str | None,
+    parts: Sequence[PartShape],
+    key: object = None,
+    bindings: Callable[[Any], dict[str, Any]] | None = None,
+) -> Native:
+    kernels = [function, *(method for part in parts for method in part.kernels)]
+    seen, kinds = survey(*kernels), kinds_of(arguments)
+    facts = key, [part.key for part in parts], arguments._fields, kinds, seen.digest, toolchain()
+    if (name := f"{function.__name__}-{digest(facts)}") in _loaded:
+        return _loaded[name]
+    code = read_code(name) if seen.is_whole else None
+    if code is None or code.needs_numba:
+        if code is None and what:
+            log.info("Compiling %s.%s", what, " This happens once." if seen.is_whole else "")
+        from omdkit.engine.native import jit
+
+        jit.load_runtime()
+    if code is None:
+        bound = bindings(jit) if bindings else jit.part_bindings(*parts) if parts else {}
+        code = jit.compile_function(function, arguments, what or "the self-test", bound)
+        # What the kernels read may have been edited since `survey` first saw them.
+        if code.storable and Survey(kernels).is_whole:
+            write_code(name, code)
+    _loaded[name] = Native(code.symbol, code.machine_code, kinds)
+    return _loaded[name]
+
+
+def bind_part(part: Any) -> Any:
+    """Compiled, this makes the part from its numbers. As plain Python it is the part already."""
+    return part
+
+
+@attrs.frozen
+class _Probe:
+    rate: float
+
+    @kernel(fast=True)
+    def grown(self, x: float) -> float:
+        return math.exp(self.rate * x)
+
+
+class _ProbeArguments(NamedTuple):
+    part: Array
+    word: int
+    values: Array
+
+
+@kernel
+def _probe(arguments: _ProbeArguments) -> int:
+    given = unpack(arguments)
+    given.values[1] = bind_part(given.part).grown(given.values[0])
+    return trailing_zeros(given.word)
+
+
+def _test_itself() -> None:
+    shape = shape_of(_Probe(0.5))
+    given = _ProbeArguments(np.array(shape.numbers), 96, np.array([2.0, 0.0]))
+    if _load(_probe, given, None, [shape])(given) != 5 or not math.isclose(given.values[1], math.e):
+        raise ArithmeticError("the self-test gave a wrong result")

@@ -1,0 +1,119 @@
+"""`for j, value in x` in compiled code, straight over the caller's arrays.
+
+The intercept comes first, as entry −1. LLVM peels that turn off the loop, and what remains is a
+plain loop that it can vectorise.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from omdkit.engine.native.views import INT64, POINTER, View, feature_address, open_view
+
+_USE_ONCE, _KEEP = 0, 3  # LLVM's localities for a prefetch
+_ENTRY = types.Tuple([types.int64, types.float64])
+_ROW = [("indices", types.CPointer(types.uint32)), ("values", POINTER), ("size", types.int64)]
+
+
+class _Entries(types.SimpleIteratorType):  # type: ignore[misc]
+    def __init__(self, dense: bool, intercept: bool) -> None:
+        self.dense, self.intercept = dense, intercept
+        super().__init__(f"Entries_{dense}_{intercept}", _ENTRY)
+
+
+class _Row(types.SimpleIterableType):  # type: ignore[misc]
+    def __init__(self, dense: bool, intercept: bool) -> None:
+        super().__init__(f"Row_{dense}_{intercept}", _Entries(dense, intercept))
+
+
+@register_model(_Row)
+class _RowModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, row: _Row) -> None:
+        super().__init__(manager, row, _ROW)
+
+
+@register_model(_Entries)
+class _EntriesModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, entries: _Entries) -> None:
+        super().__init__(manager, entries, [*_ROW, ("next", types.EphemeralPointer(types.int64))])
+
+
+@lower_builtin("getiter", _Row)  # type: ignore[untyped-decorator]
+def _start(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    row = context.make_helper(builder, signature.args[0], args[0])
+    entries = context.make_helper(builder, signature.return_type)
+    entries.indices, entries.values, entries.size = row.indices, row.values, row.size
+    entries.next = cgutils.alloca_once(builder, INT64)
+    builder.store(INT64(-signature.return_type.intercept), entries.next)
+    return entries._getvalue()
+
+
+@lower_builtin("iternext", _Entries)  # type: ignore[untyped-decorator]
+@iternext_impl(RefType.UNTRACKED)  # type: ignore[untyped-decorator]
+def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    kind = signature.args[0]
+    entries = context.make_helper(builder, kind, args[0])
+    k = builder.load(entries.next)
+    more = builder.icmp_signed("<", k, entries.size)
+    result.set_valid(more)
+    with builder.if_then(more):
+        builder.store(builder.add(k, INT64(1), flags=["nsw"]), entries.next)
+        result.yield_(context.make_tuple(builder, _ENTRY, [INT64(0), ir.DoubleType()(1.0)]))
+        with builder.if_then(builder.icmp_signed(">=", k, INT64(0))):
+            column = k
+            if not kind.dense:
+                column = builder.zext(builder.load(builder.gep(entries.indices, [k], True)), INT64)
+            j = builder.add(column, INT64(int(kind.intercept)), flags=["nsw"])
+            value = builder.load(builder.gep(entries.values, [k], True))
+            result.yield_(context.make_tuple(builder, _ENTRY, [j, value]))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def row_at(
+    typing_context: Any, parts: View, indices: Any, values: Any, begin: Any, end: Any
+) -> Any:
+    kind = _Row(bool(parts.members["dense"].key), bool(parts.members["intercept"].key))
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row = context.make_helper(builder, kind)
+        for name, array, value in (("indices", indices, args[1]), ("values", values, args[2])):
+            data = context.make_array(array)(context, builder, value).data
+            setattr(row, name, builder.gep(data, [args[3]]))
+        row.size = builder.sub(args[4], args[3])
+        builder.assume(builder.icmp_signed(">=", row.size, INT64(0)))
+        return row._getvalue()
+
+    return kind(parts, indices, values, types.int64, types.int64), build
+
+
+def _emit_prefetch(builder: Any, address: Any, locality: int) -> None:
+    int32 = ir.IntType(32)
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, data_cache = int32(0), int32(1)
+    builder.call(function, [address, for_reading, int32(locality), data_cache])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing_context: Any, state: View, j: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view = open_view(context, builder, state, args[0])
+        _emit_prefetch(builder, feature_address(builder, state, view, args[1]), _KEEP)
+        return context.get_dummy_value()
+
+    return types.none(state, types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch_entry(typing_context: Any, array: Any, k: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        _emit_prefetch(builder, builder.gep(data, [args[1]]), _USE_ONCE)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), build

@@ -1,0 +1,1 @@
+"""The search for the comparator u, which theorems use through `omdkit.plugin`."""

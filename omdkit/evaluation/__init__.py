@@ -1,0 +1,1 @@
+"""How well models do on a stream: metrics, a training run's record, and `compare`."""

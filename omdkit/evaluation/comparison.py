@@ -1,0 +1,229 @@
+"""`compare`: many models over one reading of a stream."""
+
+import inspect
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.batch import Batch
+from omdkit.data.feed import Feed
+from omdkit.data.inputs import as_input
+from omdkit.data.labels import as_column
+from omdkit.data.rows import Reading, skips_bad_rows
+from omdkit.data.tasks import infer_task
+from omdkit.errors import DataError, RowError, SpecError, brief
+from omdkit.evaluation.metrics import Meter, Tally
+from omdkit.evaluation.ranking import Ranking, Result
+from omdkit.models.factory import as_blank_model
+from omdkit.models.model import Model, driver_of
+from omdkit.models.single import Single
+from omdkit.models.steps import Step
+from omdkit.protocols.fields import FEATURES
+from omdkit.spec.blueprint import Blueprint
+from omdkit.spec.composition import Composition
+from omdkit.spec.registry import registry
+from omdkit.spec.resolving import KINDS, resolve_preset
+
+_WIDEST_MATRIX = 1000
+"""Past this many features, full-matrix presets would hold up all the others."""
+_MARKS = np.array(sorted({int(10 ** (k / 30)) for k in range(451)}))
+
+
+def compare(
+    specs: Sequence[Any] | Mapping[str, Any] | None,
+    X: Any,
+    y: Any = None,
+    weight: Any = None,
+    *,
+    task: Literal["binary", "multiclass", "regression"] | None = None,
+    on_bad: Literal["raise", "skip"] = "raise",
+) -> Ranking:
+    """Train several models on one stream, on threads, and rank them by their progressive metrics.
+
+    specs: specs, their paths, presets' names or models (which start afresh), as a list or by name.
+        None is every preset that suits the `task`, which is by default inferred from y.
+    task: also goes to each spec that states none.
+    X: rows as for `learn`, or the batches of `omdkit.read`.
+    """
+    skip_bad = skips_bad_rows(on_bad)
+    batches = _batches(X, y, weight)
+    if (first := next(batches, None)) is None or first.y is None:
+        raise DataError("there is nothing to compare on: the stream has no labelled rows")
+    if specs is None:
+        blueprints = suitable_presets(task or infer_task(first.y)[0], first, {})
+        models = {name: Model(blueprint) for name, blueprint in blueprints.items()}
+    else:
+        models = _named_models(specs, task)
+    if task and (other := {driver_of(m).blueprint.task for m in models.values()} - {task}):
+        raise SpecError(f"is {task!r}, and a spec's is {other.pop()!r}", ("task",))
+    return race(models, chain([first], batches), skip_bad)
+
+
+def _batches(X: Any, y: Any, weight: Any) -> Iterator[Batch]:
+    if y is None:
+        for batch in X if isinstance(X, Iterable) else [X]:
+            if not isinstance(batch, Batch):
+                raise DataError("y is needed, unless X holds the batches of omdkit.read")
+            yield batch
+        return
+    X = list(X) if isinstance(X, Iterator) else X
+    if count := as_input(X, Reading()).count:
+        weights = None if weight is None else as_column(weight, count, "weight")
+        yield Batch(X, as_column(y, count, "y"), weights, "X", np.arange(count), "row")
+
+
+def _named_models(specs: Sequence[Any] | Mapping[str, Any], task: str | None) -> dict[str, Model]:
+    if isinstance(specs, Mapping) and not {"reg", "preset", *KINDS} & specs.keys():
+        return {str(name): as_blank_model(spec, task) for name, spec in specs.items()}
+    if not isinstance(specs, list | tuple):
+        raise SpecError(
+            f"compare takes a list of specs, or a mapping of names to them: {brief(specs)}"
+        )
+    models: dict[str, Model] = {}
+    for spec in specs:
+        model = as_blank_model(spec, task)
+        name = (
+            os.fspath(spec)
+            if isinstance(spec, str | os.PathLike)
+            else driver_of(model).blueprint.title
+        )
+        models[f"{name} #{len(models) + 1}" if name in models else name] = model
+    return models
+
+
+def suitable_presets(task: str, first: Batch, options: Mapping[str, Any]) -> dict[str, Blueprint]:
+    """Each preset that can take any features, with the task's usual loss if it takes one."""
+    loss = "omdkit:squared" if task == "regression" else "omdkit:logistic"
+    given = as_input(first.data, Reading(missing="absent", hash_bits=options.get("hash_bits")))
+    width = next(iter(given.blocks)).matrix.columns
+    found: dict[str, Blueprint] = {}
+    for entry in registry().of_kind("preset"):
+        takes_loss = "loss" in inspect.signature(entry.target).parameters
+        for keywords in ({"loss": loss}, {}) if takes_loss else ({},):
+            with suppress(SpecError):
+                blueprint = resolve_preset(entry.qualified, {**keywords, **options, "task": task})
+                suits = (blueprint.loss.task == "regression") == (task == "regression")
+                if suits and _takes_any_features(blueprint, width):
+                    found[entry.qualified if entry.name in found else entry.name] = blueprint
+                break
+    return found
+
+
+def _takes_any_features(blueprint: Blueprint, width: int) -> bool:
+    if not isinstance(blueprint, Composition):
+        return True
+    fields = blueprint.parts.reg.fields.values()
+    has_matrix = any(field.shape == (FEATURES, FEATURES) for field in fields)
+    return not (blueprint.parts.fixed_width or (has_matrix and width > _WIDEST_MATRIX))
+
+
+def race(
+    models: Mapping[str, Model],
+    batches: Iterable[Batch],
+    skip_bad: bool,
+    on_progress: Callable[[int], None] = lambda rows: None,
+) -> Ranking:
+    blueprints = [driver_of(model).blueprint for model in models.values()]
+    if len(tasks := {blueprint.task for blueprint in blueprints}) != 1:
+        found = (
+            f"these have {' and '.join(sorted(tasks))}; set `task`" if tasks else "there are none"
+        )
+        raise SpecError(f"compare needs one or more models with the same task, and {found}")
+    task = tasks.pop()
+    metric = "log_loss" if all(own.has_probabilities for own in blueprints) else "error_rate"
+    metric = "rmse" if task == "regression" else metric
+    runners = [_Runner(name, model, metric, skip_bad) for name, model in models.items()]
+    rows = 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for batch in batches:
+            if not (running := [runner for runner in runners if not runner.failure]):
+                break
+            feed = Feed.of(batch)
+            for runner in running:  # before the threads, which would each do it
+                runner.read(feed)
+            turns = [pool.submit(runner.learn, feed, batch) for runner in running]
+            faults = [turn.result() for turn in turns]
+            if all(faults):  # then it is the data's fault, and no model's
+                raise faults[0]  # type: ignore[misc]
+            on_progress(rows := rows + len(batch))
+    results = sorted((r.result() for r in runners), key=lambda r: r.metrics.get(metric, math.inf))
+    skipped = min((runner.skipped for runner in runners if not runner.failure), default=0)
+    return Ranking(task, metric, rows - skipped, skipped, results)
+
+
+class _Runner:
+    def __init__(self, name: str, model: Model, metric: str, skip_bad: bool) -> None:
+        self._name, self._model, self._metric, self._skip_bad = name, model, metric, skip_bad
+        self._driver = driver_of(model)
+        self.failure: str | None = None
+        self.skipped = 0
+        self._meter, self._tally = Meter(self._driver.blueprint, own_loss=False), Tally()
+        self._seconds = 0.0
+        self._curve: tuple[list[int], list[float]] = [], []
+
+    def read(self, feed: Feed) -> None:
+        with feed.named_in_errors():
+            blueprint = self._driver.blueprint
+            feed.targets(feed.input(blueprint.reading).count, blueprint.loss)
+
+    def learn(self, feed: Feed, batch: Batch) -> DataError | None:
+        """Gives the error, unless the model got through or merely diverged."""
+        try:
+            if not self._tally.rows:  # so that loading compiled code is not timed
+                next(self._driver.score(feed, skip_bad=True, cuts=[1]), None)
+            began = time.thread_time()
+            for step in self._driver.learn(feed, self._skip_bad):
+                self._seconds += time.thread_time() - began
+                self._measure(step)
+                began = time.thread_time()
+        except DataError as error:
+            diverged = isinstance(error, RowError) and error.kind == "overflow"
+            self.failure = f"diverged at {error.place}" if diverged else str(error)  # type: ignore[attr-defined]
+            return None if diverged else error
+        if not all(map(math.isfinite, self._tally.sums.values())):
+            self.failure = f"diverged by {batch.place(len(batch) - 1)}"
+        return None
+
+    def _measure(self, step: Step) -> None:
+        if overflows := [error for error in step.skipped if error.kind == "overflow"]:
+            raise overflows[0]
+        self.skipped += len(step.skipped)
+        if (truth := step.targets) and truth.weights.size:
+            values = self._meter(step.classes, step.scores, truth)
+            self._extend_curve(values[self._metric], truth.weights)
+            self._tally.add(values, truth.weights)
+
+    def _extend_curve(self, values: NDArray[Any], weights: NDArray[Any]) -> None:
+        tally = self._tally
+        marks = _MARKS[
+            slice(*np.searchsorted(_MARKS, [tally.rows, tally.rows + values.size], "right"))
+        ]
+        if marks.size:
+            at = marks - tally.rows - 1
+            with np.errstate(all="ignore"):
+                sums = tally.sums[self._metric] + np.nancumsum(values * weights)[at]
+                counted = np.cumsum(weights * ~np.isnan(values))[at]
+                means = sums / (tally.weights[self._metric] + counted)
+            self._curve[0].extend(marks.tolist())
+            self._curve[1].extend((np.sqrt(means) if self._metric == "rmse" else means).tolist())
+
+    def result(self) -> Result:
+        rows, metrics = self._tally.rows, {} if self.failure else self._tally.means()
+        failure = self.failure or (None if self._metric in metrics else "it learned no row")
+        if not failure and rows not in self._curve[0]:
+            self._curve[0].append(rows)
+            self._curve[1].append(metrics[self._metric])
+        speed, is_linear = (
+            rows / (self._seconds or math.inf),
+            isinstance(self._driver.learner, Single),
+        )
+        nonzero = int(np.count_nonzero(self._model.weights)) if is_linear else None
+        return Result(self._name, self._model, rows, metrics, speed, nonzero, self._curve, failure)

@@ -1,0 +1,149 @@
+"""Running figures for a stream of scores, and for the constant predictor that they should beat."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.labels import Label
+from omdkit.data.targets import Targets
+from omdkit.engine.losses import LossValues
+from omdkit.models.classes import Classes, log_probabilities
+from omdkit.protocols.state import Array
+from omdkit.protocols.traits import Trait
+from omdkit.spec.blueprint import Blueprint
+
+NAMES = {"log_loss": "log loss", "error_rate": "error rate", "rmse": "RMSE", "mae": "MAE"}
+
+
+@attrs.define
+class Tally:
+    """Weighted means, which add up across batches and shards."""
+
+    rows: int = 0
+    mistakes: int = 0
+    sums: dict[str, float] = attrs.Factory(lambda: defaultdict(float))
+    weights: dict[str, float] = attrs.Factory(lambda: defaultdict(float))
+
+    def add(self, values: Mapping[str, NDArray[Any]], weights: Array) -> None:
+        """A row whose value is NaN is left out of that mean."""
+        self.rows += weights.size
+        if "error_rate" in values:
+            self.mistakes += int(np.count_nonzero(values["error_rate"]))
+        for name, own in values.items():
+            counted = weights
+            if math.isnan(total := float(np.einsum("i,i", own, weights))):
+                usable = ~np.isnan(own) & (weights > 0)
+                total, counted = float(own[usable] @ weights[usable]), weights[usable]
+            self.sums[name] += total
+            self.weights[name] += float(counted.sum())
+
+    def absorb(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.mistakes += other.mistakes
+        for name in other.sums:
+            self.sums[name] += other.sums[name]
+            self.weights[name] += other.weights[name]
+
+    def means(self) -> dict[str, float]:
+        means = {name: self.sums[name] / weight for name, weight in self.weights.items() if weight}
+        return {name: math.sqrt(mean) if name == "rmse" else mean for name, mean in means.items()}
+
+
+class Meter:
+    """Gives each row's value of each metric; "rmse" holds the squared error."""
+
+    def __init__(self, blueprint: Blueprint, own_loss: bool = True) -> None:
+        loss = blueprint.loss
+        self._blueprint, self._needs_label = blueprint, loss.default_label is None
+        self._is_log_loss = blueprint.task == "binary" and Trait.LOG_LOSS in loss.provides
+        self._loss = LossValues(loss) if own_loss or self._is_log_loss else None
+        self._own_loss = own_loss
+
+    def __call__(self, classes: Classes, scores: Array, truth: Targets) -> dict[str, NDArray[Any]]:
+        measure = {"regression": self._regression, "binary": self._binary}.get(classes.task)
+        with np.errstate(all="ignore"):
+            return (measure or self._multiclass)(classes, scores, truth)
+
+    def _regression(self, _: Classes, scores: Array, truth: Targets) -> dict[str, NDArray[Any]]:
+        errors = scores - truth.y.numbers
+        values = {"loss": self._loss(scores, truth.y.numbers)} if self._loss else {}
+        return values | (
+            {"rmse": errors * errors, "mae": np.abs(errors)} if self._needs_label else {}
+        )
+
+    def _binary(self, classes: Classes, scores: Array, truth: Targets) -> dict[str, NDArray[Any]]:
+        signs = truth.y.signs(classes.shown[0])
+        margins = signs * scores
+        values: dict[str, NDArray[Any]] = {"loss": self._loss(scores, signs)} if self._loss else {}
+        if self._is_log_loss:
+            values["log_loss"] = values["loss"] if self._own_loss else values.pop("loss")
+        elif self._blueprint.has_probabilities:
+            values["log_loss"] = -self._blueprint.loss.log_probability(margins)
+        return values | {"error_rate": margins <= 0}
+
+    def _multiclass(
+        self, classes: Classes, scores: Array, truth: Targets
+    ) -> dict[str, NDArray[Any]]:
+        """A class's first row is a mistake, and has no log loss: no model could have named it."""
+        is_own = truth.y.positions(classes.shown)[:, None] == np.arange(scores.shape[1])
+        own, rival = (np.max(scores, 1, where=w, initial=-math.inf) for w in (is_own, ~is_own))
+        values: dict[str, NDArray[Any]] = {}
+        if self._loss:
+            each = self._loss(np.ascontiguousarray(scores), np.where(is_own, 1.0, -1.0))
+            values["loss"] = each.sum(axis=1, where=scores > -math.inf)
+        if self._blueprint.has_probabilities:
+            logarithms = log_probabilities(self._blueprint.loss, scores).sum(axis=1, where=is_own)
+            values["log_loss"] = np.where(own > -math.inf, -logarithms, math.nan)
+        return values | {"error_rate": own <= rival}
+
+
+@attrs.define
+class ConstantPredictor:
+    """Predicts the mean so far, or each class's share so far with half a row added to each."""
+
+    task: str
+    _seen: float = 0.0
+    _totals: dict[Label | None, float] = attrs.Factory(dict)
+
+    def __call__(self, truth: Targets) -> dict[str, NDArray[Any]]:
+        seen = self._seen + np.cumsum(truth.weights) - truth.weights
+        self._seen += float(truth.weights.sum())
+        with np.errstate(all="ignore"):
+            if self.task == "regression":
+                before = self._before(None, truth.weights * truth.y.numbers)
+                errors = np.where(seen > 0, before / seen, 0.0) - truth.y.numbers
+                return {"rmse": errors * errors, "mae": np.abs(errors)}
+            if self.task == "binary":
+                return self._binary(truth, seen)
+            own, rival, known = self._standing(truth)
+            losses = -np.log((own + 0.5) / (seen + known / 2))
+        return {"log_loss": np.where(own == 0, math.nan, losses), "error_rate": own <= rival}
+
+    def _binary(self, truth: Targets, seen: Array) -> dict[str, NDArray[Any]]:
+        """One running sum tells how far the stream's first label is ahead of the other."""
+        first = next(iter(self._totals), truth.y.distinct[truth.y.factors[0][0]])
+        signs = truth.y.signs(first)
+        lead = signs * self._before(first, truth.weights * signs)
+        return {"log_loss": np.log(2 * (seen + 1) / (seen + lead + 1)), "error_rate": lead <= 0}
+
+    def _standing(self, truth: Targets) -> tuple[Array, Array, Array]:
+        """Before each row: its class's total, the greatest other, and how many classes have one."""
+        totals = dict.fromkeys(truth.y.distinct, 0.0) | self._totals
+        rows, columns = np.arange(truth.weights.size), truth.y.positions(totals)
+        table = np.zeros((rows.size + 1, len(totals)))
+        table[0], table[rows + 1, columns] = list(totals.values()), truth.weights
+        np.cumsum(table, axis=0, out=table)
+        self._totals = {c: own for c, own in zip(totals, table[-1].tolist(), strict=True) if own}
+        own, known = table[rows, columns], np.count_nonzero(table[:-1], axis=1)
+        table[rows, columns] = 0.0
+        return own, table[:-1].max(axis=1), known
+
+    def _before(self, key: Label | None, amounts: Array) -> Array:
+        running = np.cumsum(np.append(self._totals.get(key, 0.0), amounts))
+        self._totals[key] = float(running[-1])
+        return running[:-1]

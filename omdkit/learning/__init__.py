@@ -1,1 +1,0 @@
-"""Takes a model's rows through its engine: classes, new features and bad rows."""

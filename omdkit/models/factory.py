@@ -1,0 +1,84 @@
+"""The four ways to get a model."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from omdkit.data.labels import Label
+from omdkit.errors import DataError
+from omdkit.models.game import MirrorDescent
+from omdkit.models.model import Model, driver_of
+from omdkit.models.stored import load, loads
+from omdkit.spec.composition import KEYS, resolve
+from omdkit.spec.files import Source, resolve_spec
+from omdkit.spec.resolving import resolve_preset
+from omdkit.storage.atomic import PathLike
+
+__all__ = ["as_blank_model", "compose", "from_spec", "load", "load_model", "loads", "preset"]
+
+
+def compose(
+    reg: Any,
+    rule: Any,
+    schedule: Any = "constant",
+    *,
+    penalty: Any = None,
+    intercept: bool | None = None,
+    task: str | None = None,
+    positive: Label | None = None,
+    classes: Sequence[Label] | None = None,
+    missing: str = "error",
+    categorical: Sequence[str | int] = (),
+    hash_bits: int | None = None,
+    engine: str | None = None,
+) -> Model:
+    """A model from a regularizer, an input rule and a schedule.
+
+    Each part is a name, "package:name", a mapping with `name` and parameters, or an object.
+
+    penalty: a composite term, given in the same way.
+    intercept: by default on, wherever the regularizer's domain allows it.
+    task: "binary", "multiclass" or "regression"; by default the loss's own.
+    positive: the binary label that positive scores stand for; by default the greater of the two.
+    classes: all the labels, if they are known in advance.
+    missing: "error" makes a row with a missing value bad, and "absent" leaves the value out.
+    categorical: columns whose numbers are codes, and so are treated as text.
+    hash_bits: fold all features into 2**hash_bits weights.
+    engine: "compiled" or "reference"; by default the fastest that the parts allow.
+    """
+    arguments = locals()
+    return Model(resolve(**{key: arguments[key] for key in KEYS}), engine)
+
+
+def preset(name: str, /, *, engine: str | None = None, **keywords: Any) -> Model:
+    """A named algorithm. It takes its own keywords (see `omdkit list`) and `compose`'s options."""
+    return Model(resolve_preset(name, keywords), engine)
+
+
+def from_spec(source: Source, *, engine: str | None = None) -> Model:
+    """A model from a YAML file or a mapping of `compose`'s arguments, or of `preset`'s."""
+    return Model(resolve_spec(source), engine)
+
+
+def load_model(path: PathLike, engine: str | None = None) -> Model:
+    model: Model | MirrorDescent = load(path, engine=engine)
+    if isinstance(model, MirrorDescent):
+        raise DataError(f"{path} holds a MirrorDescent game, which takes no rows")
+    return model
+
+
+def as_blank_model(given: Any, task: str | None = None) -> Model:
+    """A new model like the given one: a model, a spec, a spec's path or a preset's name.
+
+    `task` is for a spec that states none.
+    """
+    if isinstance(given, Model):
+        return Model(driver_of(given).blueprint, driver_of(given).wanted_engine)
+    if (
+        isinstance(given, str)
+        and re.fullmatch(r"([\w-]+:)?\w+", given)
+        and not Path(given).is_file()
+    ):
+        given = {"preset": given}
+    return Model(resolve_spec(given, {"task": task} if task else None))

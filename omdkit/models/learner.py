@@ -1,0 +1,95 @@
+"""The seam between the driver and each kind of model."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import attrs
+
+from omdkit.data.labels import Label
+from omdkit.data.rows import Rows
+from omdkit.data.schema import Schema
+from omdkit.data.targets import Targets
+from omdkit.engine.journal import Journal
+from omdkit.errors import Problem
+from omdkit.models.classes import Classes, Head
+from omdkit.protocols.state import Array
+from omdkit.storage.archive import Snapshot
+
+Reach: TypeAlias = tuple[int, Problem | None]
+"""How many rows were dealt with, and what is wrong with the next if that is why it stopped."""
+
+SCORE_ONLY = object()
+"""In place of a label."""
+
+
+@attrs.define(eq=False)
+class Front:
+    """What the driver keeps in front of a learner. The learner may read it."""
+
+    schema: Schema
+    classes: Classes
+    journal: Journal = attrs.Factory(Journal)
+
+
+@attrs.frozen(eq=False)
+class Lesson:
+    """Rows whose labels and weights are good, and room for their scores."""
+
+    rows: Rows
+    targets: Targets
+    classes: Classes
+    """As they will be once every row is learned."""
+    firsts: Mapping[Label, int]
+    """The row that brings each new class. A new head is a copy of `REST` from just before it."""
+    scores: Array
+    """One line for each of `classes.heads`."""
+    should_stop: Callable[[int], bool]
+    """To be asked now and then during slow work, with the number of rows done."""
+
+    def labels(self, head: Head) -> Array:
+        return self.classes.numbers(self.targets.y, head)
+
+
+class Learner(Protocol):
+    """Keeps one score for each head. It is made from its blueprint, the front and an engine."""
+
+    @property
+    @abstractmethod
+    def engine(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def rounds(self) -> int:
+        """The rows learned. Those of weight 0 are only scored."""
+
+    @abstractmethod
+    def score(self, rows: Rows, heads: Sequence[Head], scores: Array) -> Reach:
+        """Fill one line of `scores` for each head. Changes nothing."""
+
+    @abstractmethod
+    def learn(self, lesson: Lesson) -> Reach:
+        """Score each row and then learn it, for all heads or none.
+
+        A change that takes more than one step notes its repair in the front's journal first.
+        """
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot:
+        """A copy of all that it has learned."""
+
+    @abstractmethod
+    def restore(self, snapshot: Snapshot) -> None:
+        """Fill a blank learner, once the front is restored. The snapshot is not to be trusted."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What `explain` prints."""
+
+    def shortcut(self) -> Callable[[Any, Any, Any], Any]:
+        """A quick way for one row, label and weight. It gives the score, or None to decline."""
+        return lambda x, y, weight: None
+
+
+LEARNERS: dict[type, Callable[[Any, Front, Any], Learner]] = {}
+"""The learner for each class of blueprint."""

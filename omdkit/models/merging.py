@@ -1,0 +1,161 @@
+"""`merge`: one model from several of the same spec that learned different rows."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.schema import Schema
+from omdkit.engine.memory import Memory
+from omdkit.engine.reference import begin_round
+from omdkit.errors import CompositionError, DataError, brief
+from omdkit.models.classes import REST, Classes, Head
+from omdkit.models.model import Model, driver_of, single_of
+from omdkit.models.single import Single
+from omdkit.protocols import Regularizer
+from omdkit.protocols.fields import FEATURES
+from omdkit.protocols.parts import overrides
+from omdkit.protocols.shards import Shard
+from omdkit.storage.state import rebuild_caches
+
+
+def merge(models: Iterable[Model]) -> Model:
+    """One model from models of the same spec, with features and classes matched by name.
+
+    It can go on learning, and the given models are not changed. docs/many-models.md says which
+    merges are exact. Regret bounds do not carry over.
+    """
+    given = list(models) if isinstance(models, Iterable) else []
+    if not given or not all(isinstance(model, Model) for model in given):
+        raise DataError(f"merge takes a list of one or more models, not {brief(models)}")
+    blueprint = driver_of(given[0]).blueprint
+    for k, model in enumerate(given):
+        if driver_of(model).blueprint != blueprint:
+            first, other = given[0].spec, model.spec
+            key = next((key for key in first if first[key] != other.get(key)), next(iter(first)))
+            raise CompositionError(
+                f"only models of one spec can be merged; `{key}` is {first[key]!r} in the first "
+                f"and {other.get(key)!r} in models[{k}]"
+            )
+    check_mergeable(given[0])
+    # Copies, so that models that are still learning on other threads are seen whole.
+    trained = [copy.copy(model) for model in given if model.rounds]
+    if len(trained) < 2:
+        return trained[0] if trained else copy.copy(given[0])
+
+    merged = Model(blueprint, driver_of(given[0]).wanted_engine)
+    learner, *learners = (single_of(model, "merges") for model in (merged, *trained))
+    _match_schemas(learner.front.schema, [own.front.schema for own in learners])
+    places = _match_features(learner, learners)
+    classes = _match_classes(learner.front.classes, [own.front.classes for own in learners])
+    with np.errstate(all="ignore"):
+        memories = {head: _merge_memory(learner, learners, places, head) for head in classes.heads}
+    learner.front.classes, learner.memories = classes, memories
+    return merged
+
+
+def check_mergeable(model: Model) -> None:
+    parts = single_of(model, "merges").composition.parts
+    if not overrides(parts.reg, Regularizer, "merge"):
+        raise CompositionError(f"{parts.reg.name} does not say how to merge: it has no `merge`")
+    for part in (parts.rule, parts.schedule):
+        for name, field in part.fields.items():
+            if field.role == "state" and not field.combine:
+                raise CompositionError(
+                    f"{part.name} does not say how to merge: its field {name!r} has no `combine`"
+                )
+
+
+def _match_schemas(merged: Schema, schemas: Sequence[Schema]) -> None:
+    if len({own.named for own in schemas}) > 1:
+        raise DataError("some models have named features and others positional ones")
+    merged.named, merged.input_width = schemas[0].named, max(own.input_width for own in schemas)
+    if memos := [own.table for own in schemas if own.table]:
+        keys = "header", "features"
+        lists = {key: list(dict.fromkeys(n for memo in memos for n in memo[key])) for key in keys}
+        kinds = {name: kind for memo in reversed(memos) for name, kind in memo["kinds"].items()}
+        merged.table = {**memos[0], **lists, "kinds": kinds}
+
+
+def _match_features(merged: Single, learners: Sequence[Single]) -> list[NDArray[np.intp]]:
+    """Fill in the merged features, and give each learner's slots in the merged state."""
+    features, parts = merged.features, merged.composition.parts
+    if merged.front.schema.named and not merged.composition.hash_bits:
+        features.add(list(dict.fromkeys(name for own in learners for name in own.features.names)))
+        columns = [np.array([features.columns[n] for n in own.features.names]) for own in learners]
+    else:
+        features.width = max(own.features.width for own in learners)
+        columns = [np.arange(own.features.width) for own in learners]
+    features.check_limit(features.width)
+    if features.fixed_width and any(own.size != features.width for own in columns):
+        raise DataError(f"{parts.reg.name} needs the same features in every model")
+    weighed = merged.runner.layout.preset_features
+    if any((own[:weighed] != np.arange(own.size)[:weighed]).any() for own in columns):
+        raise DataError(
+            f"{parts.reg.name} weighs features by position, and the models' orders differ"
+        )
+    first = np.zeros(int(parts.intercept))
+    return [np.append(first, own + parts.intercept).astype(np.intp) for own in columns]
+
+
+def _match_classes(blank: Classes, shards: Sequence[Classes]) -> Classes:
+    new = list(dict.fromkeys(c for own in shards for c in own.labels if c not in blank.labels))
+    classes = blank.with_labels(new[: blank.room])
+    if len(new) > blank.room:
+        raise DataError(f"the models cannot be merged: {classes.refusal(new[blank.room])}")
+    return classes
+
+
+def _merge_memory(
+    merged: Single,
+    learners: Sequence[Single],
+    places: Sequence[NDArray[np.intp]],
+    key: Head,
+) -> Memory:
+    parts, width = merged.composition.parts, merged.slots
+    rounds = sum(own.rounds for own in learners)
+    memory, spread = Memory(merged.runner.layout, width), []
+    memory.set_counts(rounds, width)
+    for own, slots in zip(learners, places, strict=True):
+        memories = own.memories  # one that never saw a class knows it only as the rest
+        spread.append(_spread(memories[key if key in memories else REST], slots, width))
+    for owner, fields in parts.fields(None).items():
+        for name, field in fields.items():
+            if field.combine:
+                values = [getattr(own.state(owner, width), name) for own in spread]
+                total = np.sum(values, axis=0) if field.combine == "sum" else np.max(values, axis=0)
+                setattr(memory.state(owner, width), name, total)
+
+    shards = []
+    for wide in spread:
+        round, w = begin_round(parts, wide, np.zeros(width))
+        shards.append(Shard(wide.state("reg", width), w, round.scale, wide.rounds / rounds))
+    state, round = memory.state("reg", width), parts.new_round()
+    state.row, round.t, round.width = np.zeros(width), rounds + 1.0, width
+    round.norm_bound = parts.reg.norm_bound(state)
+    round.scale = parts.schedule.scale(memory.state("schedule"), round) or math.inf
+    parts.reg.merge(state, shards, round)
+    rebuild_caches(merged.runner, memory)
+    if not all(
+        np.isfinite(memory.array(at, width)).all() for at in memory.layout.lasting().values()
+    ):
+        raise DataError("the models cannot be merged: the merged state overflows")
+    return memory
+
+
+def _spread(memory: Memory, slots: NDArray[np.intp], width: int) -> Memory:
+    """A copy with each feature moved to its slot in the merged model."""
+    wide, used = Memory(memory.layout, width), slots[: memory.width]
+    wide.set_counts(memory.rounds, width)
+    where: Mapping[tuple[int, ...], Any] = {
+        (FEATURES,): used,
+        (FEATURES, FEATURES): np.ix_(used, used),
+    }
+    for place in memory.layout.lasting().values():
+        wide.array(place, width)[where.get(place.field.shape, ...)] = memory.array(
+            place, memory.width
+        )
+    return wide

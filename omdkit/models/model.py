@@ -1,0 +1,209 @@
+"""The model that users hold."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.feed import Feed
+from omdkit.data.inputs import as_one_row
+from omdkit.data.labels import Label
+from omdkit.data.rows import Name, skips_bad_rows
+from omdkit.errors import CompositionError, DataError, RowError, brief
+from omdkit.models.classes import log_probabilities
+from omdkit.models.driver import Driver
+from omdkit.models.learner import SCORE_ONLY
+from omdkit.models.single import Single
+from omdkit.models.steps import Step, all_scores
+from omdkit.models.stored import Stored
+from omdkit.protocols.state import Array
+from omdkit.spec.blueprint import Blueprint
+from omdkit.spec.resolving import resolve_mapping
+from omdkit.storage.archive import Snapshot
+
+
+class Model(Stored):
+    """An online learner. Make one with `compose`, `preset`, `from_spec` or `load`.
+
+    Calls from several threads take turns, so each sees a whole model.
+    """
+
+    _kind = "model"
+
+    def __init__(self, composition: Blueprint, engine: str | None = None) -> None:
+        self._driver = Driver(composition, engine)
+        self._lock, self._one_row = self._driver.lock, self._driver.learner.shortcut()
+
+    def learn(
+        self, X: Any, y: Any = None, weight: Any = None, on_bad: Literal["raise", "skip"] = "raise"
+    ) -> Array:
+        """Score each row, then learn it, in order. Gives the scores.
+
+        X is a 2-D array, a SciPy sparse matrix, a data frame or a list of dicts. A bad row raises
+        a `RowError` once the rows before it are learned; `on_bad="skip"` scores it NaN and goes on.
+        """
+        return self._collect(self._driver.learn(Feed(X, y, weight), skips_bad_rows(on_bad)))
+
+    def _collect(self, steps: Iterator[Step]) -> Array:
+        done = []
+        with self._driver.whole() as front:
+            try:
+                for step in steps:
+                    done.append(step.scores_only())
+            except RowError as error:
+                error.scores = all_scores(done, front.classes)
+                raise
+            return all_scores(done, front.classes)
+
+    def learn_one(self, x: Any, y: Any = None, weight: float = 1.0) -> Any:
+        """`learn` for one dict or 1-D array. Gives its score, or one a class."""
+        with self._lock:
+            score = self._one_row(x, y, weight)
+        if score is None:
+            if np.ndim(y) or np.ndim(weight):
+                raise DataError(f"one row has one label and weight, not {brief((y, weight))}")
+            default = self._driver.blueprint.loss.default_label
+            score = _only(self.learn(as_one_row(x), [default if y is None else y], [weight]))
+        return score
+
+    def decision_function(self, X: Any) -> Array:
+        """The score that `learn` would give each row if it came next."""
+        return self._collect(self._driver.score(Feed(X), False))
+
+    def decision_one(self, x: Any) -> Any:
+        with self._lock:
+            score = self._one_row(x, SCORE_ONLY, 0.0)
+        return _only(self.decision_function(as_one_row(x))) if score is None else score
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """A label for each row, or its score for regression."""
+        with self._driver.whole() as front:
+            each = (step.scores for step in self._driver.score(Feed(X), False))
+            labels = list(map(front.classes.predictions, each))
+            return np.concatenate(labels or [front.classes.predictions(self._collect(iter(())))])
+
+    def predict_one(self, x: Any) -> Any:
+        with self._lock:
+            score = self.decision_one(x)
+            return self._driver.front.classes.prediction(score)
+
+    def predict_proba(self, X: Any) -> Array:
+        """One column a class, in the order of `classes`."""
+        self._check_probabilities()
+        scores = self.decision_function(X)
+        return np.exp(log_probabilities(self._driver.blueprint.loss, scores))
+
+    def predict_proba_one(self, x: Any) -> Array:
+        self._check_probabilities()
+        scores = np.array([self.decision_one(x)])
+        row: Array = np.exp(log_probabilities(self._driver.blueprint.loss, scores))[0]
+        return row
+
+    def _check_probabilities(self) -> None:
+        if not (blueprint := self._driver.blueprint).has_probabilities:
+            raise CompositionError(
+                f"a {blueprint.task} model with the {blueprint.loss.name} loss has no "
+                "probabilities; the logistic loss gives them, and decision_function gives scores"
+            )
+
+    def _weights_and_bias(self) -> tuple[Array, Any]:
+        single = single_of(self, "has weights")
+        with self._driver.whole() as front:
+            rows = [single.weights(head) for head in front.classes.shown]
+            table = np.reshape(rows, (len(rows), single.slots))
+        intercept, task = single.composition.parts.intercept, single.composition.task
+        weights, bias = table[:, intercept:], table[:, :intercept].sum(axis=1)
+        return (weights, bias) if task == "multiclass" else (weights[0], float(bias[0]))
+
+    @property
+    def weights(self) -> Array:
+        """The next round's w in column order, without the intercept; one row a class."""
+        return self._weights_and_bias()[0]
+
+    @property
+    def bias(self) -> Any:
+        """The intercept's weight, or 0 without one; one a class."""
+        return self._weights_and_bias()[1]
+
+    def named_weights(self) -> dict[Name, Any]:
+        """`weights` by feature name, or by column where features have no names."""
+        with self._lock:
+            weights, names = self.weights.T, self.feature_names
+        values = weights.tolist() if weights.ndim == 1 else list(weights)
+        return dict(zip(names or range(len(values)), values, strict=True))
+
+    @property
+    def feature_names(self) -> list[Name] | None:
+        """The name of each weight; None for positional or hashed features."""
+        with self._driver.whole() as front:
+            learner, schema = self._driver.learner, front.schema
+            has_names = schema.named and not schema.reading.hash_bits
+            return (
+                list(learner.features.names) if has_names and isinstance(learner, Single) else None
+            )
+
+    @property
+    def classes(self) -> list[Label | None] | None:
+        """None for regression, and [negative, positive] for a binary model."""
+        with self._driver.whole() as front:
+            return front.classes.listed
+
+    @property
+    def rounds(self) -> int:
+        """The number of rows learned."""
+        with self._driver.whole():
+            return self._driver.learner.rounds
+
+    @property
+    def engine(self) -> str:
+        """ "compiled" or "reference"."""
+        return self._driver.learner.engine
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """What `from_spec` needs to make this model anew, with every default written out."""
+        return self._driver.blueprint.spec()
+
+    def explain(self) -> str:
+        """f_t, z_t, the engine in use, and which theorems apply and why others do not."""
+        return self._driver.learner.describe()
+
+    def _arguments(self) -> dict[str, Any]:
+        return self._driver.blueprint.arguments()
+
+    def _snapshot(self) -> Snapshot:
+        return self._driver.snapshot()
+
+    @classmethod
+    def _restored(cls, arguments: Mapping[str, Any], snapshot: Snapshot, engine: Any) -> Any:
+        model = Model(resolve_mapping(arguments), engine or snapshot.header["engine"])
+        model._driver.restore(snapshot)
+        return model
+
+    def __repr__(self) -> str:
+        return f"<omdkit.Model {self._driver.blueprint.title}, {self.rounds:,} rounds>"
+
+
+def driver_of(model: Model) -> Driver:
+    """For the rest of omdkit, which needs more than users are promised."""
+    return model._driver
+
+
+def single_of(model: Model, ability: str) -> Single:
+    if not isinstance(learner := model._driver.learner, Single):
+        raise CompositionError(
+            f"only a model that is one composition {ability}, as the preset 'auto' is, and this "
+            f"is {model._driver.blueprint.title}"
+        )
+    return learner
+
+
+def restore_model(blueprint: Blueprint, snapshot: Snapshot, engine: str | None) -> Model:
+    """0.1.0's pickles call this."""
+    model: Model = Model._restored(blueprint.arguments(), snapshot, engine)
+    return model
+
+
+def _only(scores: Array) -> Any:
+    return float(scores[0]) if scores.ndim == 1 else scores[0]

@@ -1,0 +1,221 @@
+"""A short cut for one ordinary row: no array is made, and the compiled loop is called once a head.
+
+It declines whatever is not ordinary, having changed nothing, and the driver then takes that row.
+"""
+
+import struct
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from omdkit.data.dicts import features_of
+from omdkit.data.features import Features
+from omdkit.data.hashing import hash_name
+from omdkit.data.rows import Name
+from omdkit.engine.compiled import CompiledEngine
+from omdkit.engine.loop import CAREFUL, REHEARSE, STATUS_BITS
+from omdkit.engine.matrix import Job, Matrix
+from omdkit.engine.memory import Memory
+from omdkit.engine.native.calls import RESULT, Call
+from omdkit.engine.runner import Engine
+from omdkit.errors import DataError
+from omdkit.models.classes import Classes, Head
+from omdkit.models.learner import SCORE_ONLY, Front
+
+_MOST_ENTRIES = 2048
+_FINISHED = 1 << STATUS_BITS
+_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
+_LABELS = _NUMBERS | {str, np.str_}
+_FLOAT64 = np.dtype(np.float64)
+_SCORE, _LABEL, _WEIGHT, _VALUES = range(4)
+_UNSETTLED = (None,) * 6
+
+
+@lru_cache(maxsize=512)
+def _packer(count: int, code: str) -> Callable[..., None]:
+    return struct.Struct(f"{count}{code}").pack_into
+
+
+class Holder(Protocol):
+    """What the short cut needs of its learner."""
+
+    runner: Engine
+    features: Features
+    memories: dict[Head, Memory]
+
+
+class OneRow:
+    def __init__(self, learner: Holder, front: Front) -> None:
+        self._learner, self._front, self._journal = learner, front, front.journal
+        self._intercept = int(learner.runner.parts.intercept)
+        # Python's struct fills these several times faster than NumPy would.
+        self._floats: Any = memoryview(bytearray(8 * (_VALUES + _MOST_ENTRIES))).cast("d")
+        self._columns = bytearray(4 * _MOST_ENTRIES)
+        self._pointers = memoryview(bytearray(16)).cast("q")
+        self._score, self._label, self._weight, self._values = np.split(
+            np.asarray(self._floats), [_LABEL, _WEIGHT, _VALUES]
+        )
+        self._indices = np.frombuffer(self._columns, np.uint32)
+        self._indptr = np.frombuffer(self._pointers, np.int64)
+        self._keys: list[Name] | None = None
+        """The keys whose columns are in place. Most streams repeat them."""
+        self._pack = _packer(2, "d")
+        self._loops: dict[bool, Call | None] = {}
+        self._classes: Classes | None = None
+        self._settled: tuple[Any, ...] = _UNSETTLED
+        """What the last row left in place, if it was a dict of known numbers for one head."""
+
+    def _prepare(self, classes: Classes) -> None:
+        self._regression = classes.task == "regression"
+        heads = set(classes.heads)
+        self._signs: dict[Any, float] = {c: 1.0 if c in heads else -1.0 for c in classes.labels}
+        self._classes = classes
+
+    def _loop(self, dense: bool) -> Call | None:
+        """A call with every argument in place but the memory, the width and the mode."""
+        if isinstance(engine := self._learner.runner, CompiledEngine):
+            sparse = () if dense else (self._indptr, self._indices, True)
+            job = Job(Matrix(1, 0, self._values, *sparse), self._label, self._weight, self._score)
+            self._loops[dense] = engine.prepare(Memory(engine.layout), job, brief=True)
+        return self._loops.get(dense)
+
+    def run(self, x: Any, y: Any, weight: Any) -> Any:
+        """The row's score, or None if it was declined."""
+        if self._journal:
+            self._journal.mend()
+        keys, memories, memory, address, enter, block = self._settled
+        if (
+            type(x) is dict
+            and [*x] == keys
+            and memories is self._learner.memories
+            and address == memory.address
+            and type(weight) is float
+            and (y is SCORE_ONLY or type(y) in _LABELS)
+        ):
+            floats = self._floats
+            try:
+                label = 0.0 if y is SCORE_ONLY else y if self._regression else self._signs[y]
+                self._pack(floats, 8, label, weight, *x.values())
+            except (KeyError, struct.error):
+                return self._settle(x, y, weight)
+            return None if enter() or block[RESULT] != _FINISHED else floats[_SCORE]
+        return self._settle(x, y, weight)
+
+    def _settle(self, x: Any, y: Any, weight: Any) -> Any:
+        """`run`, putting in place first the columns, the loop and the memory."""
+        self._settled, learner = _UNSETTLED, self._learner
+        features, schema, classes = learner.features, self._front.schema, self._front.classes
+        if classes is not self._classes:
+            self._prepare(classes)
+        label: Any
+        if y is SCORE_ONLY:
+            label = 0.0
+        elif (
+            type(y) not in _LABELS
+            or type(weight) not in _NUMBERS
+            or (label := y if self._regression else self._signs.get(y)) is None
+        ):
+            return None
+
+        new_names: list[Name] | None = None
+        width, dense = features.width, type(x) is np.ndarray
+        try:
+            if type(x) is dict and schema.named:
+                try:
+                    if (keys := [*x]) != self._keys:
+                        self._place(list(map(features.columns.__getitem__, keys)))
+                        self._keys = keys
+                    self._pack(self._floats, 8, label, weight, *x.values())
+                except (KeyError, struct.error):
+                    if (new_names := self._pack_slowly(x, label, weight)) is None:
+                        return None
+                    width += len(new_names)
+            elif dense and schema.named is False and not schema.reading.hash_bits:
+                if not (x.dtype is _FLOAT64 and x.shape == (width,) and width <= _MOST_ENTRIES):
+                    return None
+                self._values[:width] = x
+                _packer(2, "d")(self._floats, 8, label, weight)
+            else:
+                return None
+        except (struct.error, DataError):
+            return None
+
+        call = self._loops.get(dense) or self._loop(dense)
+        if call is None or not learner.runner.is_native:
+            return None
+        memories = learner.memories
+        first = next(iter(memories.values()))
+        if new_names:
+            self._journal.append(
+                partial(self._name, new_names, features.width, first, first.rounds)
+            )
+        if len(memories) > 1 or classes.task == "multiclass":
+            score = self._run_all(call, width, y, weight)
+        else:
+            score = self._enter(call, first, width, CAREFUL)
+            if self._keys and not dense:
+                self._settled = self._keys, memories, first, first.address, call.enter, call.block
+        if self._journal:
+            self._journal.mend()
+        return score
+
+    def _name(self, names: list[Name], column: int, memory: Memory, rounds: int) -> None:
+        if memory.rounds > rounds:
+            self._learner.features.add(names, column)
+
+    def _enter(self, call: Call, memory: Memory, width: int, mode: int) -> float | None:
+        if memory.capacity < width + self._intercept:
+            memory.reserve(width + self._intercept)
+        block, at = call.block, call.at
+        block[at["buffer"]], block[at["columns"]], block[at["mode"]] = memory.address, width, mode
+        return None if call.enter() or block[RESULT] != _FINISHED else self._floats[_SCORE]
+
+    def _place(self, columns: Sequence[int]) -> None:
+        self._keys = None
+        _packer(len(columns), "I")(self._columns, 0, *columns)
+        self._pointers[1], self._pack = len(columns), _packer(2 + len(columns), "d")
+
+    def _pack_slowly(self, x: dict[Any, Any], label: float, weight: float) -> list[Name] | None:
+        """For text, missing values, hashing and new names. Gives the new names."""
+        features, reading = self._learner.features, self._front.schema.reading
+        row = features_of(x, reading)[0]
+        if reading.hash_bits:
+            new_names = []
+            summed: dict[int, float] = {}
+            for name, value in row.items():
+                column = hash_name(name, reading.hash_bits)
+                summed[column] = summed.get(column, 0.0) + value
+            columns = sorted(summed)
+            values = [summed[column] for column in columns]
+        else:
+            new_names = [name for name in row if name not in features.columns]
+            if new_names and features.by_position:
+                return None
+            features.check_limit(features.width + len(new_names))
+            lent = iter(range(features.width, features.limit))
+            columns = [features.columns[n] if n in features.columns else next(lent) for n in row]
+            values = list(row.values())
+        self._place(columns)
+        self._pack(self._floats, 8, label, weight, *values)
+        return new_names
+
+    def _run_all(self, call: Call, width: int, y: Any, weight: float) -> Any:
+        """Every head rehearses the row. From then on, the journal sees to it that all learn it."""
+        classes, scores = self._front.classes, {}
+        for head, memory in self._learner.memories.items():
+            self._floats[_LABEL] = 1.0 if head == y else -1.0
+            if (score := self._enter(call, memory, width, REHEARSE)) is None:
+                return None
+            scores[head] = score
+        if weight:
+            self._journal.append(partial(self._learn_all, call, width, y, memory.rounds))
+        shown = [scores[head] for head in classes.shown]
+        return np.array(shown) if classes.task == "multiclass" else shown[0]
+
+    def _learn_all(self, call: Call, width: int, y: Any, rounds: int) -> None:
+        for head, memory in self._learner.memories.items():
+            if memory.rounds == rounds:
+                self._floats[_LABEL] = 1.0 if head == y else -1.0
+                self._enter(call, memory, width, CAREFUL)

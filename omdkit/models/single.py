@@ -1,0 +1,236 @@
+"""The learner that is one composition: a memory for each head, and an engine to run them."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from omdkit.data.features import Features, Placed
+from omdkit.data.rows import Rows
+from omdkit.engine.compiled import CompiledEngine
+from omdkit.engine.matrix import NO_ENTRIES, Job, Status
+from omdkit.engine.memory import Memory
+from omdkit.engine.reference import ReferenceEngine, begin_round
+from omdkit.engine.runner import Engine, protect, run
+from omdkit.errors import CompositionError, Problem, SpecError, brief, suggest
+from omdkit.models.classes import REST, Head
+from omdkit.models.learner import LEARNERS, Front, Learner, Lesson, Reach
+from omdkit.models.one_row import Holder, OneRow
+from omdkit.protocols.state import Array
+from omdkit.spec.composition import Composition
+from omdkit.spec.explanation import explain
+from omdkit.storage.archive import Snapshot, stored_count
+from omdkit.storage.state import export_memory, import_memory
+
+ENGINES = ("compiled", "reference")
+# Compiled code cannot be interrupted, so it is given about this many seconds' rows at a time.
+_SECONDS, _FIRST_ROWS, _GROWTH = 0.2, 64, 16
+
+
+class Single(Learner, Holder):
+    def __init__(self, composition: Composition, front: Front, engine: object) -> None:
+        self.composition, self.front = composition, front
+        self.runner = _choose_engine(composition, engine)
+        layout, bits = self.runner.layout, composition.hash_bits
+        if bits and 1 << bits > layout.max_features:
+            most = layout.max_features.bit_length() - 1
+            raise CompositionError(f"a full matrix takes at most {most}", ("hash_bits",))
+        by_position = layout.preset_features > 0
+        self.features = Features(layout.max_features, composition.parts.fixed_width, by_position)
+        self.memories = {head: Memory(layout) for head in front.classes.heads}
+        """Replaced, never changed, when the heads do."""
+        self._pace = _FIRST_ROWS
+
+    @property
+    def engine(self) -> str:
+        return self.runner.name
+
+    @property
+    def first(self) -> Memory:
+        return next(iter(self.memories.values()))
+
+    @property
+    def rounds(self) -> int:
+        return self.first.rounds
+
+    @property
+    def slots(self) -> int:
+        return self.features.width + self.composition.parts.intercept
+
+    def describe(self) -> str:
+        return explain(self.composition, self.engine)
+
+    def shortcut(self) -> Callable[[Any, Any, Any], Any]:
+        return OneRow(self, self.front).run
+
+    def _place(self, rows: Rows, learned: Array) -> Placed:
+        """Also falls back to the reference engine if machine code turns out not to run here."""
+        placed, runner = self.features.place(rows, learned > 0), self.runner
+        dense = rows.matrix.dense
+        if isinstance(runner, CompiledEngine) and runner.is_native and not runner.loop(dense):
+            runner = ReferenceEngine(runner.parts)
+            memories = {
+                head: import_memory(runner, export_memory(own), own.rounds, own.width)
+                for head, own in self.memories.items()
+            }
+            vars(self).update(runner=runner, memories=memories)
+        return placed
+
+    def score(self, rows: Rows, heads: Sequence[Head], scores: Array) -> Reach:
+        matrix = self._place(rows, NO_ENTRIES).matrix
+        done, status = matrix.rows, Status.DONE
+        for head, own in zip(heads, scores, strict=True):
+            job = Job(matrix, NO_ENTRIES, NO_ENTRIES, own)
+            done, fault = run(self.runner, self.memories[head], job, 0, done, self.front.journal)
+            matrix, status = job.matrix, fault or status
+        return done, self._problem(rows, done, status)
+
+    def learn(self, lesson: Lesson) -> Reach:
+        rows, journal, heads = lesson.rows, self.front.journal, lesson.classes.heads
+        placed = self._place(rows, lesson.targets.weights if rows.names else NO_ENTRIES)
+        journal.append(keep_names := partial(self._keep_names, placed, self.rounds))
+        jobs = {
+            head: Job(placed.matrix, lesson.labels(head), lesson.targets.loop_weights, own)
+            for head, own in zip(heads, lesson.scores, strict=True)
+        }
+        done, status = 0, Status.DONE
+        while done < rows.matrix.rows and not status and not (done and lesson.should_stop(done)):
+            start, began = done, time.perf_counter()
+            stop = min(start + self._pace, rows.matrix.rows)
+            if len(heads) == 1 and self.runner.is_native and not lesson.firsts:
+                done, status = run(self.runner, self.first, jobs[heads[0]], start, stop, journal)
+            else:
+                done, status = self._learn_together(lesson, jobs, start, stop)
+            seconds = time.perf_counter() - began
+            if seconds > _SECONDS or done - start == self._pace:  # a short stretch says little
+                pace = int((done - start) * min(_SECONDS / seconds, _GROWTH))
+                self._pace = max(pace, min(len(heads), _FIRST_ROWS))  # each head has an overhead
+        keep_names()
+        return done, self._problem(rows, done, status)
+
+    def _learn_together(
+        self, lesson: Lesson, jobs: dict[Head, Job], start: int, stop: int
+    ) -> tuple[int, Status]:
+        """Each head takes all the rows in its turn. If one refuses a row, all go back."""
+        journal, status = self.front.journal, Status.DONE
+        matrix, mark = next(iter(jobs.values())).matrix, len(journal)
+        while start < stop:
+            journal.append(partial(setattr, self, "memories", self.memories))
+            memories, stretch = dict(self.memories), matrix.take(slice(start, stop))
+            for memory in memories.values():
+                protect(self.runner, memory, stretch, journal)
+            for head, first, last in _turns(lesson, memories, start, stop):
+                jobs[head].matrix = matrix  # which an earlier head may have put in order
+                row, fault = run(self.runner, memories[head], jobs[head], first, last, journal)
+                matrix = jobs[head].matrix
+                if fault:
+                    stop, status = row, fault
+                    journal.mend(mark)
+                    break
+            else:
+                self.memories = {head: memories[head] for head in jobs if head in memories}
+                journal.commit(mark)
+                break
+        return stop, status
+
+    def _keep_names(self, placed: Placed, rounds: int) -> None:
+        if self.rounds > rounds:
+            self.features.keep(placed, self.first.width - self.composition.parts.intercept)
+
+    def _problem(self, rows: Rows, i: int, status: Status) -> Problem | None:
+        """Why a loop stopped at a row."""
+        if not status:
+            return None
+        parts, features, (columns, values) = self.runner.parts, self.features, rows.matrix.row(i)
+        if status is Status.BAD_INDEX:
+            outside = f"an index is outside its {rows.matrix.columns} columns"
+            return Problem("unreadable", f"the sparse matrix is damaged: {outside}")
+        if status is Status.OUTSIDE_LOSS:
+            loss = parts.rule.loss
+            return Problem("domain", f"the {loss.name} loss needs {loss.condition}")
+        if status is not Status.NEW_FEATURE:
+            return Problem(
+                "overflow",
+                f"the numbers overflow, with features up to {np.abs(values).max(initial=0):.3g} in "
+                "this row. Rescale the data, lower eta, or use a preset that needs neither, such "
+                "as 'auto'",
+            )
+        if not features.width:
+            return Problem("new_feature", f"{parts.reg.name} needs at least one feature")
+        names = [rows.names[j] for j in columns] if rows.names else []
+        new = [f"{name!r} is new" for name in names if name not in features.columns]
+        found = new[0] if new else f"this row has {rows.matrix.columns:,}"
+        kept = f"keeps the {features.width:,} features of its first row"
+        return Problem("new_feature", f"{parts.reg.name} {kept}; {found}")
+
+    def weights(self, head: Head) -> Array:
+        """w at t + 1 with no row in view. The intercept comes first."""
+        if not self.slots:
+            return np.empty(0)
+        (memory := self.memories[head]).reserve(self.slots)
+        with np.errstate(all="ignore"):
+            # Adding 0 turns the −0 that a threshold can leave into 0.
+            return begin_round(self.composition.parts, memory, np.zeros(self.slots))[1] + 0.0
+
+    def snapshot(self) -> Snapshot:
+        header = {"rounds": self.rounds, "slots": self.first.width, "width": self.features.width}
+        arrays = {
+            f"{k}/{name}": array
+            for k, head in enumerate(self.front.classes.heads)
+            for name, array in export_memory(self.memories[head]).items()
+        }
+        return Snapshot(header | {"names": list(self.features.names)}, arrays)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        header, features = snapshot.header, self.features
+        rounds = stored_count(header, "rounds", 2**53)
+        width = stored_count(header, "width", features.limit)
+        slots = stored_count(header, "slots", width + self.composition.parts.intercept)
+        if self.front.schema.named and not self.composition.hash_bits:
+            features.add(list(header["names"]))
+            if len(features.columns) != width or {type(n) for n in features.names} - {str, int}:
+                raise ValueError("its names do not match its width")
+        features.width = width
+        grouped: dict[str, dict[str, Any]] = {}
+        for name, array in snapshot.arrays.items():
+            owner, _, field = name.partition("/")
+            grouped.setdefault(owner, {})[field] = array
+        self.memories = {
+            head: import_memory(self.runner, grouped[str(k)], rounds, slots)
+            for k, head in enumerate(self.front.classes.heads)
+        }
+
+
+LEARNERS[Composition] = Single
+
+
+def _turns(
+    lesson: Lesson, memories: dict[Head, Memory], start: int, stop: int
+) -> Iterator[tuple[Head, int, int]]:
+    """Which head takes which rows next. It adds new heads as `REST` reaches their first rows."""
+    heads, rest_at = lesson.classes.heads, start
+    old = [head for head in heads if head in memories]
+    for head in [head for head in heads if head not in memories]:
+        if (first := lesson.firsts[head]) < stop:  # type: ignore[index]
+            if rest_at < first:
+                yield REST, rest_at, first
+            rest, rest_at = memories[REST], first
+            memories[head] = rest.copy() if REST in heads else rest
+            yield head, first, stop
+    for head in old:
+        yield head, rest_at if head is REST else start, stop
+
+
+def _choose_engine(composition: Composition, wanted: object) -> Engine:
+    if wanted is not None and wanted not in ENGINES:
+        raise SpecError(f"cannot be {brief(wanted)}. {suggest(wanted, ENGINES)}", ("engine",))
+    lacking = composition.parts.without_kernels()
+    if lacking and wanted == "compiled":
+        raise CompositionError(
+            f"the compiled engine needs kernels, and there are none in {', '.join(lacking)}; "
+            "leave `engine` out to run on the reference engine"
+        )
+    kind = ReferenceEngine if lacking or wanted == "reference" else CompiledEngine
+    return kind(composition.parts)

@@ -1,0 +1,95 @@
+"""How the driver cuts rows into steps, and what it reports of each."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.labels import Label
+from omdkit.data.rows import Rows
+from omdkit.data.targets import Targets
+from omdkit.errors import RowError
+from omdkit.models.classes import REST, Classes, Head
+from omdkit.protocols.state import Array
+
+STEP_SCORES = 2**20
+"""A step's rows × heads, which bounds the memory of all that is done with one."""
+
+
+@attrs.frozen(eq=False)
+class Step:
+    """Consecutive rows of a feed that have been dealt with."""
+
+    start: int
+    stop: int
+    skipped: list[RowError]
+    absent: int
+    """Missing values that were left out."""
+    rows: Rows | None
+    """Here and below, without the skipped rows."""
+    targets: Targets | None
+    by_head: Mapping[Head, Array]
+    classes: Classes
+    """Those under which the scores are shown."""
+
+    @property
+    def scores(self) -> Array:
+        if self.classes.task != "multiclass":
+            head = self.classes.shown[0]
+            return self.by_head[head if head in self.by_head else REST]
+        unborn = np.full(self.stop - self.start - len(self.skipped), -math.inf)
+        lines = [self.by_head.get(head, unborn) for head in self.classes.shown]
+        return np.reshape(lines, (len(lines), unborn.size)).T
+
+    @property
+    def good_rows(self) -> NDArray[np.intp]:
+        skipped = [error.row - self.start for error in self.skipped]
+        return np.delete(np.arange(self.start, self.stop), skipped)
+
+    def scores_only(self) -> "Step":
+        """To keep, without holding on to converted rows."""
+        return attrs.evolve(self, rows=None, targets=None)
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """One value a good row, with NaN put in for each skipped one."""
+        places = [error.row - self.start - k for k, error in enumerate(self.skipped)]
+        return np.insert(values, places, math.nan, axis=0) if places else values
+
+
+def all_scores(steps: Iterable[Step], classes: Classes) -> Array:
+    """Under the classes that are known at the end."""
+    pieces = [step.spread(attrs.evolve(step, classes=classes).scores) for step in steps]
+    if not pieces:
+        return np.empty((0, len(classes.labels)) if classes.task == "multiclass" else 0)
+    return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+
+
+def screen(
+    targets: Targets, classes: Classes, bad: NDArray[np.bool_]
+) -> tuple[NDArray[np.bool_], dict[Label, int]]:
+    """Which rows are bad, and the row that brings each new class.
+
+    It may cover only the first rows, since a new class changes what is bad and what fits a step.
+    """
+    y, bad = targets.y, bad | targets.has_bad_weight()
+    if classes.task == "regression":
+        return bad | ~np.isfinite(y.numbers), {}
+    known = set(classes.labels)
+    if known.issuperset(y.distinct):
+        return bad, {}
+    is_new = y.each([label not in known for label in y.distinct])
+    if not classes.room:
+        return bad | is_new, {}
+    bad |= y.each([label is None for label in y.distinct])
+    strangers = np.flatnonzero(is_new & ~bad & (targets.weights > 0))
+    if classes.task == "binary" and strangers.size:  # such a row has a step to itself
+        rows, stop = strangers[:1], max(int(strangers[0]), 1)
+    else:
+        firsts = np.unique(y.factors[0][strangers], return_index=True)[1]
+        rows = np.sort(strangers[firsts])[: classes.room]
+        stop = STEP_SCORES // (len(classes.heads) + rows.size)
+        stop = min(stop, int(rows[-1]) + 1) if rows.size == classes.room else stop
+    return bad[:stop], {y.distinct[y.factors[0][i]]: i for i in rows.tolist() if i < stop}

@@ -1,0 +1,70 @@
+"""Files, pickles and copies, for models and games alike."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar, Self
+
+from omdkit.errors import file_errors
+from omdkit.spec.saving import spec_for_file, spec_for_pickle
+from omdkit.storage.archive import Snapshot, read_archive, reporting_damage, write_archive
+from omdkit.storage.atomic import PathLike, replacing
+
+
+class Stored:
+    """A subclass gives its `_kind`, its `_arguments`, a `_snapshot`, and the way back."""
+
+    _kind: ClassVar[str]
+
+    def _arguments(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _snapshot(self) -> Snapshot:
+        raise NotImplementedError
+
+    @classmethod
+    def _restored(cls, arguments: Mapping[str, Any], snapshot: Snapshot, engine: Any) -> Any:
+        raise NotImplementedError
+
+    def save(self, path: PathLike) -> None:
+        """Write it for `omdkit.load`. If that fails, an older file there stays whole."""
+        spec = spec_for_file(self._arguments())
+        with replacing(path) as file:
+            self._write(file, spec)
+
+    def _write(self, file: BinaryIO, spec: dict[str, Any]) -> None:
+        snapshot = self._snapshot()
+        header = {"kind": self._kind, "spec": spec, **snapshot.header}
+        write_archive(file, Snapshot(header, snapshot.arrays))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        spec, carried = spec_for_pickle(self._arguments())
+        self._write(file := io.BytesIO(), spec)
+        return loads, (file.getvalue(), carried)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        twin: Self = self._restored(self._arguments(), self._snapshot(), None)
+        return twin
+
+    __copy__ = __deepcopy__
+
+
+def load(path: PathLike, *, engine: str | None = None) -> Any:
+    """The `Model` or `MirrorDescent` that was saved there. No code in the file is ever run."""
+    with file_errors("read", path), Path(path).open("rb") as file:
+        return _read(file, path, {}, engine)
+
+
+def loads(content: bytes, parts: Mapping[str, Any] | None = None) -> Any:
+    """`load` for a model file's bytes. `parts` replace keys of its spec. Pickles call this."""
+    return _read(io.BytesIO(content), "the content", parts or {}, None)
+
+
+loads.__module__ = "omdkit"  # so that pickles hold its public name
+
+
+def _read(file: BinaryIO, name: PathLike, parts: Mapping[str, Any], engine: str | None) -> Any:
+    with reporting_damage(name):
+        snapshot = read_archive(file)
+        cls = {own._kind: own for own in Stored.__subclasses__()}[snapshot.header["kind"]]
+        return cls._restored({**snapshot.header["spec"], **parts}, snapshot, engine)

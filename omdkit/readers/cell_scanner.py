@@ -1,0 +1,170 @@
+"""A compiled pass over delimited text. It converts plain numbers, and only numbers the other cells.
+
+What those mean is then worked out in Python, once for each distinct one.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.engine.native.calls import unpack
+from omdkit.engine.native.loader import native
+from omdkit.protocols.state import Array, kernel
+from omdkit.readers.decimals import byte_at, scan_number
+from omdkit.readers.source import Chunk
+
+SKIP = -1
+_NEWLINE, _SPACE, _QUOTE = b'\n "'
+
+
+class _Arguments(NamedTuple):
+    data: NDArray[np.uint8]
+    slots: NDArray[np.int64]
+    numeric: NDArray[np.int64]
+    first_line: int
+    delimiter: int
+    point: int
+    lines: NDArray[np.int64]
+    codes: NDArray[np.int64]
+    numbers: Array
+    table: NDArray[np.int32]
+    spans: NDArray[np.int64]
+    found: NDArray[np.int64]
+
+
+class Cells(NamedTuple):
+    lines: NDArray[np.int64]
+    numbers: Array
+    """One row a row of the table, and one column a slot. A cell that is no plain number has 1."""
+    codes: NDArray[np.int64]
+    """The slot of a plain number. Higher codes count through `others`."""
+    others: list[tuple[int, Any]]
+    """The distinct other cells, with their slots."""
+
+
+@kernel
+def _skip_spaces(data: Any, i: int, delimiter: int) -> int:
+    while byte_at(data, i) == _SPACE and delimiter != _SPACE:
+        i += 1
+    return i
+
+
+@kernel
+def _ends_cell(data: Any, i: int, delimiter: int) -> bool:
+    return byte_at(data, i) == delimiter or byte_at(data, i) == _NEWLINE
+
+
+@kernel
+def _cell_end(data: Any, i: int, delimiter: int) -> tuple[int, int]:
+    """Where a cell ends, or −1 if its quotes are amiss; and the newlines inside it."""
+    if byte_at(data, i) != _QUOTE:
+        while not _ends_cell(data, i, delimiter):
+            i += 1
+        return i, 0
+    newlines = 0
+    while byte_at(data, i) == _QUOTE:  # again after a doubled quote
+        i += 1
+        while i < data.size and byte_at(data, i) != _QUOTE:
+            newlines, i = newlines + (byte_at(data, i) == _NEWLINE), i + 1
+        if i == data.size:
+            return -1, 0
+        i += 1
+    i = _skip_spaces(data, i, delimiter)
+    return i if _ends_cell(data, i, delimiter) else -1, newlines
+
+
+@kernel
+def _code_of(data: Any, start: int, end: int, slot: int, table: Any, spans: Any, count: int) -> int:
+    """`spans` holds the slot, start and end of each distinct cell. A new one gets `count`."""
+    key = slot
+    for i in range(start, end):
+        key = (key * 1_000_003 + byte_at(data, i)) & 0xFFFFFFFFFF
+    # Scaling 30 bits to the table's size spares a division.
+    place = ((key & 0xFFFFFFF ^ key >> 28) * 2_654_435_761 >> 8 & 0x3FFFFFFF) * table.size >> 30
+    while table[place] != 0:
+        code = table[place] - 1
+        first = spans[3 * code + 1]
+        same = spans[3 * code] == slot and spans[3 * code + 2] - first == end - start
+        for k in range(end - start if same else 0):
+            same &= byte_at(data, first + k) == byte_at(data, start + k)
+        if same:
+            return int(code)
+        place = place + 1 if place + 1 < table.size else 0
+    table[place] = count + 1
+    spans[3 * count], spans[3 * count + 1], spans[3 * count + 2] = slot, start, end
+    return count
+
+
+@kernel
+def _scan(arguments: _Arguments) -> int:
+    """The number of rows, or −1 if one is not whole. The data's last newline bounds every scan."""
+    given = unpack(arguments)
+    data, slots, numeric, delimiter = given.data, given.slots, given.numeric, given.delimiter
+    lines, codes, numbers = given.lines, given.codes, given.numbers
+    width, line = numeric.size, given.first_line
+    i = row = count = 0
+    while i < data.size:
+        if row == lines.size:
+            return -1
+        lines[row], column, filled = line, 0, False
+        while True:
+            slot = slots[np.uint64(column)] if column < slots.size else SKIP
+            start = i = _skip_spaces(data, i, delimiter)
+            at, plain = np.uint64(row * width + slot if slot != SKIP else 0), False
+            if slot != SKIP and numeric[np.uint64(slot)]:
+                quoted = byte_at(data, i) == _QUOTE
+                numbers[at], i = scan_number(data, i + quoted, given.point)
+                if not math.isnan(numbers[at]) and (byte_at(data, i) == _QUOTE) == quoted:
+                    i = _skip_spaces(data, i + quoted, delimiter)
+                    plain = _ends_cell(data, i, delimiter)
+            if plain:
+                codes[at], filled = slot, True
+            else:
+                i, newlines = _cell_end(data, start, delimiter)
+                if i < 0 or (i == start and delimiter == _SPACE):
+                    return -1
+                line += newlines
+                filled |= i - start > 2 * (byte_at(data, start) == _QUOTE)
+                if slot != SKIP:
+                    code = _code_of(data, start, i, slot, given.table, given.spans, count)
+                    codes[at], numbers[at], count = width + code, 1.0, count + (code == count)
+            column, i = column + 1, i + 1
+            if byte_at(data, i - 1) == _NEWLINE:
+                break
+        if filled and column != slots.size:
+            return -1
+        line, row = line + 1, row + filled
+    given.found[0] = count
+    return row
+
+
+def scan_cells(
+    chunk: Chunk, slots: Sequence[int], numeric: Sequence[bool], delimiter: str, decimal: str
+) -> Cells | None:
+    """None if some row is not whole. `slots` has one entry a column, and `numeric` one a slot."""
+    width, data = len(numeric), chunk.data
+    most = min(chunk.lines, len(data) // len(slots)) + 1
+    distinct = min(most * width, len(data)) + width
+    codes, numbers = np.empty((most, width), np.int64), np.empty((most, width))
+    given = _Arguments(
+        data=np.frombuffer(data, np.uint8),
+        slots=np.array(slots, np.int64),
+        numeric=np.array(numeric, np.int64),
+        first_line=chunk.first_line,
+        delimiter=ord(delimiter),
+        point=ord(decimal) if decimal != delimiter else -1,
+        lines=np.empty(most, np.int64),
+        codes=codes.ravel(),
+        numbers=numbers.ravel(),
+        table=np.zeros(2 * distinct, np.int32),
+        spans=np.empty(3 * distinct, np.int64),
+        found=np.zeros(1, np.int64),
+    )
+    if (rows := (native(_scan, given, "the CSV reader") or _scan)(given)) < 0:
+        return None
+    written = given.spans[: 3 * given.found[0]].reshape(-1, 3).tolist()
+    others = [(slot, data[start:end]) for slot, start, end in written]
+    return Cells(given.lines[:rows], numbers[:rows], codes[:rows], others)

@@ -1,0 +1,139 @@
+"""Which of a table's columns are the target, the weight and the features."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.labels import composed
+from omdkit.errors import DataError, suggest
+from omdkit.readers.options import Kind, ReadOptions, TableMemo
+
+
+@attrs.define
+class TableState:
+    """What one stream's files share."""
+
+    memo: TableMemo | None = None
+    notes: list[str] = attrs.Factory(list)
+    """Decisions that users should hear about."""
+    categorical: list[str] = attrs.Factory(list)
+    """The `categorical` option, by name."""
+
+
+@attrs.frozen
+class Columns:
+    names: list[str]
+    features: list[str]
+    target: str | None
+    weight: str | None
+    kept: list[str]
+    kinds: dict[str, Kind]
+    """For the features, the target and the weight."""
+    blank: list[str]
+    """Left out for having neither a name nor values, and held to that."""
+
+
+def _folded(name: str) -> str:
+    return composed(name).casefold()
+
+
+def find_column(wanted: str | int, names: Sequence[str], flag: str) -> str:
+    """By name, else by name in any letter case, else by position from 0."""
+    if isinstance(wanted, str):
+        if wanted in names:
+            return wanted
+        if len(alike := [n for n in names if _folded(n) == _folded(wanted.strip())]) == 1:
+            return alike[0]
+        if not re.fullmatch(r"-?[0-9]{1,9}", wanted):
+            raise DataError(f"--{flag}: no column is called {wanted!r}. {suggest(wanted, names)}")
+    if not -len(names) <= int(wanted) < len(names):
+        raise DataError(f"--{flag}: positions go from 0 to {len(names) - 1}, so not {wanted}")
+    return names[int(wanted)]
+
+
+def known_spelling(names: Sequence[str], memo: TableMemo | None) -> list[str]:
+    """The names as the first file wrote them, where only letter case or normal form differs."""
+    known = memo["header"] if memo else []
+    unmatched = {_folded(name): name for name in set(known) - set(names)}
+    spelled = set(known)
+    return [name if name in spelled else unmatched.get(_folded(name), name) for name in names]
+
+
+def plan_columns(
+    names: list[str],
+    kind_of: Callable[[str], Kind],
+    options: ReadOptions,
+    state: TableState,
+    ignored: Sequence[str] = (),
+    complete: bool = True,
+    blank: Sequence[str] = (),
+) -> Columns:
+    """`complete` is False where rows may leave columns out."""
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise DataError(f"several columns are called {repeated[0]!r}; give each its own name")
+    memo = state.memo
+    drop = {find_column(name, names, "drop") for name in options.drop}
+    drop.update(ignored, memo["drop"] if memo else ())
+    blank = [name for name in blank if name not in {*drop, *(memo["kinds"] if memo else ())}]
+    weight, target = (memo["weight"], memo["target"]) if memo else (None, None)
+    if options.weight is not None:
+        weight = find_column(options.weight, names, "weight")
+    if options.target is not None:
+        target = find_column(options.target, names, "target")
+    elif memo is None and options.labelled:
+        others = {*drop, *blank, weight}
+        target = next((name for name in reversed(names) if name not in others), None)
+    if target is not None and target == weight:
+        raise DataError(f"column {target!r} cannot be both the target and the weight")
+    if options.predicting and complete:
+        target, weight = target if target in names else None, None
+    features = [name for name in names if name not in {*drop, *blank, target, weight}]
+    if memo and complete:
+        wanted = [name for name in [*memo["features"], target, weight] if name is not None]
+        if lacking := [name for name in wanted if name not in names]:
+            listed = ", ".join(map(repr, lacking[:10]))
+            raise DataError(f"it lacks columns that the model was trained with: {listed}")
+    if memo and options.predicting:
+        features = [name for name in features if name in memo["features"]]
+    elif not features and complete:
+        raise DataError("it has no column left for features; if it should, pass --delimiter")
+
+    if memo is None:
+        state.categorical = [find_column(n, names, "categorical") for n in options.categorical]
+    text = {*state.categorical, *options.categorical}
+    known = memo["kinds"] if memo else {}
+    kinds: dict[str, Kind] = {
+        name: "text" if name in text else known.get(name) or kind_of(name)
+        for name in [*features, target]
+        if name is not None
+    }
+    if weight is not None:
+        kinds[weight] = "number"
+    if not options.predicting:
+        state.memo = TableMemo(
+            header=list(dict.fromkeys([*(memo["header"] if memo else []), *names])),
+            features=list(dict.fromkeys([*(memo["features"] if memo else []), *features])),
+            kinds={**known, **kinds},
+            target=target,
+            weight=weight,
+            drop=sorted(drop),
+            na=list(options.na),
+            decimal=options.decimal,
+            delimiter=options.delimiter,
+            encoding=options.encoding,
+        )
+    kept = [find_column(name, names, "keep") for name in options.keep]
+    return Columns(
+        names, features, target, weight, kept, kinds, [n for n in blank if n not in kinds]
+    )
+
+
+def label_array(values: Sequence[Any], kind: Kind) -> NDArray[Any]:
+    if kind == "number":
+        return np.array(values, np.float64)
+    return np.array([composed(v) if isinstance(v, str) else v for v in values], object)

@@ -1,0 +1,148 @@
+"""From a chunk of delimited text to a batch.
+
+`cell_scanner` takes each chunk. One that holds a bad row is read again cell by cell, which finds
+that row's line and cause.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.batch import Batch
+from omdkit.data.grid import Grid
+from omdkit.errors import DataError
+from omdkit.readers.cell_scanner import SKIP, Cells, scan_cells
+from omdkit.readers.cells import CellKind, Notation, looks_numeric
+from omdkit.readers.columns import Columns, label_array
+from omdkit.readers.dialect import Record, is_well_quoted, records
+from omdkit.readers.options import Kind
+from omdkit.readers.source import NOT_UTF8, Chunk, is_undecoded
+
+_FILLER = {"number": 0.0, "bool": False, "text": "?", "blank": None}
+
+
+@attrs.frozen
+class CsvParser:
+    source: str
+    delimiter: str
+    notation: Notation
+    columns: Columns
+    wordy_line: int = 0
+
+    @property
+    def _kinds(self) -> dict[str, CellKind]:
+        """In the order of their slots, which start with the features."""
+        return {**self.columns.kinds, **dict.fromkeys(self.columns.blank, "blank")}
+
+    def parse(self, chunk: Chunk) -> Batch:
+        kept = {}
+        try:
+            if not chunk.data.isascii():
+                chunk.data.decode()
+            cells = self._scanned(chunk, self._kinds, self.notation)
+            if texts := dict.fromkeys(self.columns.kept, "text"):
+                written = self._scanned(chunk, texts, Notation())
+                kept = {name: _column(written, k, "text") for k, name in enumerate(texts)}
+        except (DataError, UnicodeError):
+            return self._by_cell(chunk)
+        return self._batch(cells, {}, kept)
+
+    def _scanned(self, chunk: Chunk, kinds: Mapping[str, Any], notation: Notation) -> Cells:
+        names = list(kinds)
+        slot_of = {name: slot for slot, name in enumerate(names)}
+        slots = [slot_of.get(name, SKIP) for name in self.columns.names]
+        # A marker such as -999 has to be seen as it is written.
+        convert = not any(map(looks_numeric, notation.na))
+        numeric = [convert and kind == "number" for kind in kinds.values()]
+        cells = scan_cells(chunk, slots, numeric, self.delimiter, notation.decimal)
+        if cells is None or b"\0" in chunk.data:
+            raise DataError("a row is not whole")
+        for k, (slot, written) in enumerate(cells.others):
+            text, name = written.decode().strip(), names[slot]
+            text = text[1:-1].replace('""', '"').strip() if written.startswith(b'"') else text
+            cells.others[k] = slot, notation.value(text, kinds[name], name)
+        return cells
+
+    def _by_cell(self, chunk: Chunk) -> Batch:
+        kinds, text = self._kinds, chunk.text()
+        position = {name: j for j, name in enumerate(self.columns.names)}
+        found, physical = list(records(text, self.delimiter, chunk.first_line)), text.split("\n")
+        others: list[tuple[int, Any]] = []
+        row: list[Any]
+        problems = {}
+        for i, record in enumerate(found):
+            first, last = (line - chunk.first_line for line in (record.line, record.last_line))
+            try:
+                self._check(record, physical[first : last + 1])
+                row = [
+                    self.notation.value(record.cells[position[name]], kind, name)
+                    for name, kind in kinds.items()
+                ]
+            except DataError as error:
+                problems[i] = str(error)
+                row = [_FILLER[kind] for kind in kinds.values()]
+            others += enumerate(row)
+        kept = {
+            name: np.array([_cell(record, position[name]) for record in found], object)
+            for name in self.columns.kept
+        }
+        lines = np.array([record.line for record in found], np.int64)
+        codes = len(kinds) + np.arange(len(others)).reshape(len(found), len(kinds))
+        return self._batch(Cells(lines, np.ones(codes.shape), codes, others), problems, kept)
+
+    def _check(self, record: Record, lines: list[str]) -> None:
+        text, width = "\n".join(lines), len(self.columns.names)
+        if is_undecoded(text):
+            raise DataError(NOT_UTF8)
+        if '"' in text and not is_well_quoted(text.rstrip("\n"), self.delimiter):
+            raise DataError("a quote opens here and is not closed at the end of its cell")
+        if len(record.cells) < width or any(record.cells[width:]):
+            is_long = len(record.cells) > width
+            hint = f"; quote any cell that holds {self.delimiter!r}" if is_long else ""
+            raise DataError(f"it has {len(record.cells)} cells and the table has {width}{hint}")
+
+    def _batch(self, cells: Cells, problems: dict[int, str], kept: dict[str, Any]) -> Batch:
+        columns, kinds = self.columns, self.columns.kinds
+        y, weight = (
+            None if name is None else _column(cells, list(kinds).index(name), kinds[name])
+            for name in (columns.target, columns.weight)
+        )
+        X = _grid(cells, columns.features, [kinds[name] for name in columns.features])
+        return Batch(
+            X, y, weight, self.source, cells.lines, "line", problems, kept, self.wordy_line
+        )
+
+
+def _grid(cells: Cells, names: list[str], kinds: list[Kind]) -> Grid:
+    width, slots = len(names), cells.codes.shape[1]
+    entries: dict[tuple[int, str | None], int] = {}
+    indices, factors = [], []  # for each code
+    for slot, value in [*((slot, 1.0) for slot in range(slots)), *cells.others]:
+        text = value if isinstance(value, str) else None
+        is_feature = slot < width and (text is not None or kinds[slot] != "text")
+        indices.append(entries.setdefault((slot, text), len(entries)) if is_feature else 0)
+        factors.append(1.0 if slot >= width or text else math.nan if value is None else value)
+    values = np.ascontiguousarray(cells.numbers[:, :width])
+    if any(factor != 1 for factor in factors):
+        values *= np.array(factors).take(cells.codes)[:, :width]
+    each = np.array(indices, np.uint32).take(cells.codes, mode="clip")[:, :width]
+    return Grid(names, kinds, list(entries), values, np.ascontiguousarray(each))
+
+
+def _column(cells: Cells, slot: int, kind: Kind) -> NDArray[Any]:
+    own = [value if at == slot else None for at, value in cells.others]
+    meanings = label_array([1.0] * cells.codes.shape[1] + own, kind)
+    column: NDArray[Any] = meanings.take(cells.codes[:, slot])
+    if kind == "number":
+        column *= cells.numbers[:, slot]
+    elif kind == "bool" and all(type(value) is bool for at, value in cells.others if at == slot):
+        column = column.astype(np.bool_)
+    return column
+
+
+def _cell(record: Record, j: int) -> str:
+    return record.cells[j] if j < len(record.cells) else ""

@@ -1,0 +1,178 @@
+"""JSON Lines: one flat object a line. Keys may come and go, but each keeps its kind."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from omdkit.data.batch import Batch, Work
+from omdkit.data.labels import as_number
+from omdkit.errors import DataError, brief
+from omdkit.readers.cells import BOOLS, Notation
+from omdkit.readers.columns import TableState, known_spelling, label_array, plan_columns
+from omdkit.readers.options import Kind, ReadOptions
+from omdkit.readers.source import NOT_UTF8, Chunk, Source, is_undecoded
+
+_SAMPLE = 1000
+
+
+def jsonl_work(source: Source, options: ReadOptions, state: TableState) -> Iterator[Work]:
+    parser = None
+    for chunk in source.chunks(options.skip_lines or 0):
+        if parser or chunk.data.strip():
+            parser = parser or _Parser(source.name, chunk, options, state)
+            # Parsed here and in order, since a key's kind is settled where it first appears.
+            yield partial(lambda batch: batch, parser.parse(chunk))
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(row := dict(pairs)) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise DataError(f"the key {max(keys, key=keys.count)!r} appears twice")
+    return row
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
+
+
+def _object(line: str) -> dict[str, Any]:
+    if is_undecoded(line):
+        raise DataError(NOT_UTF8)
+    try:
+        row = _DECODER.decode(line)
+    except DataError:
+        raise
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", error)
+        raise DataError(
+            f"JSON Lines has one whole object a line, and this is not: {cause}"
+        ) from None
+    if not isinstance(row, dict):
+        raise DataError(f"JSON Lines has one object a line, not {brief(row)}")
+    return row
+
+
+def _lines(chunk: Chunk) -> Iterator[tuple[int, str]]:
+    numbered = enumerate(chunk.text().split("\n"), chunk.first_line)
+    return ((number, line) for number, line in numbered if line.strip())
+
+
+class _Parser:
+    def __init__(self, source: str, first: Chunk, options: ReadOptions, state: TableState) -> None:
+        self._source, self._state, self._predicting = source, state, options.predicting
+        self._notation = Notation(options.decimal or ".", options.na)
+        sample: dict[str, list[Any]] = {}
+        for _, line in islice(_lines(first), _SAMPLE):
+            with suppress(DataError):
+                for key, value in _object(line).items():
+                    sample.setdefault(key, []).append(value)
+        try:
+            if not sample:
+                number, line = next(_lines(first))
+                raise self._first_problem(number, line)
+            self._names = dict(zip(sample, known_spelling(list(sample), state.memo), strict=True))
+            values = {self._names[key]: column for key, column in sample.items()}
+            # Late keys would otherwise take the last place, and with it the target's role.
+            names = sorted(values, key=lambda name: len(values[name]))
+            self._columns = plan_columns(
+                names if options.target is None else list(values),
+                lambda name: self._kind(values.get(name, [])),
+                options,
+                state,
+                complete=False,
+            )
+            for name in self._columns.features:
+                if name not in (*state.categorical, *options.categorical):
+                    self._refuse_quoted_numbers(name, values[name])
+        except DataError as error:
+            raise DataError(f"{source}: {error}") from None
+        memo = state.memo
+        self._kinds = {**(memo["kinds"] if memo else {}), **self._columns.kinds}
+        self._kinds |= dict.fromkeys(map(str, options.categorical), "text")
+        self._left_out = set(values) - set(self._columns.features) | set(
+            memo["drop"] if memo else ()
+        )
+        self._left_out |= {self._columns.target or "", self._columns.weight or ""} - {""}
+        self._labelled = not options.predicting or self._columns.target in values
+
+    def _first_problem(self, number: int, line: str) -> DataError:
+        try:
+            _object(line)
+        except DataError as error:
+            return DataError(f"line {number}: {error}")
+        return DataError("its objects have no keys")
+
+    def _texts(self, values: list[Any]) -> list[str]:
+        stripped = (value.strip() for value in values if isinstance(value, str))
+        return [text for text in stripped if not self._notation.is_missing(text)]
+
+    def _kind(self, values: list[Any]) -> Kind:
+        if any(type(value) in (int, float) for value in values):
+            return "number"
+        if any(isinstance(value, bool) for value in values):
+            return "bool"
+        return "text" if self._texts(values) else "number"
+
+    def _refuse_quoted_numbers(self, name: str, values: list[Any]) -> None:
+        texts = self._texts(values)
+        if texts and self._columns.kinds[name] == "text" and self._notation.kind(texts) == "number":
+            raise DataError(
+                f"key {name!r} holds numbers in quotes, such as {brief(texts[0])}. Write them "
+                f"without quotes; if they are codes, pass --categorical {name!r}"
+            )
+
+    def _value(self, name: str, value: Any) -> Any:
+        if value is None:
+            return None
+        if isinstance(value, list | dict):
+            raise DataError(
+                f"key {name!r} holds {brief(value)}; flatten it, or pass --drop {name!r}"
+            )
+        if name not in self._kinds:
+            if isinstance(value, str) and self._notation.is_missing(value.strip()):
+                return None
+            self._kinds[name] = self._kind([value])
+            if self._state.memo and not self._predicting:
+                self._state.memo["kinds"][name] = self._kinds[name]
+        kind = self._kinds[name]
+        if isinstance(value, str):
+            return self._notation.value(value.strip(), kind, name)
+        if kind == "text":
+            return str(int(value) if value in BOOLS.values() or value % 1 == 0 else value)
+        return None if str(value) in self._notation.na else value
+
+    def parse(self, chunk: Chunk) -> Batch:
+        columns = self._columns
+        rows, numbers, problems = [], [], {}
+        others: dict[str, list[Any]] = {
+            n: [] for n in (columns.target, columns.weight) if n is not None
+        }
+        kept: dict[str, list[Any]] = {name: [] for name in columns.kept}
+        for i, (number, line) in enumerate(_lines(chunk)):
+            given: dict[str, Any] = {}
+            try:
+                given = {self._names.get(key, key): value for key, value in _object(line).items()}
+                row = {n: self._value(n, v) for n, v in given.items() if n not in self._left_out}
+                values = [self._value(name, given.get(name)) for name in others]
+            except DataError as error:
+                row, values, problems[i] = {}, [None] * len(others), str(error)
+            rows.append(row)
+            numbers.append(number)
+            for (name, column), value in zip(others.items(), values, strict=True):
+                column.append(as_number(value) if self._kinds[name] == "number" else value)
+            for name, column in kept.items():
+                column.append(given.get(name))
+        y, weight = (
+            label_array(others[name], self._kinds[name])
+            if name is not None and self._labelled
+            else None
+            for name in (columns.target, columns.weight)
+        )
+        texts = {name: np.fromiter(column, object) for name, column in kept.items()}
+        return Batch(
+            rows, y, weight, self._source, np.array(numbers, np.int64), "line", problems, texts
+        )

@@ -1,0 +1,127 @@
+"""A batch's work is done once, in bounded memory, whatever the clock says."""
+
+import itertools
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from support import first_order, state_of, stream
+
+import omdkit
+from omdkit.data.features import Features
+from omdkit.engine.compiled import CompiledEngine
+from omdkit.models import single, steps
+
+
+def counting(monkeypatch, cls, method, amount):
+    total, original = [0], getattr(cls, method)
+
+    def counted(self, *arguments, **keywords):
+        total[0] += amount(*arguments)
+        return original(self, *arguments, **keywords)
+
+    monkeypatch.setattr(cls, method, counted)
+    return total
+
+
+@pytest.fixture
+def slow_clock(monkeypatch):
+    """Every stretch seems to take a minute."""
+    ticks = itertools.count(0.0, 60.0)
+    return lambda: monkeypatch.setattr(
+        single, "time", type("Clock", (), {"perf_counter": lambda: next(ticks)})
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_names_are_placed_once_and_no_figure_depends_on_the_clock(
+    cli, monkeypatch, slow_clock, classes
+):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(0, 10**6, (400, 5))).map("v{}".format).add_prefix("c")
+    table.assign(y=np.sort(rng.choice([*"abcde"[:classes]], 400))).to_csv("d.csv", index=False)
+    flags = "d.csv", "--json", "--save", "m.omd", "--scores", "s.txt"
+    quick = cli("train", *flags).out, Path("m.omd").read_bytes(), Path("s.txt").read_text()
+    slow_clock()
+    names = counting(monkeypatch, Features, "place", lambda rows, _: len(rows.names))
+    slow = cli("train", *flags).out, Path("m.omd").read_bytes(), Path("s.txt").read_text()
+    assert slow == quick
+    assert names[0] < 2 * table.size
+
+
+def test_rows_that_the_learner_refuses_cost_no_more_than_their_share(monkeypatch):
+    rows = [{"a": 1e300 if k % 10 == 9 else 1.0, f"id{k}": 1.0} for k in range(2000)]
+    names = counting(monkeypatch, Features, "place", lambda rows, _: len(rows.names))
+    model = omdkit.preset("adagrad", loss="logistic")
+    assert np.isnan(model.learn(rows, np.arange(2000) % 3 > 0, on_bad="skip")).any()
+    assert names[0] < 5 * 2000
+
+
+def test_calls_of_the_loop_are_linear_in_the_classes(monkeypatch):
+    calls = counting(monkeypatch, CompiledEngine, "run", lambda *_: 1)
+    X, y = stream(900)[0], np.arange(900) % 300
+    scores = first_order(task="multiclass").learn(X, y)
+    assert calls[0] < 20 * 300
+    assert np.array_equal(scores[300:, 299], first_order().learn(X, y == 299)[300:])
+
+
+def test_predict_holds_no_table_of_all_rows_and_classes():
+    model = first_order(task="multiclass")
+    model.learn(stream(100, 2)[0], np.arange(100))
+    X = stream(200_000, 2)[0]
+    tracemalloc.start()
+    labels = model.predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200_000 * 100 * 8 / 3
+    assert np.array_equal(labels[-50:], model.decision_function(X[-50:]).argmax(axis=1))
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_small_steps_give_the_same_scores_and_model(monkeypatch, task):
+    X, y = stream(300)
+    y = np.sort(y) if task == "binary" else np.arange(300) // 40
+    X[[3, 77, 78, 299], 1] = np.nan
+    weight, whole, cut = np.arange(300) % 4, first_order(task=task), first_order(task=task)
+    wanted = whole.learn(X, y, weight, on_bad="skip")
+    for module in (steps, omdkit.models.driver):
+        monkeypatch.setattr(module, "STEP_SCORES", 50)
+    np.testing.assert_array_equal(cut.learn(X, y, weight, on_bad="skip"), wanted)
+    assert state_of(cut) == state_of(whole)
+
+
+def test_going_back_restores_features_that_are_not_the_rows_own():
+    """A full matrix moves the state of every feature."""
+    X, y = np.zeros((4, 40)), [0, 1, 2, 2]
+    X[0], X[1, 0], X[2, 1], X[3, 2] = 1.0, 2.0, 3.0, 1.0
+    skipping, without = (omdkit.preset("arow", task="multiclass") for _ in range(2))
+    for model in (skipping, without):
+        model.learn(scipy.sparse.csr_array(X), y)
+    late = scipy.sparse.csr_array(np.array([X[1], 1e200 * X[2]]))
+    assert np.isnan(skipping.learn(late, [0, 1], on_bad="skip")[1]).all()
+    without.learn(late[:1], [0])
+    assert state_of(skipping) == state_of(without)
+
+
+@pytest.mark.parametrize(
+    ("kind", "x", "y", "weight"),
+    [
+        ("unreadable", {"a": [1]}, 1, 1),
+        ("missing", {"a": None}, 1, 1),
+        ("infinite", {"a": np.inf}, 1, 1),
+        ("label", {"a": 1}, "one", 1),
+        ("weight", {"a": 1}, 1, -1),
+        ("new_feature", {"b": 1}, 1, 1),
+        ("domain", {"a": -1}, 1, 1),
+        ("overflow", {"a": 1e-320}, 1, 1),
+    ],
+)
+def test_each_kind_of_bad_row(kind, x, y, weight):
+    model = omdkit.preset("exponentiated_gradient", loss="log_wealth", engine="reference")
+    model.learn_one({"a": 1})
+    with pytest.raises(omdkit.RowError) as caught:
+        model.learn_one(x, y, weight)
+    assert caught.value.kind == kind

@@ -1,0 +1,240 @@
+import gzip
+import json
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from streams import data_file
+from support import first_order, stream
+
+import omdkit
+from omdkit.errors import DataError
+
+CLEAN = "size,city,y\n1.5,Oslo,yes\n2,Lima,no\n-3.25,Oslo,no\n,Rome,yes\n4,,yes\n"
+ROWS = [
+    (1.5, "Oslo", "yes"),
+    (2, "Lima", "no"),
+    (-3.25, "Oslo", "no"),
+    (None, "Rome", "yes"),
+    (4, None, "yes"),
+]
+
+
+def rows_in(path, **options):
+    return [
+        (*x.values(), label)
+        for batch in omdkit.read(path, **options)
+        for x, label in zip(
+            batch.X if isinstance(batch.X, list) else batch.X.to_pylist(), batch.y, strict=True
+        )
+    ]
+
+
+def saved(tmp_path, content, name="data.csv"):
+    path = tmp_path / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+AS_SAVED = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    "title rows": "Sales, by city\nExported today\n\n".replace(", ", " ") + CLEAN,
+    "padded title": "Sales,,\n,,\n" + CLEAN,
+    "comment": "# made by a script\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": CLEAN.replace("no\n", "no\n\n,,\n  \n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "quotes": "".join(",".join(f'"{c}"' for c in line.split(",")) + "\n" for line in CLEAN.split()),
+    "quotes after spaces": CLEAN.replace(",Oslo", ', "Oslo"'),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "row numbers": "".join(
+        f"{k - 1 if k else ''},{line}\n" for k, line in enumerate(CLEAN.split())
+    ),
+    "no header": CLEAN.partition("\n")[2],
+    "markers": CLEAN.replace("\n,", "\nN/a,"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", AS_SAVED)
+def test_csv_as_people_save_it(tmp_path, form):
+    assert rows_in(saved(tmp_path, AS_SAVED[form])) == ROWS
+
+
+def test_a_late_value_in_a_nameless_column_is_not_dropped_in_silence(tmp_path):
+    path = saved(tmp_path, "a,y,\n" + "1.5,1,\n2.5,0,\n" * 6000 + "1.5,1,7\n")
+    with pytest.raises(omdkit.RowError, match="line 12002: .*'7'.*no name.*--drop column2"):
+        list(omdkit.read(path))
+    assert sum(map(len, omdkit.read(path, drop="column2"))) == 12001
+
+
+def test_options_for_ambiguous_files(tmp_path):
+    path = saved(tmp_path, CLEAN.replace("Lima", "Lim\xe1").encode("cp1252"))
+    with pytest.raises(omdkit.RowError, match="line 3: .*--encoding"):
+        rows_in(path)
+    assert rows_in(path, encoding="cp1252")[1][1] == "Limá"
+    path = saved(tmp_path, CLEAN.encode("utf-16"))
+    with pytest.raises(DataError, match="--encoding"):
+        rows_in(path)
+    assert rows_in(path, encoding="utf-16") == ROWS
+    path = saved(tmp_path, "a;y\n1,234;1\n5,678;0\n")
+    with pytest.raises(omdkit.RowError, match="line 2: .*--decimal ','"):
+        rows_in(path)
+    assert rows_in(path, decimal=",") == [(1.234, 1), (5.678, 0)]
+    path = saved(tmp_path, "0,1,2\n0.5,0.25,1\n")
+    with pytest.raises(DataError, match="--header or --no-header"):
+        rows_in(path)
+    assert (len(rows_in(path, header=True)), len(rows_in(path, header=False))) == (1, 2)
+    assert rows_in(saved(tmp_path, "a,b,y\n-999,07,1\n"), na="-999", categorical="B") == [
+        (None, "07", 1)
+    ]
+
+
+@pytest.mark.parametrize("row", [3, pytest.param(300_000, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    ("cell", "outcome"),
+    [
+        ("?", None),
+        ("N/A", None),
+        ("", None),
+        ('"2,5"', "--decimal"),
+        ("oops", "--na 'oops'"),
+        ("$3", "currency"),
+    ],
+)
+@pytest.mark.usefixtures("unchecked_types")
+def test_an_odd_cell_in_a_number_column(tmp_path, row, cell, outcome):
+    path = saved(tmp_path, "a,b,y\n" + "1.5,2,1\n" * (row - 1) + f"{cell},2,1\n" + "2.5,1,0\n" * 5)
+    if outcome:
+        with pytest.raises(
+            omdkit.RowError, match=f"line {row + 1}: column 'a' .*{outcome}.*--categorical"
+        ):
+            list(omdkit.read(path))
+    else:
+        assert sum(batch.X["a"].null_count for batch in omdkit.read(path)) == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("1,Oslo", "2 cells and the table has 3"),
+        ("1,Os,lo,no", "4 cells"),
+        ('1,Oslo,"no', "not closed"),
+    ],
+)
+def test_a_broken_row_is_never_taken_for_a_title(tmp_path, line, cause):
+    with pytest.raises(omdkit.RowError, match=f"line 7: .*{cause}"):
+        rows_in(saved(tmp_path, f"{CLEAN}{line}\n"))
+
+
+def test_quoted_newlines_across_chunks_read_as_duckdb_reads_them(tmp_path):
+    rng = np.random.default_rng(0)
+    notes = rng.choice(["plain", 'say "hi", then\ngo', "a,b", "é\n\nx" * 9], 60_000)
+    frame = pd.DataFrame(
+        {"x": rng.normal(size=60_000), "note": notes, "y": rng.integers(0, 2, 60_000)}
+    )
+    frame.to_csv(path := tmp_path / "notes.csv", index=False)
+    assert rows_in(path) == duckdb.read_csv(str(path), header=True, quotechar='"').fetchall()
+
+
+def test_numbers_round_as_float_does(tmp_path):
+    values = (np.random.default_rng(0).normal(size=5000) * np.logspace(-300, 300, 5000)).tolist()
+    path = saved(tmp_path, "x,y\n" + "".join(f"{v!r},1\n" for v in values))
+    assert [row[0] for row in rows_in(path)] == values
+
+
+def test_every_format_gives_the_scores_of_the_array(tmp_path):
+    X, y = stream(3000)
+    frame = pd.DataFrame(X).add_prefix("x").assign(k=np.arange(3000) % 3, y=y)
+    frame.to_csv(tmp_path / "d.tsv.gz", sep="\t", index=False)
+    frame.to_parquet(tmp_path / "d.parquet", index=True)
+    (tmp_path / "d.jsonl").write_text("\n".join(map(json.dumps, frame.to_dict("records"))))
+    wanted = first_order().learn(X, y, frame["k"])
+    for name in ("d.tsv.gz", "d.parquet", "d.jsonl"):
+        model = first_order()
+        batches = omdkit.read(tmp_path / name, target="y", weight="k")
+        scores = np.concatenate([model.learn(batch.X, batch.y, batch.weight) for batch in batches])
+        np.testing.assert_allclose(scores, wanted, atol=1e-12, err_msg=name)
+
+
+def test_later_files_are_matched_by_name_and_held_to_the_first(tmp_path):
+    first = saved(tmp_path, CLEAN)
+    batches = list(
+        omdkit.read(
+            [
+                first,
+                saved(tmp_path, "Y;CITY;Size\nno;7;1\n", "b.csv"),
+                saved(tmp_path, "1,2,no\n", "c.csv"),
+            ]
+        )
+    )
+    assert [batch.X.to_pylist() for batch in batches[1:]] == [
+        [{"city": "7", "size": 1}],
+        [{"size": 1, "city": "2"}],
+    ]
+    with pytest.raises(DataError, match="d.csv: it lacks columns.*'city'"):
+        list(omdkit.read([first, saved(tmp_path, "size,y\n1,no\n", "d.csv")]))
+
+
+def test_json_lines_keys_come_and_go_but_keep_their_kind(tmp_path):
+    lines = [
+        '{"a": 1, "y": true}',
+        "",
+        '{"y": false, "b": "x", "a": "N/A"}',
+        '{"a": "2.5", "y": true}',
+    ]
+    batch = next(omdkit.read(saved(tmp_path, "\n".join(lines) + "\n", "d.jsonl"), "y"))
+    assert batch.X == [{"a": 1}, {"b": "x", "a": None}, {"a": 2.5}]
+    assert (batch.y.tolist(), batch.lines.tolist()) == ([True, False, True], [1, 3, 4])
+    for line, cause in {
+        '{"a": "x"}': "holds numbers",
+        '{"a": [1]}': "flatten",
+        "[1]": "one object",
+        '{"a": 1': "one whole",
+        '{"a": 1, "a": 2}': "twice",
+    }.items():
+        with pytest.raises(omdkit.RowError, match=f"line 2: .*{cause}"):
+            list(omdkit.read(saved(tmp_path, f"{lines[0]}\n{line}\n", "d.jsonl"), "y"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        ("d.csv", CLEAN, {"target": "citty"}, "Did you mean 'city'"),
+        ("d.csv", CLEAN, {"target": 3}, "from 0 to 2"),
+        ("d.csv", "a,a,y\n1,2,3\n", {}, "several columns"),
+        ("d.csv", "y\n1\n", {}, "no column left"),
+        ("d.parquet", "PAR1 and no more", {}, "not Parquet"),
+        ("d.xlsx", "PK\x03\x04", {}, "save the sheet as CSV"),
+        ("d.jsonl", '{"a": "1.5", "y": 1}', {}, "numbers in quotes"),
+        ("d.svm", "1 1:1", {"drop": "a"}, "leave --drop out"),
+    ],
+)
+def test_files_that_cannot_be_used(tmp_path, name, content, options, message):
+    with pytest.raises(DataError, match=f"{name}.*{message}"):
+        list(omdkit.read(saved(tmp_path, content, name), **options))
+
+
+def test_a_missing_file_is_reported_before_any_is_read(tmp_path):
+    with pytest.raises(FileNotFoundError, match="nowhere.csv"):
+        omdkit.read([saved(tmp_path, CLEAN), tmp_path / "nowhere.csv"])
+
+
+def test_adult_reads_as_pandas_reads_it():
+    frame = pd.read_csv(data_file("adult.csv.gz"), header=None, skipinitialspace=True)
+    assert rows_in(data_file("adult.csv.gz")) == list(frame.itertuples(index=False, name=None))
+
+
+def test_batches_given_in_place_of_rows_are_named_so(tmp_path):
+    path = saved(tmp_path, CLEAN.replace(",", "\t"))
+    batches = list(omdkit.read(path, delimiter="tab"))
+    for given in (omdkit.read(path), batches, batches[0]):
+        with pytest.raises(DataError, match="each one's batch.X"):
+            first_order().learn(given)
