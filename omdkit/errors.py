@@ -1,13 +1,18 @@
 """Every error raised on purpose: an `OmdkitError`, and also the builtin that users expect."""
 
 import difflib
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 __all__ = [
     "CompositionError",
     "DataError",
+    "DataWarning",
     "FileError",
     "MissingExtraError",
     "MissingFileError",
@@ -100,6 +105,18 @@ class MissingExtraError(OmdkitError, ImportError):
 
 class PluginWarning(UserWarning):
     """A plugin was left out, or claims a name that another has."""
+
+
+class DataWarning(UserWarning):
+    """The input can be used, but is probably not what was meant."""
+
+
+def warn_of_data(message: str) -> None:
+    """From the first caller outside omdkit, so that Python shows it once for each such line."""
+    frames = traceback.walk_stack(sys._getframe())  # noqa: SLF001
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    depth = sum(1 for _ in takewhile(lambda name: name.startswith("omdkit."), modules))
+    warnings.warn(message, DataWarning, stacklevel=depth + 1)
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -50,10 +50,12 @@ def is_defined(reg, rule, schedule, penalty):
         return False
     if rule.loss.name == "log_wealth" and reg.name != "entropy":
         return False
-    if reg.name == "hybrid" and schedule.name != "constant":
+    if reg.name in ("hybrid", "robust") and schedule.name != "constant":
         return False
     if rule.name == "newton":
-        steps = reg.name == "hybrid" or (reg.name == "second_order" and not reg.lookahead)
+        steps = reg.name in ("hybrid", "robust") or (
+            reg.name == "second_order" and not reg.lookahead
+        )
         curved = rule.loss.name in ("squared", "logistic")
         return steps and curved and schedule.name == "constant" and penalty is None
     if penalty is None:

@@ -1,10 +1,10 @@
 """Training on Dask: each shard makes a model, and the models merge in a tree of fixed shape."""
 
 import inspect
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,16 @@ import numpy as np
 
 from omdkit.data.batch import Batch
 from omdkit.data.rows import skips_bad_rows
+from omdkit.data.schema import TableMemo
 from omdkit.errors import DataError, OmdkitError, PluginError, SpecError, needs_extra
 from omdkit.evaluation.training import Record, Training
 from omdkit.models.factory import as_blank_model, from_spec
 from omdkit.models.merging import check_mergeable, merge
 from omdkit.models.model import Model, driver_of
 from omdkit.readers.columns import find_column
-from omdkit.readers.options import ReadOptions, TableMemo
-from omdkit.readers.stream import Stream, read, read_options, several
+from omdkit.readers.options import ReadOptions
+from omdkit.readers.packing import Part
+from omdkit.readers.stream import Stream, all_parts, read, read_options, several
 from omdkit.spec.building import refuse_unknown
 from omdkit.spec.saving import spec_for_file
 
@@ -47,7 +49,7 @@ def train(
     model: a spec, its path, a preset's name, or a model, which starts afresh.
     data: files, which workers read at the same paths; or a Dask frame, whose partitions are shards.
     client: by default Dask's current scheduler.
-    options: those of `omdkit.read`; for a frame, `weight` and `drop`.
+    options: those of `omdkit.read`; for a frame, `weight`, `drop` and `categorical`.
     """
     blank, skip_bad = as_blank_model(model), skips_bad_rows(on_bad)
     blueprint = driver_of(blank).blueprint
@@ -57,12 +59,15 @@ def train(
     options["categorical"] = (*several(options.get("categorical", ())), *blueprint.categorical)
     reading = read_options(target=target, **options)
     if hasattr(data, "to_delayed"):
+        coded = [_column(own, data.columns, "categorical") for own in reading.categorical]
+        blueprint = attrs.evolve(blueprint, categorical=tuple(dict.fromkeys(coded)))
+        blank = Model(blueprint, driver_of(blank).wanted_engine)
         tasks = [
             _delayed(_attempt)(_learn_frame, _Order.of(blank, skip_bad), part, k, reading)
             for k, part in enumerate(data.to_delayed())
         ]
     else:
-        tasks = file_tasks(blank, [os.fspath(path) for path in several(data)], reading, skip_bad)
+        tasks = file_tasks(blank, all_parts(several(data)), reading, skip_bad)
     outcome: Outcome = merge_tree(tasks).compute(scheduler=client)
     return outcome.unwrap()[0]
 
@@ -113,30 +118,33 @@ def _attempt(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
 
 def file_tasks(
     model: Model,
-    paths: list[str],
+    parts: list[Part],
     options: ReadOptions,
     skip_bad: bool,
     memo: TableMemo | None = None,
 ) -> list[Any]:
-    if not paths or "-" in paths:
+    if not parts or any(part.path == "-" for part in parts):
         raise DataError("workers read their own shards, so the data must be one or more files")
-    order, paths = _Order.of(model, skip_bad), [str(Path(path).absolute()) for path in paths]
+    order = _Order.of(model, skip_bad)
+    parts = [part._replace(path=str(Path(part.path).absolute())) for part in parts]
     layout = (
-        _delayed(_layout)(paths[0], options) if memo is None else _delayed(memo, traverse=False)
+        _delayed(partial(_layout, parts))(options)
+        if memo is None
+        else _delayed(memo, traverse=False)
     )
-    return [_delayed(_attempt)(_learn_file, order, path, options, layout) for path in paths]
+    return [_delayed(_attempt)(partial(_learn_file, order, own), options, layout) for own in parts]
 
 
-def _layout(path: str, options: ReadOptions) -> TableMemo | None:
-    """The first shard says which columns hold text, so that all shards agree."""
-    stream = Stream([path], options)
+def _layout(parts: list[Part], options: ReadOptions) -> TableMemo | None:
+    """The first shard with rows says which columns hold text, so that all shards agree."""
+    stream = Stream(parts, options)
     with closing(stream.batches()) as batches:
         next(batches, None)
     return stream.table.memo
 
 
-def _learn_file(order: _Order, path: str, options: ReadOptions, memo: TableMemo | None) -> Outcome:
-    stream = Stream([path], options, memo)
+def _learn_file(order: _Order, part: Part, options: ReadOptions, memo: TableMemo | None) -> Outcome:
+    stream = Stream([part], options, memo)
     with closing(stream.batches()) as batches:
         outcome = order.learn(batches)
     assert outcome.model is not None
@@ -144,12 +152,17 @@ def _learn_file(order: _Order, path: str, options: ReadOptions, memo: TableMemo 
     return outcome
 
 
+def _column(wanted: str | int, names: Sequence[Any], flag: str) -> Any:
+    """A frame's columns may be called by numbers."""
+    by_text = {str(name): name for name in names}
+    return wanted if wanted in list(names) else by_text[find_column(wanted, list(by_text), flag)]
+
+
 def _learn_frame(order: _Order, frame: Any, number: int, options: ReadOptions) -> Outcome:
-    frame = frame.rename(columns=str)
     names = list(frame.columns)
-    others = [find_column(name, names, "drop") for name in options.drop]
-    weight = None if options.weight is None else find_column(options.weight, names, "weight")
-    target = None if options.target is None else find_column(options.target, names, "target")
+    others = [_column(name, names, "drop") for name in options.drop]
+    weight = None if options.weight is None else _column(options.weight, names, "weight")
+    target = None if options.target is None else _column(options.target, names, "target")
     if target is None and options.labelled:
         target = [name for name in names if name not in (*others, weight)][-1]
     y, weights = (None if name is None else np.asarray(frame[name]) for name in (target, weight))

@@ -10,6 +10,11 @@ from omdkit.spec.resolving import resolve_mapping
 _PARTS = ("reg", "rule", "schedule", "penalty")
 
 
+def keep_parameters(estimator: Any, given: Mapping[str, Any]) -> None:
+    """Both libraries want each parameter of `__init__` as an attribute of the same name."""
+    vars(estimator).update({k: v for k, v in given.items() if k not in ("self", "__class__")})
+
+
 def spec_of(estimator: Any, task: str) -> dict[str, Any]:
     """A preset, with any part that is given in place of its own; or `reg` and `rule` alone."""
     parts = {key: part for key in _PARTS if (part := getattr(estimator, key)) is not None}

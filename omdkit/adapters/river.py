@@ -1,10 +1,11 @@
 """River estimators. Dicts may hold numbers and text, and need no scaler or encoder in front."""
 
-import inspect
+from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
-from omdkit.adapters.estimators import build_model
-from omdkit.errors import needs_extra
+from omdkit.adapters.estimators import build_model, keep_parameters
+from omdkit.errors import RowError, needs_extra
 from omdkit.models.model import driver_of
 
 with needs_extra("river"):
@@ -15,12 +16,35 @@ __all__ = ["OMDClassifier", "OMDRegressor"]
 
 class _Estimator:
     def _start(self, task: str, parameters: dict[str, Any]) -> None:
-        names = inspect.signature(type(self)).parameters
-        vars(self).update({name: parameters[name] for name in names if name in parameters})
+        keep_parameters(self, parameters)
         self.model = build_model(self, task)
 
+    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
+        _with_any_keys(self.model.learn_one, x, y, w)
 
-class OMDClassifier(_Estimator, base.Classifier):
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        self.model.learn(X, y, w)
+
+
+def _with_any_keys(method: Callable[..., Any], x: Any, *more: Any) -> Any:
+    """River's keys are anything hashable. One that is neither text nor whole goes by its repr."""
+    try:
+        return method(x, *more)
+    except RowError:
+        named = {k if isinstance(k, str | Integral) else repr(k): v for k, v in x.items()}
+        if named.keys() == x.keys():
+            raise
+        return method(named, *more)
+
+
+def _like(X: Any, values: Any, columns: Any = None) -> Any:
+    import pandas as pd
+
+    index = getattr(X, "index", None)
+    return pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns)
+
+
+class OMDClassifier(_Estimator, base.MiniBatchClassifier):
     """A classifier. With no arguments it is the preset `auto`, and takes classes as they come.
 
     `preset` is a name, or a mapping with `name` and keywords; a part given beside it replaces the
@@ -51,26 +75,35 @@ class OMDClassifier(_Estimator, base.Classifier):
     def _multiclass(self) -> bool:
         return self.multiclass
 
-    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
-        self.model.learn_one(x, y, w)
-
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
-        return self.model.predict_one(x) if self.model.rounds else None
+        return _with_any_keys(self.model.predict_one, x) if self.model.rounds else None
+
+    def predict_many(self, X: Any) -> Any:
+        return _like(X, self.model.predict(X) if self.model.rounds else [None] * len(X))
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
+        if not (labels := self._labels()):
+            return {}
+        row = _with_any_keys(self.model.predict_proba_one, x)
+        return dict(zip(labels, row.tolist(), strict=True))
+
+    def predict_proba_many(self, X: Any) -> Any:
+        labels = self._labels()
+        return _like(X, self.model.predict_proba(X) if labels else [[]] * len(X), labels)
+
+    def _labels(self) -> list[Any]:
+        """Those that have probabilities."""
         if not driver_of(self.model).blueprint.has_probabilities:
             raise NotImplementedError("only the logistic loss gives probabilities")
         labels: list[Any] = self.model.classes or []
-        if self.multiclass and not labels:
-            return {}
         if not self.multiclass:
             # River's binary labels are False and True, so one that is unseen still has a name.
             known = labels if self.model.rounds else [None, None]
             labels = [bool(k) if label is None else label for k, label in enumerate(known)]
-        return dict(zip(labels, self.model.predict_proba_one(x).tolist(), strict=True))
+        return labels
 
 
-class OMDRegressor(_Estimator, base.Regressor):
+class OMDRegressor(_Estimator, base.MiniBatchRegressor):
     """A regressor, with the parameters of `OMDClassifier`. With no arguments it is `auto`."""
 
     def __init__(
@@ -89,8 +122,8 @@ class OMDRegressor(_Estimator, base.Regressor):
     ) -> None:
         self._start("regression", locals())
 
-    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
-        self.model.learn_one(x, y, w)
-
     def predict_one(self, x: Any) -> Any:
-        return self.model.decision_one(x)
+        return _with_any_keys(self.model.decision_one, x)
+
+    def predict_many(self, X: Any) -> Any:
+        return _like(X, self.model.decision_function(X))

@@ -5,14 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from omdkit.adapters.estimators import build_model, spec_of
+from omdkit.adapters.estimators import build_model, keep_parameters, spec_of
 from omdkit.data.inputs import is_frame
-from omdkit.errors import DataError, OmdkitError, needs_extra
+from omdkit.errors import DataError, OmdkitError, SpecError, needs_extra, suggest
 from omdkit.spec.building import describe, is_part
 from omdkit.spec.resolving import resolve_mapping
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.metaestimators import available_if
     from sklearn.utils.multiclass import check_classification_targets, unique_labels
     from sklearn.utils.validation import (
@@ -44,16 +45,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         hash_bits: Any = None,
         engine: Any = None,
     ) -> None:
-        self.reg = reg
-        self.rule = rule
-        self.schedule = schedule
-        self.preset = preset
-        self.penalty = penalty
-        self.intercept = intercept
-        self.missing = missing
-        self.categorical = categorical
-        self.hash_bits = hash_bits
-        self.engine = engine
+        keep_parameters(self, locals())
 
     def set_params(self, **params: Any) -> Self:
         """Also takes parts' and presets' parameters, as in `reg__p` or `rule__loss__delta`."""
@@ -62,6 +54,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             current = self.get_params(deep=False).get(owner)
             if current is None and owner in ("reg", "rule", "schedule", "penalty"):
                 current = spec_of(self, self._task).get(owner)
+                if current is None:
+                    problem = f"there is none to set {path[0]!r} in; name one first"
+                    raise SpecError(problem, (owner,))
             super().set_params(**{owner: _with(current or "omdkit:auto", path, value)})
         return self
 
@@ -77,6 +72,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any, reset: bool) -> Any:
         """Frames with text stay frames. All else becomes numbers, in scikit-learn's own way."""
         if reset:
+            names = list(X.columns) if is_frame(X) else []
+            for name in (name for name in self.categorical or () if name not in names):
+                problem = f"X has no column {name!r}. {suggest(name, map(str, names))}"
+                raise SpecError(problem, ("categorical",))
             self._by_name = is_frame(X) and (bool(self.categorical) or _has_text(X))
         if self._by_name:
             return validate_data(self, X, reset=reset, skip_check_array=True)
@@ -103,8 +102,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self.model_.decision_function(self._rows(X, reset=False))
 
     def _weights(self) -> Any:
+        """One for each column of X, which a text column, or a hashed one, does not have."""
         check_is_fitted(self)
-        return self.model_.weights
+        if not (self._by_name or self.hash_bits):
+            return self.model_.weights
+        columns = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        places = {name: k for k, name in enumerate(self.model_.feature_names or ())}
+        if self.hash_bits or places.keys() - set(columns):
+            raise AttributeError("features are not X's columns; see model_.named_weights()")
+        weights = self.model_.weights
+        padded = np.concatenate([weights, np.zeros_like(weights[..., :1])], axis=-1)
+        return padded[..., [places.get(name, -1) for name in columns]]
 
 
 def _with(part: Any, path: list[str], value: Any) -> Any:
@@ -126,30 +134,62 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """A binary or one-against-the-rest classifier. With no arguments it is the preset `auto`.
 
     `preset` is a name, or a mapping with `name` and keywords; a part given beside it replaces the
-    preset's own. The other parameters are `omdkit.compose`'s. `model_` is the omdkit model.
+    preset's own. `class_weight` is a mapping or "balanced", as in scikit-learn. The other
+    parameters are `omdkit.compose`'s. `model_` is the omdkit model.
     """
 
     _task = "binary"
+    class_weight: Any = None  # for 0.1.0's pickles
+
+    def __init__(
+        self,
+        reg: Any = None,
+        rule: Any = None,
+        schedule: Any = None,
+        *,
+        preset: Any = None,
+        penalty: Any = None,
+        intercept: Any = None,
+        missing: Any = "error",
+        categorical: Any = None,
+        hash_bits: Any = None,
+        engine: Any = None,
+        class_weight: Any = None,
+    ) -> None:
+        keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self.__dict__.pop("model_", None)
-        return self.partial_fit(X, y, sample_weight=sample_weight)
+        return self._learn(X, y, None, sample_weight)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Go on learning. The first call must show every class, in y or in `classes`."""
+        if self.class_weight == "balanced":
+            raise SpecError(
+                "'balanced' needs all the rows; use fit, or a mapping", ("class_weight",)
+            )
+        return self._learn(X, y, classes, sample_weight)
+
+    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         X, y, weight = self._training_data(X, y, sample_weight)
         check_classification_targets(y)
-        if not hasattr(self, "model_"):
-            found = unique_labels(y if classes is None else classes)
-            if found.size < 2:
+        model = getattr(self, "model_", None)
+        known: Any = getattr(self, "classes_", None)
+        if model is None:
+            if (known := unique_labels(y if classes is None else classes)).size < 2:
                 raise DataError("there is only one class; pass all of them as `classes`")
-            task = "binary" if found.size == 2 else "multiclass"
-            self.model_, self.classes_ = build_model(self, task, classes=range(found.size)), found
-        elif classes is not None and not np.array_equal(unique_labels(classes), self.classes_):
-            raise DataError(f"`classes` must stay {self.classes_.tolist()}, as in the first call")
-        if (unknown := y[~np.isin(y, self.classes_)]).size:
+            task = "binary" if known.size == 2 else "multiclass"
+            model = build_model(self, task, classes=range(known.size))
+        elif classes is not None and not np.array_equal(unique_labels(classes), known):
+            raise DataError(f"`classes` must stay {known.tolist()}, as in the first call")
+        if (unknown := y[~np.isin(y, known)]).size:
             raise DataError(f"y holds {unknown[0]}, which is not in the first call's `classes`")
-        self.model_.learn(X, np.searchsorted(self.classes_, y), weight)
+        codes = np.searchsorted(known, y)
+        if self.class_weight is not None:
+            each = compute_class_weight(self.class_weight, classes=known, y=y)[codes]
+            weight = each if weight is None else weight * each
+        model.learn(X, codes, weight)
+        self.model_, self.classes_ = model, known  # only now, so that a failed fit is no fit
         return self
 
     def decision_function(self, X: Any) -> Any:
@@ -193,9 +233,9 @@ class OMDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, weight = self._training_data(X, y, sample_weight)
-        if not hasattr(self, "model_"):
-            self.model_ = build_model(self, self._task)
-        self.model_.learn(X, y, weight)
+        model = getattr(self, "model_", None) or build_model(self, self._task)
+        model.learn(X, y, weight)
+        self.model_ = model
         return self
 
     def predict(self, X: Any) -> Any:

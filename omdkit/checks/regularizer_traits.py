@@ -12,7 +12,8 @@ from omdkit.checks.hosts import host, stream
 from omdkit.checks.kit import Check, at_most, close, require
 from omdkit.checks.regularizers import scenes
 from omdkit.engine.assembly import blank_round
-from omdkit.models.model import Model
+from omdkit.engine.reference import begin_round
+from omdkit.models.model import Model, single_of
 from omdkit.protocols import Regularizer
 from omdkit.protocols.state import copy_state
 from omdkit.protocols.traits import Trait
@@ -97,11 +98,16 @@ def _looks_ahead(reg: Regularizer) -> None:
 def _takes_newton_steps(reg: Regularizer) -> None:
     composition = host(reg, rules.Newton(), schedules.Constant())
     (X, y), model = stream(composition), Model(composition, "reference")
-    for scene, x, label in zip(scenes(reg, composition), X, y, strict=False):
-        score, chi = model.learn_one(x, label), scene.round.chi
+    if Trait.REFRAMES in reg.provides:  # the claim is then about rows that change no frame
+        model.learn(np.tile(X, (20, 1)), np.tile(y, 20))
+    for x, label in zip(X[:9], y, strict=False):
+        memory, row = single_of(model, "has a state").first, np.append(1.0, x)
+        memory.reserve(row.size)
+        round, _ = begin_round(composition.parts, memory, row[not composition.parts.intercept :])
+        score, chi = model.learn_one(x, label), round.chi
         implicit, after = (score + chi * label) / (1 + chi), model.decision_one(x)
         claim = "after a Newton step, the row scores the implicit point v = s − χ·ℓ'(v)"
-        require(close(after, implicit), claim, t=scene.round.t, x=x, v=implicit, score=after)
+        require(close(after, implicit), claim, t=round.t, x=x, v=implicit, score=after)
 
 
 def _range_scaled(reg: Regularizer) -> None:

@@ -21,7 +21,7 @@ def train_on_cluster(
 
     from omdkit.adapters.dask import file_tasks, merge_tree
 
-    graph = merge_tree(file_tasks(model, stream.paths, stream.options, skip_bad, stream.table.memo))
+    graph = merge_tree(file_tasks(model, stream.parts, stream.options, skip_bad, stream.table.memo))
     with _connect(address, len(stream.paths)) as client:
         future = client.compute(graph)
         if sys.stderr.isatty():

@@ -12,7 +12,9 @@ from omdkit.readers.options import FORMATS, ReadOptions
 
 Command: TypeAlias = Callable[..., None]
 
-DATA_HELP = "DATA: CSV, JSON Lines, Parquet or svmlight files, gzipped or not; - is standard input."
+DATA_HELP = (
+    "DATA: CSV, JSON Lines, Parquet or svmlight files, or folders of them; - is standard input."
+)
 data_argument = click.argument("data", nargs=-1, required=True)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 plot_option = click.option("--plot", metavar="FILE", help="Draw the curves, as PNG, SVG or PDF.")

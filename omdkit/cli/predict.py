@@ -1,9 +1,5 @@
 """`omdkit predict`."""
 
-import csv
-import io
-import math
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -13,7 +9,6 @@ import click
 import numpy as np
 
 from omdkit.cli import summary
-from omdkit.cli.codes import use_known_codes
 from omdkit.cli.flags import (
     DATA_HELP,
     ReaderFlags,
@@ -24,25 +19,23 @@ from omdkit.cli.flags import (
 )
 from omdkit.cli.outputs import check_outputs
 from omdkit.cli.recipes import first_and_all, stream_for
+from omdkit.cli.spreadsheet import as_csv
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.batch import Batch
 from omdkit.data.feed import Feed
+from omdkit.data.schema import Schema, TableMemo
 from omdkit.data.targets import Targets
 from omdkit.data.tasks import plain_label
 from omdkit.evaluation.metrics import Meter
-from omdkit.evaluation.tables import printable
 from omdkit.evaluation.training import Record
 from omdkit.models.classes import log_probabilities
 from omdkit.models.factory import load_model
-from omdkit.models.model import Model, driver_of
+from omdkit.models.model import driver_of
 from omdkit.models.steps import Step
+from omdkit.protocols import limits
 from omdkit.protocols.state import Array
-from omdkit.readers.options import TableMemo
 from omdkit.spec.blueprint import Blueprint
 from omdkit.storage.atomic import replacing
-
-_CELLS = 2**16  # written at a time
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @click.command(epilog=DATA_HELP)
@@ -70,7 +63,7 @@ def predict(
     model = load_model(model_file, engine)
     driver, rows = driver_of(model), 0
     table = driver.front.schema.table
-    memo = table or _memo_from_names(model)
+    memo = table or _memo_from(driver.front.schema)
     stream = stream_for(data, reader, driver.blueprint, memo, predicting=True, keep=keep)
     record, meter = Record(), Meter(driver.blueprint)
     with ExitStack() as stack:
@@ -81,14 +74,12 @@ def predict(
         on_screen = bool(file and file.isatty())
         show = (lambda status: None) if on_screen else stack.enter_context(progress(stream))
         for batch in batches:
-            with (feed := Feed.of(batch)).named_in_errors():
-                use_known_codes(model, feed.input(driver.blueprint.reading))
-            for step in driver.score(feed, reader.skip_bad):
+            for step in driver.score(Feed.of(batch), reader.skip_bad):
                 record.count(step)
                 scores = step.scores
                 if file:
                     columns = list(_columns(driver.blueprint, batch, step, scores))
-                    file.writelines(_as_csv(columns, batch is first and not step.start, on_screen))
+                    file.writelines(as_csv(columns, batch is first and not step.start, on_screen))
                 if batch.y is not None:
                     _measure(meter, batch, step, scores, record)
                 show(f"{(rows := rows + len(scores)):,} rows")
@@ -108,12 +99,13 @@ def predict(
         say(f"note: the metrics leave out {left_out:,} rows whose label is missing or unknown")
 
 
-def _memo_from_names(model: Model) -> TableMemo | None:
-    """For a model that learned from frames or dicts. Text features are called column=value."""
-    if (names := model.feature_names) is None:
+def _memo_from(schema: Schema) -> TableMemo | None:
+    """For a model that learned from frames or dicts, if it knows all its columns."""
+    is_partial = schema.reading.hash_bits and len(schema.columns) >= limits.HASHED_COLUMNS
+    if is_partial or not schema.columns:
         return None
     kinds: dict[str, Any] = {
-        str(n).partition("=")[0]: "text" if "=" in str(n) else "number" for n in names
+        str(name): "text" if own.is_text else "number" for name, own in schema.columns.items()
     }
     return TableMemo(
         header=list(kinds),
@@ -154,26 +146,6 @@ def _columns(
     if blueprint.has_probabilities:
         table = step.spread(np.exp(log_probabilities(blueprint.loss, scores)))
         yield "probability", table[:, 1] if scores.ndim == 1 else table.max(axis=1)
-        for k, label in enumerate(step.classes.labels if scores.ndim == 2 else ()):
-            yield f"probability_{plain_label(label)}", table[:, k]
-
-
-def _as_csv(columns: list[tuple[str, Any]], with_header: bool, on_screen: bool) -> Iterator[bytes]:
-    def as_text(cell: Any) -> Any:
-        if not isinstance(cell, str):
-            return None if isinstance(cell, float) and math.isnan(cell) else cell
-        # A spreadsheet would run such a cell as a formula.
-        risky = cell.lstrip().startswith(tuple("=+-@")) and not _NUMBER.fullmatch(cell)
-        cell = f"'{cell}" if risky or cell.startswith(("\t", "\r")) else cell
-        return printable(cell) if on_screen else cell
-
-    def encoded(rows: Any) -> bytes:
-        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
-        return text.getvalue().encode("utf-8", "replace")
-
-    if with_header:
-        yield encoded([[as_text(name) for name, _ in columns]])
-    size = max(_CELLS // len(columns), 1)
-    for start in range(0, len(columns[0][1]), size):
-        cells = (map(as_text, values[start : start + size].tolist()) for _, values in columns)
-        yield encoded(zip(*cells, strict=True))
+        for k, label in enumerate(step.classes.listed or ()):
+            if label is not None:
+                yield f"probability_{plain_label(label)}", table[:, k]

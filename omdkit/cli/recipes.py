@@ -11,13 +11,13 @@ from omdkit.cli.flags import ModelFlags, ReaderFlags, SpecFlags
 from omdkit.cli.terminal import say
 from omdkit.data.batch import Batch
 from omdkit.data.labels import Label, composed
+from omdkit.data.notation import BOOLS
+from omdkit.data.schema import TableMemo
 from omdkit.data.tasks import infer_task, plain_label
 from omdkit.errors import CompositionError, DataError, SpecError
 from omdkit.models.factory import load_model
 from omdkit.models.model import Model, driver_of
 from omdkit.protocols import limits
-from omdkit.readers.cells import BOOLS
-from omdkit.readers.options import TableMemo
 from omdkit.readers.source import name_of
 from omdkit.readers.stream import Stream
 from omdkit.spec.blueprint import Blueprint
@@ -91,8 +91,10 @@ def first_and_all(stream: Stream) -> Iterator[tuple[Batch, Iterator[Batch]]]:
     with closing(stream.batches()) as batches:
         if (first := next(batches, None)) is None:
             raise DataError(f"{', '.join(map(name_of, stream.paths))}: there are no rows")
-        say(*(f"note: {note}" for note in stream.table.notes))
+        told = len(notes := stream.table.notes)
+        say(*(f"note: {note}" for note in notes[:told]))
         yield first, chain([first], batches)
+        say(*(f"note: {note}" for note in notes[told:]))
 
 
 def task_of(first: Batch, stream: Stream, allows_regression: bool) -> str:

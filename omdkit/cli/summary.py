@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from omdkit.data.batch import Batch
-from omdkit.data.inputs import as_input
+from omdkit.data.rows import Rows
 from omdkit.data.tasks import plain_label
 from omdkit.evaluation.metrics import NAMES
 from omdkit.evaluation.tables import printable, text_table
@@ -28,14 +27,14 @@ def figures(model: Model, record: Record) -> dict[str, Any]:
     return result | {"missing": record.missing, "skipped": record.skipped}
 
 
-def heaviest_features(model: Model, first: Batch) -> list[dict[str, Any]]:
+def heaviest_features(model: Model, sample: list[Rows]) -> list[dict[str, Any]]:
     """Ranked by weight times the feature's typical size, since raw weights depend on units."""
     if not isinstance(learner := driver_of(model).learner, Single) or model.spec["hash_bits"]:
         return []
-    if not (table := np.atleast_2d(model.weights)).size:
+    if not (sample and (table := np.atleast_2d(model.weights)).size):
         return []
     names, found = model.feature_names, []
-    used, spreads = _spreads(learner, first, table.shape[1])
+    used, spreads = _spreads(learner, sample, table.shape[1])
     effects = np.abs(table[:, used]).max(axis=0) * spreads
     for k in np.argsort(-effects, kind="stable")[: min(_HEAVIEST, np.count_nonzero(effects))]:
         j = int(used[k])
@@ -46,13 +45,11 @@ def heaviest_features(model: Model, first: Batch) -> list[dict[str, Any]]:
     return found
 
 
-def _spreads(learner: Single, first: Batch, width: int) -> tuple[Any, Array]:
+def _spreads(learner: Single, sample: list[Rows], width: int) -> tuple[Any, Array]:
     """The model's features that the first rows have, and their standard deviations there."""
-    rows = next(iter(as_input(first.data, learner.composition.reading).blocks))
-    count, columns, values = rows.matrix.rows, rows.matrix.indices, rows.matrix.values
-    if rows.names is not None:
-        known = learner.features.columns
-        columns = np.array([known.get(name, width) for name in rows.names], np.uint32)[columns]
+    placed = [learner.features.place(rows, np.empty(0, np.bool_)).matrix for rows in sample]
+    count, values = sum(own.rows for own in placed), np.concatenate([own.values for own in placed])
+    columns = np.concatenate([own.indices for own in placed])
     columns = np.minimum(columns, width, dtype=np.intp)  # one more column takes the unknown ones
     places = np.bincount(columns)
     (used,) = places.nonzero()

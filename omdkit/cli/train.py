@@ -5,14 +5,12 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
 import click
 
 from omdkit.cli import summary
-from omdkit.cli.codes import known_as_numbers
 from omdkit.cli.flags import (
     DATA_HELP,
     ModelFlags,
@@ -27,11 +25,11 @@ from omdkit.cli.outputs import check_outputs
 from omdkit.cli.recipes import model_and_batches
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.batch import Batch
-from omdkit.data.feed import Feed
 from omdkit.data.tasks import plain_label
 from omdkit.errors import DataError, OmdkitError, SpecError, file_errors
+from omdkit.evaluation.advice import warnings_for
 from omdkit.evaluation.training import Training
-from omdkit.models.model import Model, driver_of
+from omdkit.models.model import driver_of
 from omdkit.models.steps import Step
 from omdkit.readers.stream import Stream
 from omdkit.spec.saving import spec_for_file
@@ -69,9 +67,6 @@ def train(
         model, stream, batches = stack.enter_context(model_and_batches(data, flags, spec, reader))
         if save:
             spec_for_file(driver_of(model).blueprint.arguments())
-        first = next(batches)
-        if flags.resume and driver_of(model).front.schema.table is None:
-            _check_codes(model, first)
         if scheduler:
             from omdkit.cli.cluster import train_on_cluster
 
@@ -85,24 +80,17 @@ def train(
                 stack.enter_context(file_errors("write", scores))
                 file = stack.enter_context(Path(scores).open("w", encoding="utf-8"))
             training = Training(model, reader.skip_bad)
-            _run(training, stream, chain([first], batches), save, checkpoint_every, file)
+            _run(training, stream, batches, save, checkpoint_every, file)
             record = training.record
     result = summary.figures(model, record)
-    result["heaviest"] = summary.heaviest_features(model, first)
+    result["heaviest"] = summary.heaviest_features(model, record.sample)
+    names = model.feature_names or ()
+    result["warnings"] = list(warnings_for(record.order, result, record.sample, names))
     if as_json:
         print_json(result | {"rounds": model.rounds, "engine": model.engine, "spec": model.spec})
     else:
-        print(summary.describe(model, result, record, "progressive"))
-
-
-def _check_codes(model: Model, first: Batch) -> None:
-    blocks = Feed.of(first).input(driver_of(model).blueprint.reading).blocks
-    names = (name for rows in blocks for name in rows.names or ())
-    for written, known in known_as_numbers(model, names).items():
-        raise DataError(
-            f"{first.source} has the code {written!r}, and the model learned it as the number "
-            f"{known!r}; write the codes as plain numbers, or go on learning in Python"
-        )
+        print(summary.describe(model, result, record, "progressive"), flush=True)
+    say(*(f"warning: {warning}" for warning in result["warnings"]))
 
 
 def _run(

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from omdkit.data.labels import NUMBERS, as_number
-from omdkit.data.rows import Name, Reading, Rows, category, value_problem
+from omdkit.data.rows import Cell, Name, Reading, Rows, value_problem
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import Problem, RowError, brief
 
 _BLOCK_ROWS = 4096
 
 
-def features_of(x: Any, reading: Reading) -> tuple[dict[Name, float], int]:
-    """A row's features and the count of its missing values, or a `RowError` with the cause."""
+def cells_of(x: Any, reading: Reading) -> tuple[dict[Cell, float], int]:
+    """A row's cells and the count of its missing values, or a `RowError` with the cause."""
     if not isinstance(x, Mapping):
         raise RowError(0, f"expected a dict like the other rows, not {brief(x)}")
-    features: dict[Name, float] = {}
+    cells: dict[Cell, float] = {}
     absent = 0
     for key, value in x.items():
         name = key if type(key) is str else _name(key)
@@ -31,11 +31,12 @@ def features_of(x: Any, reading: Reading) -> tuple[dict[Name, float], int]:
             absent += 1
             continue
         if type(value) is str or name in reading.categorical:
-            name, value = category(name, value), 1.0
-        elif not math.isfinite(value := value if type(value) is float else as_number(value)):
+            cells[name, value] = 1.0
+        elif math.isfinite(value := value if type(value) is float else as_number(value)):
+            cells[name] = value
+        else:
             raise _refusal(value_problem(name, value))
-        features[name] = features.get(name, 0.0) + value
-    return features, absent
+    return cells, absent
 
 
 def _refusal(problem: Problem) -> RowError:
@@ -64,18 +65,18 @@ def _plain(name: Name, value: object) -> int | float | str:
 
 def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
     for start in range(0, len(rows), _BLOCK_ROWS):
-        columns: dict[Name, int] = {}
+        columns: dict[Cell, int] = {}
         indptr, problems, absent = [0], {}, 0
         indices: list[int] = []
         values: list[float] = []
         for i, x in enumerate(rows[start : start + _BLOCK_ROWS]):
             try:
-                features, missing = features_of(x, reading)
+                cells, missing = cells_of(x, reading)
             except RowError as error:
                 problems[i] = Problem(error.kind, error.cause)
             else:
-                indices += [columns.setdefault(name, len(columns)) for name in features]
-                values += features.values()
+                indices += [columns.setdefault(cell, len(columns)) for cell in cells]
+                values += cells.values()
                 absent += missing
             indptr.append(len(values))
         matrix = Matrix(
@@ -86,4 +87,4 @@ def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
             np.array(indices, np.uint32),
             distinct=True,
         )
-        yield Rows(matrix, list(columns), problems, absent)
+        yield Rows(matrix, None, problems, absent, list(columns))

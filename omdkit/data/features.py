@@ -56,10 +56,10 @@ class Features:
             count = self._lend_columns(rows, indices, count)
         elif np.array_equal(columns, np.arange(columns.size)):
             indices = matrix.indices
-        elif (key := columns.tobytes()) in rows.placings:
-            indices = rows.placings[key]
+        elif (key := columns.tobytes()) in rows.shared:
+            indices = rows.shared[key]
         else:
-            indices = rows.placings[key] = _renumbered(matrix, columns)
+            indices = rows.shared[key] = _renumbered(matrix, columns)
         self.check_limit(count)
         return Placed(attrs.evolve(matrix, columns=count, indices=indices), self.width, new_names)
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from omdkit.data.grid import grid_rows
-from omdkit.data.rows import BLOCK_CELLS, Input, Name, Reading, Rows, category
+from omdkit.data.rows import BLOCK_CELLS, Cell, Input, Name, Reading, Rows
 from omdkit.errors import DataError
 
 _NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
@@ -22,7 +22,20 @@ def is_numeric(kind: Any) -> bool:
 
 
 def is_text(kind: Any) -> bool:
-    return pa.types.is_dictionary(kind) or any(test(kind) for test in _TEXT)
+    if pa.types.is_dictionary(kind):
+        return is_text(kind.value_type) or is_numeric(kind.value_type)
+    return any(test(kind) for test in _TEXT)
+
+
+def index_columns(schema: Any) -> list[str]:
+    """Those in which pandas or Dask has stored a frame's row labels."""
+    declared = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name in declared or name.startswith("__index_level_")]
+
+
+def block_rows(width: int) -> int:
+    """Each column has an overhead in each block, so wide tables get larger ones, up to a bound."""
+    return max(min(max(BLOCK_CELLS, 1024 * width), 32 * BLOCK_CELLS) // max(width, 1), 1)
 
 
 def frame_input(frame: Any, reading: Reading) -> Input:
@@ -30,7 +43,9 @@ def frame_input(frame: Any, reading: Reading) -> Input:
         names = [name if isinstance(name, int) else str(name) for name in frame.columns.tolist()]
         count, columns = len(frame), [_from_pandas(*item) for item in frame.items()]
     else:
-        table = frame if isinstance(frame, pa.Table) else pa.table(frame)
+        table = frame if isinstance(frame, pa.Table) else _as_table(frame)
+        index = set(index_columns(table.schema)) - set(reading.categorical)
+        table = table.drop_columns(list(index)) if index else table
         count, names, columns = table.num_rows, table.column_names, table.columns
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise DataError(f"several columns are called {repeated[0]!r}")
@@ -40,7 +55,18 @@ def frame_input(frame: Any, reading: Reading) -> Input:
                 f"column {name!r} holds {column.type}, which is neither numbers nor text; "
                 "drop or convert it"
             )
-    return Input(count, "named", 0, _blocks(count, names, columns, reading))
+    return Input(count, "named", 0, _blocks(count, names, columns, reading), names)
+
+
+def _as_table(frame: Any) -> Any:
+    try:
+        return pa.table(frame)
+    except pa.ArrowException as error:
+        if len(names := list(frame.columns)) == 1:
+            raise DataError(f"column {names[0]!r} cannot be read; convert it: {error}") from None
+        for name in names:
+            _as_table(frame[[name]])
+        raise DataError(f"the frame cannot be read: {error}") from None
 
 
 def _from_pandas(name: object, series: Any) -> Any:
@@ -53,7 +79,7 @@ def _from_pandas(name: object, series: Any) -> Any:
 
 
 def _blocks(count: int, names: list[Any], columns: list[Any], reading: Reading) -> Iterator[Rows]:
-    step = max(BLOCK_CELLS // max(len(names), 1), 1024)
+    step = block_rows(len(names))
     for start in range(0, count, step):
         block = [column.slice(start, step) for column in columns]
         yield _rows(min(step, count - start), names, block, reading)
@@ -62,38 +88,49 @@ def _blocks(count: int, names: list[Any], columns: list[Any], reading: Reading) 
 def _rows(count: int, names: list[Name], columns: list[Any], reading: Reading) -> Rows:
     by_column = np.empty((len(names), count))
     indices = np.empty((count, len(names)), np.uint32)
-    features: list[Name] = []
+    cells: list[Cell] = []
     firsts, codes = [], {}
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
-        firsts.append(len(features))
+        firsts.append(len(cells))
         if is_text(column.type) or name in reading.categorical:
-            codes[j], values = _encoded(column)
+            codes[j], values = encoded(column)
             known = [np.nan if v is None or v == "" or v != v else 1.0 for v in values]
             by_column[j] = np.take(known, codes[j])
-            features += [category(name, int(v) if isinstance(v, bool) else v) for v in values[:-1]]
+            cells += [(name, _code(v)) for v in values[:-1]]
         else:
             floats = (
                 column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
             )
             by_column[j] = floats.to_numpy()
-            features.append(name)
+            cells.append(name)
     indices[:] = np.array(firsts, np.uint32)
     for j, own in codes.items():
         indices[:, j] += own
 
-    return grid_rows(names, features, np.ascontiguousarray(by_column.T), indices, reading)
+    return grid_rows(names, cells, np.ascontiguousarray(by_column.T), indices, reading)
 
 
-def _encoded(column: Any) -> tuple[NDArray[np.uint32], list[Any]]:
-    """Each cell's index into the column's distinct values, the last of which is None."""
-    column = column.combine_chunks()
-    if not pa.types.is_dictionary(column.type):
-        column = pc.dictionary_encode(column)
-    elif len(column.dictionary) > len(column):  # keep a block's work in proportion to its rows
-        used = pc.dictionary_encode(column.indices)
-        column = pa.DictionaryArray.from_arrays(
-            used.indices, column.dictionary.take(used.dictionary)
-        )
-    values = [*column.dictionary.to_pylist(), None]
-    codes = column.indices.cast(pa.uint32()).fill_null(len(values) - 1)
-    return codes.to_numpy(), values
+def _code(value: Any) -> Any:
+    if value is None or isinstance(value, str | float):
+        return "" if value is None else value
+    return int(value) if isinstance(value, int) else str(value)
+
+
+def encoded(column: Any) -> tuple[NDArray[np.uint32], list[Any]]:
+    """Each cell's index into a list of values, the last of which is None."""
+    codes: list[NDArray[Any]] = [np.empty(0, np.intp)]
+    places: dict[Any, int] = {}
+    for chunk in column.chunks:
+        is_coded = pa.types.is_dictionary(chunk.type)
+        used = pc.dictionary_encode(chunk.indices if is_coded else _without_views(chunk))
+        # Only the values that these rows use, so that the work is in proportion to the rows.
+        values = used.dictionary.to_pylist()
+        values = [chunk.dictionary[k].as_py() for k in values] if is_coded else values
+        own = [places.setdefault(value, len(places)) for value in values]
+        codes.append(np.array([*own, -1])[used.indices.fill_null(-1).to_numpy()])
+    joined = np.concatenate(codes)
+    return np.where(joined < 0, len(places), joined).astype(np.uint32), [*places, None]
+
+
+def _without_views(chunk: Any) -> Any:
+    return chunk.cast(pa.large_string()) if pa.types.is_string_view(chunk.type) else chunk

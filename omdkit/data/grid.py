@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.rows import (
+    Cell,
     Input,
     Name,
     Parsed,
     Reading,
     Rows,
-    category,
     value_problem,
 )
 from omdkit.engine.matrix import Matrix
@@ -38,12 +38,10 @@ class Grid(Parsed):
         pairs = zip(self.columns, self.kinds, strict=True)
         if any(kind != "text" and name in reading.categorical for name, kind in pairs):
             return None
-        features = [
-            self.columns[j] if text is None else category(self.columns[j], text)
-            for j, text in self.entries
-        ]
-        rows = grid_rows(self.columns, features, self.values, self.indices, reading)
-        return Input(len(self.values), "named", 0, [rows])
+        names = self.columns
+        cells = [names[j] if text is None else (names[j], text) for j, text in self.entries]
+        rows = grid_rows(names, cells, self.values, self.indices, reading)
+        return Input(len(self.values), "named", 0, [rows], names)
 
     def export(self) -> Any:
         import pyarrow as pa
@@ -68,7 +66,7 @@ class Grid(Parsed):
 
 def grid_rows(
     columns: Sequence[Name],
-    features: Sequence[Name],
+    cells: Sequence[Cell],
     values: Array,
     indices: NDArray[np.uint32],
     reading: Reading,
@@ -84,9 +82,5 @@ def grid_rows(
         absent = int(np.count_nonzero(~finite & ~bad))
         indptr[1:] = np.cumsum(finite.sum(axis=1))
         values, indices = values[finite], indices[finite]
-    # A number column may be called "a=b" beside a column a that holds "b".
-    distinct = len(set(features)) == len(features)
-    arrays = values.ravel(), indptr, indices.ravel()
-    return Rows(
-        Matrix(indptr.size - 1, len(features), *arrays, distinct), features, problems, absent
-    )
+    matrix = Matrix(indptr.size - 1, len(cells), values.ravel(), indptr, indices.ravel(), True)
+    return Rows(matrix, None, problems, absent, cells)

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-import attrs
 import numpy as np
 
 from omdkit.data.arrays import dense_input, sparse_input
 from omdkit.data.batch import Batch
 from omdkit.data.dicts import dict_blocks
-from omdkit.data.hashing import hash_name
-from omdkit.data.rows import Input, Parsed, Reading, Rows
+from omdkit.data.rows import Input, Parsed, Reading
 from omdkit.errors import DataError
 
 
@@ -25,13 +23,6 @@ def is_frame(X: object) -> bool:
     return hasattr(X, "columns") and (hasattr(X, "__arrow_c_stream__") or hasattr(X, "iloc"))
 
 
-def as_input(X: Any, reading: Reading) -> Input:
-    given = _by_form(X, reading)
-    if (bits := reading.hash_bits) and given.form == "named":
-        return attrs.evolve(given, blocks=(_hashed(rows, bits) for rows in given.blocks))
-    return given
-
-
 def listed(X: Any) -> Any:
     """An iterator's rows as a list. A stream of batches is a mistake, and is not read through."""
     if not isinstance(X, Iterator):
@@ -40,9 +31,9 @@ def listed(X: Any) -> Any:
     return start if start and isinstance(start[0], Batch) else [*start, *X]
 
 
-def _by_form(X: Any, reading: Reading) -> Input:
+def as_input(X: Any, reading: Reading) -> Input:
     if isinstance(X, Parsed):
-        return X.as_input(reading) or _by_form(X.export(), reading)
+        return X.as_input(reading) or as_input(X.export(), reading)
     if isinstance(X, Mapping) and not is_sparse(X):
         raise DataError("X is one dict; pass a list of dicts, or use the methods that end in _one")
     X = listed(X)
@@ -75,10 +66,3 @@ def as_one_row(x: Any) -> Any:
         return np.asanyarray(x)[None]
     shape = f" with shape {x.shape}" if hasattr(x, "shape") else ""
     raise DataError(f"one row is a dict or a 1-D array, not {type(x).__name__}{shape}")
-
-
-def _hashed(rows: Rows, bits: int) -> Rows:
-    slots = np.array([hash_name(name, bits) for name in rows.names or ()], np.uint32)
-    indices = slots[rows.matrix.indices]
-    matrix = attrs.evolve(rows.matrix, columns=1 << bits, indices=indices, distinct=False)
-    return attrs.evolve(rows, matrix=matrix, names=None)

@@ -8,11 +8,12 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.labels import composed
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import Problem, SpecError, brief
 
 Name: TypeAlias = str | int
+Cell: TypeAlias = Name | tuple[Name, str | int | float]
+"""A number's column; or a column with the text or the code that it holds, whose entry is 1."""
 Form: TypeAlias = Literal["dense", "sparse", "named"]
 
 BLOCK_CELLS = 2**18
@@ -32,24 +33,26 @@ class Reading:
 class Rows:
     matrix: Matrix
     names: Sequence[Name] | None = None
-    """The name of each of the matrix's columns; None if they are positions or hashes."""
+    """The feature in each of the matrix's columns, once the schema has read their `cells`."""
     problems: Mapping[int, Problem] = attrs.Factory(dict)
     """Why each row that cannot be used cannot."""
     absent: int = 0
     """How many missing values were left out."""
-    placings: dict[bytes, Any] = attrs.field(factory=dict, init=False)
-    """The indices in a model's columns, kept for other models that have the same."""
+    cells: Sequence[Cell] | None = None
+    """None if the columns are positions or hashes."""
+    shared: dict[object, Any] = attrs.field(factory=dict, init=False)
+    """Work that one model has done on these rows, for others that would do the same."""
 
     def take(self, rows: slice | NDArray[np.intp]) -> "Rows":
-        """Some good rows, with few enough names that the work on them is in proportion."""
+        """Some good rows, with few enough cells that the work on them is in proportion."""
         if isinstance(rows, slice) and rows.stop - rows.start == self.matrix.rows:
             return self
-        matrix, names = self.matrix.take(rows), self.names
-        if names is not None and matrix.indices.size < len(names):
+        matrix, names, cells = self.matrix.take(rows), self.names, self.cells
+        if cells is not None and matrix.indices.size < len(cells):
             used, indices = np.unique(matrix.indices, return_inverse=True)
             matrix = attrs.evolve(matrix, columns=used.size, indices=indices.astype(np.uint32))
-            names = [names[k] for k in used.tolist()]
-        return Rows(matrix, names)
+            names, cells = names and [names[k] for k in used], [cells[k] for k in used]
+        return Rows(matrix, names, cells=cells)
 
     def not_finite(self) -> dict[int, Problem]:
         """The rows that hold NaN or infinity."""
@@ -58,8 +61,8 @@ class Rows:
         rows, firsts = np.unique(matrix.rows_of(entries), return_index=True)
         columns = entries % matrix.columns if matrix.dense else matrix.indices[entries]
         found = zip(rows.tolist(), columns[firsts].tolist(), entries[firsts], strict=True)
-        names = self.names
-        return {i: value_problem(names[j] if names else j, matrix.values[k]) for i, j, k in found}
+        cells = self.cells
+        return {i: value_problem(cells[j] if cells else j, matrix.values[k]) for i, j, k in found}
 
 
 @attrs.frozen(eq=False)
@@ -69,6 +72,8 @@ class Input:
     width: int
     """The number of columns of positional input, before any hashing."""
     blocks: Iterable[Rows]
+    columns: Sequence[Name] | None = None
+    """Those of a table, which every row has."""
 
 
 class Parsed(ABC):
@@ -93,13 +98,6 @@ def value_problem(name: object, value: float) -> Problem:
         return Problem("infinite", f"feature {name!r} is infinite")
     way_out = "missing='absent' leaves such values out"
     return Problem("missing", f"feature {name!r} is missing (NaN or empty); {way_out}")
-
-
-def category(name: Name, value: object) -> str:
-    """The feature for a text value. 3 and 3.0 are one category."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return composed(f"{name}={value}")
 
 
 def skips_bad_rows(on_bad: object) -> bool:

@@ -56,6 +56,8 @@ class Assembly:
         declared = {"theta": Field((FEATURES,)), **self.reg.fields}
         if Trait.LIPSCHITZ in self.reg.needs:
             declared["lipschitz"] = Field(start=(self.rule.loss.lipschitz,))
+        if Trait.INTERCEPT_FLAG in self.reg.needs:
+            declared["intercept"] = Field(start=(float(self.intercept),))
         if kernels is None:
             declared = {name: field for name, field in declared.items() if field.role == "state"}
         else:

@@ -17,7 +17,7 @@ from omdkit.protocols.state import Array, Row, kernel
 # Under this, no product of a few of x, c and h can overflow, so an update needs no checking.
 CALM = 1e120
 # With more state than this, in floats, a row's features are mostly outside the cache.
-LARGE_TABLE = 2**19
+LARGE_TABLE = 2**17
 STATUS_BITS = 3
 # Entries inspected at a time, and how far ahead of the current row the input is fetched.
 GROUP, AHEAD = 256, 512

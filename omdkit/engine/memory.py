@@ -50,8 +50,8 @@ class Layout:
                     self.on_stack[place], self.stack = self.stack, end
                 used[area] += math.prod(field.shape) if area == "fixed" else 1
         self.fixed = _round_up(used["fixed"])
-        # A power of two, so that a feature's state never straddles two cache lines.
-        self.columns = 1 << (used["table"] - 1).bit_length()
+        # So that a feature's state straddles no more cache lines than it must.
+        self.columns = min(1 << (used["table"] - 1).bit_length(), -(-used["table"] // 4) * 4)
         self.vectors, self.matrices = used["vector"], used["matrix"]
         self.max_features = limits.MATRIX_FEATURES if self.matrices else limits.FEATURES
         caches = (p.field.role == "cache" for p in self.places["reg"].values())

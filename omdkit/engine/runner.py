@@ -37,7 +37,9 @@ def protect(engine: Engine, memory: Memory, rows: Matrix, journal: Journal) -> C
     slots: Any = slice(max(memory.width, rows.columns + first))
     is_local = engine.is_native and engine.layout.is_local
     if is_local and not rows.dense and rows.indices.size < rows.columns:
-        slots = np.append(rows.indices[rows.indices < rows.columns].astype(np.intp) + first, 0)
+        beyond = getattr(engine.parts.reg.kernels, "beyond_row", lambda state: ())
+        own = rows.indices[rows.indices < rows.columns].astype(np.intp) + first
+        slots = np.append(own, [0, *beyond(memory.state("reg", memory.width))])
     journal.append((checkpoint := Checkpoint(memory, slots)).restore)
     return checkpoint
 

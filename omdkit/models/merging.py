@@ -73,11 +73,12 @@ def _match_schemas(merged: Schema, schemas: Sequence[Schema]) -> None:
     if len({own.named for own in schemas}) > 1:
         raise DataError("some models have named features and others positional ones")
     merged.named, merged.input_width = schemas[0].named, max(own.input_width for own in schemas)
+    merged.columns = {name: own for s in reversed(schemas) for name, own in s.columns.items()}
     if memos := [own.table for own in schemas if own.table]:
-        keys = "header", "features"
-        lists = {key: list(dict.fromkeys(n for memo in memos for n in memo[key])) for key in keys}
+        header = list(dict.fromkeys(name for memo in memos for name in memo["header"]))
+        features = list(dict.fromkeys(name for memo in memos for name in memo["features"]))
         kinds = {name: kind for memo in reversed(memos) for name, kind in memo["kinds"].items()}
-        merged.table = {**memos[0], **lists, "kinds": kinds}
+        merged.table = {**memos[0], "header": header, "features": features, "kinds": kinds}
 
 
 def _match_features(merged: Single, learners: Sequence[Single]) -> list[NDArray[np.intp]]:

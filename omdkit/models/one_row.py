@@ -4,16 +4,18 @@ It declines whatever is not ordinary, having changed nothing, and the driver the
 """
 
 import struct
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from omdkit.data.dicts import features_of
+from omdkit.data.dicts import cells_of
 from omdkit.data.features import Features
 from omdkit.data.hashing import hash_name
 from omdkit.data.rows import Name
+from omdkit.data.schema import Column
 from omdkit.engine.compiled import CompiledEngine
 from omdkit.engine.loop import CAREFUL, REHEARSE, STATUS_BITS
 from omdkit.engine.matrix import Job, Matrix
@@ -30,6 +32,8 @@ _NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.boo
 _LABELS = _NUMBERS | {str, np.str_}
 _FLOAT64 = np.dtype(np.float64)
 _SCORE, _LABEL, _WEIGHT, _VALUES = range(4)
+_News: TypeAlias = tuple[list[Name], dict[Name, Column]]
+"""A row's new features, and what it shows of its columns."""
 _UNSETTLED = (None,) * 6
 
 
@@ -119,19 +123,20 @@ class OneRow:
         ):
             return None
 
-        new_names: list[Name] | None = None
+        news: _News | None = None
         width, dense = features.width, type(x) is np.ndarray
         try:
             if type(x) is dict and schema.named:
                 try:
                     if (keys := [*x]) != self._keys:
+                        deque(map(schema.columns.__getitem__, keys), maxlen=0)  # all are known
                         self._place(list(map(features.columns.__getitem__, keys)))
                         self._keys = keys
                     self._pack(self._floats, 8, label, weight, *x.values())
                 except (KeyError, struct.error):
-                    if (new_names := self._pack_slowly(x, label, weight)) is None:
+                    if (news := self._pack_slowly(x, label, weight)) is None:
                         return None
-                    width += len(new_names)
+                    width += len(news[0])
             elif dense and schema.named is False and not schema.reading.hash_bits:
                 if not (x.dtype is _FLOAT64 and x.shape == (width,) and width <= _MOST_ENTRIES):
                     return None
@@ -147,10 +152,8 @@ class OneRow:
             return None
         memories = learner.memories
         first = next(iter(memories.values()))
-        if new_names:
-            self._journal.append(
-                partial(self._name, new_names, features.width, first, first.rounds)
-            )
+        if news and any(news):
+            self._journal.append(partial(self._keep, news, features.width, first, first.rounds))
         if len(memories) > 1 or classes.task == "multiclass":
             score = self._run_all(call, width, y, weight)
         else:
@@ -161,9 +164,11 @@ class OneRow:
             self._journal.mend()
         return score
 
-    def _name(self, names: list[Name], column: int, memory: Memory, rounds: int) -> None:
+    def _keep(self, news: _News, column: int, memory: Memory, rounds: int) -> None:
         if memory.rounds > rounds:
-            self._learner.features.add(names, column)
+            self._front.schema.columns.update(news[1])
+            if news[0]:
+                self._learner.features.add(news[0], column)
 
     def _enter(self, call: Call, memory: Memory, width: int, mode: int) -> float | None:
         if memory.capacity < width + self._intercept:
@@ -177,10 +182,14 @@ class OneRow:
         _packer(len(columns), "I")(self._columns, 0, *columns)
         self._pointers[1], self._pack = len(columns), _packer(2 + len(columns), "d")
 
-    def _pack_slowly(self, x: dict[Any, Any], label: float, weight: float) -> list[Name] | None:
-        """For text, missing values, hashing and new names. Gives the new names."""
-        features, reading = self._learner.features, self._front.schema.reading
-        row = features_of(x, reading)[0]
+    def _pack_slowly(self, x: dict[Any, Any], label: float, weight: float) -> _News | None:
+        """For text, missing values, hashing and new names."""
+        features, schema = self._learner.features, self._front.schema
+        reading, cells = schema.reading, cells_of(x, schema.reading)[0]
+        row: dict[Name, float] = {}
+        for cell, entry in cells.items():
+            name, factor = schema.meaning(cell, schema.columns)
+            row[name] = row.get(name, 0.0) + entry * factor
         if reading.hash_bits:
             new_names = []
             summed: dict[int, float] = {}
@@ -199,7 +208,7 @@ class OneRow:
             values = list(row.values())
         self._place(columns)
         self._pack(self._floats, 8, label, weight, *values)
-        return new_names
+        return new_names, schema.news(cells)
 
     def _run_all(self, call: Call, width: int, y: Any, weight: float) -> Any:
         """Every head rehearses the row. From then on, the journal sees to it that all learn it."""

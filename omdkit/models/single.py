@@ -184,14 +184,16 @@ class Single(Learner, Holder):
         return Snapshot(header | {"names": list(self.features.names)}, arrays)
 
     def restore(self, snapshot: Snapshot) -> None:
-        header, features = snapshot.header, self.features
+        header, features, schema = snapshot.header, self.features, self.front.schema
         rounds = stored_count(header, "rounds", 2**53)
         width = stored_count(header, "width", features.limit)
         slots = stored_count(header, "slots", width + self.composition.parts.intercept)
-        if self.front.schema.named and not self.composition.hash_bits:
+        if schema.named and not self.composition.hash_bits:
             features.add(list(header["names"]))
             if len(features.columns) != width or {type(n) for n in features.names} - {str, int}:
                 raise ValueError("its names do not match its width")
+        elif width > (1 << bits if (bits := self.composition.hash_bits) else schema.input_width):
+            raise ValueError("its width is more than that of its input")
         features.width = width
         grouped: dict[str, dict[str, Any]] = {}
         for name, array in snapshot.arrays.items():

@@ -1,4 +1,4 @@
-"""How the driver cuts rows into steps, and what it reports of each."""
+"""What the driver reports of the rows that it has dealt with."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,6 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.labels import Label
 from omdkit.data.rows import Rows
 from omdkit.data.targets import Targets
 from omdkit.errors import RowError
@@ -65,31 +64,3 @@ def all_scores(steps: Iterable[Step], classes: Classes) -> Array:
     if not pieces:
         return np.empty((0, len(classes.labels)) if classes.task == "multiclass" else 0)
     return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
-
-
-def screen(
-    targets: Targets, classes: Classes, bad: NDArray[np.bool_]
-) -> tuple[NDArray[np.bool_], dict[Label, int]]:
-    """Which rows are bad, and the row that brings each new class.
-
-    It may cover only the first rows, since a new class changes what is bad and what fits a step.
-    """
-    y, bad = targets.y, bad | targets.has_bad_weight()
-    if classes.task == "regression":
-        return bad | ~np.isfinite(y.numbers), {}
-    known = set(classes.labels)
-    if known.issuperset(y.distinct):
-        return bad, {}
-    is_new = y.each([label not in known for label in y.distinct])
-    if not classes.room:
-        return bad | is_new, {}
-    bad |= y.each([label is None for label in y.distinct])
-    strangers = np.flatnonzero(is_new & ~bad & (targets.weights > 0))
-    if classes.task == "binary" and strangers.size:  # such a row has a step to itself
-        rows, stop = strangers[:1], max(int(strangers[0]), 1)
-    else:
-        firsts = np.unique(y.factors[0][strangers], return_index=True)[1]
-        rows = np.sort(strangers[firsts])[: classes.room]
-        stop = STEP_SCORES // (len(classes.heads) + rows.size)
-        stop = min(stop, int(rows[-1]) + 1) if rows.size == classes.room else stop
-    return bad[:stop], {y.distinct[y.factors[0][i]]: i for i in rows.tolist() if i < stop}

@@ -119,7 +119,11 @@ class Kernels(Protocol):
 
     @abstractmethod
     def commit(self, state: State, x: Row, round: Round) -> None:
-        """Do `update` and θ += c·x. Of the per-feature state, only the row's own may change."""
+        """Do `update` and θ += c·x. Of the features, only the row's and `beyond_row` may change."""
+
+    def beyond_row(self, state: State) -> Values:
+        """The other features that the next rounds may change, besides those of their rows."""
+        return ()
 
     def rebuild(self, state: State) -> None:
         """Recompute the caches from the state, in NumPy."""

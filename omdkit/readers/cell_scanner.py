@@ -14,7 +14,7 @@ from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import native
 from omdkit.protocols.state import Array, kernel
 from omdkit.readers.decimals import byte_at, scan_number
-from omdkit.readers.source import Chunk
+from omdkit.readers.source import Chunk, whole_lines
 
 SKIP = -1
 _NEWLINE, _SPACE, _QUOTE = b'\n "'
@@ -139,6 +139,38 @@ def _scan(arguments: _Arguments) -> int:
         line, row = line + 1, row + filled
     given.found[0] = count
     return row
+
+
+class _Text(NamedTuple):
+    data: NDArray[np.uint8]
+    delimiter: int
+
+
+@kernel
+def _last_record_end(arguments: _Text) -> int:
+    data, delimiter = unpack(arguments)
+    i = end = 0
+    while i < data.size:
+        i = _skip_spaces(data, i, delimiter)
+        while byte_at(data, i) == _QUOTE:  # only at a cell's start, or doubled
+            i += 1
+            while i < data.size and byte_at(data, i) != _QUOTE:
+                i += 1
+            if i == data.size:
+                return end
+            i += 1
+        while not _ends_cell(data, i, delimiter):
+            i += 1
+        end, i = i + 1 if byte_at(data, i) == _NEWLINE else end, i + 1
+    return end
+
+
+def whole_records(data: bytes, delimiter: str) -> int:
+    """Where the last whole record ends. A quoted cell may hold newlines."""
+    if b'"' not in data or not whole_lines(data):
+        return whole_lines(data)
+    given = _Text(np.frombuffer(data, np.uint8, whole_lines(data)), ord(delimiter))
+    return (native(_last_record_end, given, "the CSV reader") or _last_record_end)(given)
 
 
 def scan_cells(

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.labels import composed
+from omdkit.data.notation import Kind
+from omdkit.data.schema import TableMemo
 from omdkit.errors import DataError, suggest
-from omdkit.readers.options import Kind, ReadOptions, TableMemo
+from omdkit.readers.options import ReadOptions
 
 
 @attrs.define
@@ -73,40 +75,42 @@ def plan_columns(
     complete: bool = True,
     blank: Sequence[str] = (),
 ) -> Columns:
-    """`complete` is False where rows may leave columns out."""
+    """`ignored` are row labels, used only if a flag names them. No row lacks a `complete` key."""
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise DataError(f"several columns are called {repeated[0]!r}; give each its own name")
     memo = state.memo
-    drop = {find_column(name, names, "drop") for name in options.drop}
-    drop.update(ignored, memo["drop"] if memo else ())
-    blank = [name for name in blank if name not in {*drop, *(memo["kinds"] if memo else ())}]
     weight, target = (memo["weight"], memo["target"]) if memo else (None, None)
     if options.weight is not None:
         weight = find_column(options.weight, names, "weight")
     if options.target is not None:
         target = find_column(options.target, names, "target")
-    elif memo is None and options.labelled:
-        others = {*drop, *blank, weight}
-        target = next((name for name in reversed(names) if name not in others), None)
+    if memo is None:
+        state.categorical = [find_column(n, names, "categorical") for n in options.categorical]
+    known, present = memo["kinds"] if memo else {}, set(names)
+    drop = {find_column(name, names, "drop") for name in options.drop}
+    drop.update(set(ignored) - {*known, *state.categorical, target, weight})
+    drop.update(memo["drop"] if memo else ())
+    blank = [name for name in blank if name not in drop and name not in known]
+    if target is None and memo is None and options.labelled:
+        unfit = {*drop, *blank, *ignored, weight}
+        target = next((name for name in reversed(names) if name not in unfit), None)
     if target is not None and target == weight:
         raise DataError(f"column {target!r} cannot be both the target and the weight")
     if options.predicting and complete:
         target, weight = target if target in names else None, None
-    features = [name for name in names if name not in {*drop, *blank, target, weight}]
+    others = {*drop, *blank, target, weight}
+    features = [name for name in names if name not in others]
     if memo and complete:
         wanted = [name for name in [*memo["features"], target, weight] if name is not None]
-        if lacking := [name for name in wanted if name not in names]:
+        if lacking := [name for name in wanted if name not in present]:
             listed = ", ".join(map(repr, lacking[:10]))
             raise DataError(f"it lacks columns that the model was trained with: {listed}")
     if memo and options.predicting:
-        features = [name for name in features if name in memo["features"]]
+        features = list(filter(set(memo["features"]).__contains__, features))
     elif not features and complete:
         raise DataError("it has no column left for features; if it should, pass --delimiter")
 
-    if memo is None:
-        state.categorical = [find_column(n, names, "categorical") for n in options.categorical]
     text = {*state.categorical, *options.categorical}
-    known = memo["kinds"] if memo else {}
     kinds: dict[str, Kind] = {
         name: "text" if name in text else known.get(name) or kind_of(name)
         for name in [*features, target]
@@ -126,6 +130,7 @@ def plan_columns(
             decimal=options.decimal,
             delimiter=options.delimiter,
             encoding=options.encoding,
+            found_decimal=memo.get("found_decimal") if memo else None,
         )
     kept = [find_column(name, names, "keep") for name in options.keep]
     return Columns(

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from omdkit.data.batch import Batch
 from omdkit.data.grid import Grid
+from omdkit.data.notation import CellKind, Kind, Notation
 from omdkit.errors import DataError
 from omdkit.readers.cell_scanner import SKIP, Cells, scan_cells
-from omdkit.readers.cells import CellKind, Notation, looks_numeric
 from omdkit.readers.columns import Columns, label_array
-from omdkit.readers.dialect import Record, is_well_quoted, records
-from omdkit.readers.options import Kind
+from omdkit.readers.dialect import Record, records
 from omdkit.readers.source import NOT_UTF8, Chunk, is_undecoded
 
 _FILLER = {"number": 0.0, "bool": False, "text": "?", "blank": None}
@@ -56,10 +55,11 @@ class CsvParser:
         slot_of = {name: slot for slot, name in enumerate(names)}
         slots = [slot_of.get(name, SKIP) for name in self.columns.names]
         # A marker such as -999 has to be seen as it is written.
-        convert = not any(map(looks_numeric, notation.na))
+        convert = not notation.na_numbers
         numeric = [convert and kind == "number" for kind in kinds.values()]
-        cells = scan_cells(chunk, slots, numeric, self.delimiter, notation.decimal)
-        if cells is None or b"\0" in chunk.data:
+        cells = scan_cells(chunk, slots, numeric, self.delimiter, notation.decimal or ".")
+        may_join_rows = cells and self.delimiter == "\t" and cells.lines.size < chunk.lines
+        if cells is None or b"\0" in chunk.data or (may_join_rows and b'"' in chunk.data):
             raise DataError("a row is not whole")
         for k, (slot, written) in enumerate(cells.others):
             text, name = written.decode().strip(), names[slot]
@@ -98,7 +98,7 @@ class CsvParser:
         text, width = "\n".join(lines), len(self.columns.names)
         if is_undecoded(text):
             raise DataError(NOT_UTF8)
-        if '"' in text and not is_well_quoted(text.rstrip("\n"), self.delimiter):
+        if not record.is_well_quoted:
             raise DataError("a quote opens here and is not closed at the end of its cell")
         if len(record.cells) < width or any(record.cells[width:]):
             is_long = len(record.cells) > width

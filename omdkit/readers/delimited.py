@@ -1,15 +1,17 @@
 """CSV, TSV and their kin: what the start of a file says about reading the rest."""
 
 import csv
+import re
 from collections.abc import Iterator
 from functools import partial
 
 from omdkit.data.batch import Work
+from omdkit.data.notation import Notation, decimal_mark, looks_like_codes
 from omdkit.errors import DataError
-from omdkit.readers.cells import Notation, decimal_mark
+from omdkit.readers.cell_scanner import whole_records
 from omdkit.readers.columns import Columns, TableState, known_spelling, plan_columns
 from omdkit.readers.csv_parser import CsvParser
-from omdkit.readers.dialect import Dialect, sniff, whole_records
+from omdkit.readers.dialect import Dialect, sniff
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import Chunk, Source, whole_lines
 
@@ -19,14 +21,28 @@ def delimited_work(source: Source, options: ReadOptions, state: TableState) -> I
     if not source.finished:  # its last line is probably cut
         head = head[: whole_lines(head)] or head
     try:
-        dialect = sniff(Chunk(head, 1, 0).text(), options, state.memo)
+        dialect = sniff(Chunk(head, 1, 0).text(), options, state.memo, source.finished)
         if dialect is None:
             return
         parser = _plan(source.name, dialect, options, state)
     except (DataError, csv.Error) as error:
         raise DataError(f"{source.name}: {error}") from None
+    header = head.split(b"\n", dialect.skip)[dialect.skip - 1] if dialect.header else b""
     for chunk in source.chunks(dialect.skip, partial(whole_records, delimiter=dialect.delimiter)):
+        if dialect.delimiter.encode() in header and header in chunk.data:
+            chunk = _without_header(chunk, header, source.name, state)
         yield partial(parser.parse, chunk)
+
+
+def _without_header(chunk: Chunk, header: bytes, source: str, state: TableState) -> Chunk:
+    """Files that were joined with cat have it again. Its line stays, empty."""
+    again = re.compile(b"^(?:\xef\xbb\xbf)?" + re.escape(header) + b"$", re.MULTILINE)
+    if found := again.search(chunk.data):
+        line = chunk.first_line + chunk.data.count(b"\n", 0, found.start())
+        start = f"left out the header where {source}"
+        if not any(note.startswith(start) for note in state.notes):
+            state.notes.append(f"{start} repeats it, first on line {line}")
+    return chunk._replace(data=again.sub(b"", chunk.data))
 
 
 def _plan(source: str, dialect: Dialect, options: ReadOptions, state: TableState) -> CsvParser:
@@ -40,18 +56,29 @@ def _plan(source: str, dialect: Dialect, options: ReadOptions, state: TableState
             break
         trailing.append(name)
     ignored = names[:1] if dialect.header and nameless[0] else []
-    cells = (cell for column in dialect.sample for cell in column)
-    notation = Notation(options.decimal or decimal_mark(cells), options.na)
-    is_first = state.memo is None
+    kinds, is_first = {n: Notation().kind(own) for n, own in sample.items()}, state.memo is None
+    codes = [n for n, own in sample.items() if kinds[n] == "number" and looks_like_codes(own)]
+    kinds |= dict.fromkeys(codes, "text")
+    cells = (cell for name, own in sample.items() if kinds[name] == "number" for cell in own)
+    found = decimal_mark(cells) or (state.memo.get("found_decimal") if state.memo else None)
+    # Where commas part the cells, one in a number parts its thousands.
+    usual = "." if dialect.delimiter == "," else None
+    notation = Notation(options.decimal or found or usual, options.na)
     columns = plan_columns(
         names,
-        lambda name: notation.kind(sample.get(name, [])),
+        lambda name: kinds.get(name, "number"),
         options,
         state,
         ignored,
         blank=trailing,
     )
-    if is_first:
+    if is_first and state.memo:
+        state.memo["found_decimal"] = found
+        codes = [
+            name for name in codes if name in columns.features and name not in state.categorical
+        ]
+        state.categorical += codes
+        state.notes += (f"read {name!r} as codes, since some have letters" for name in codes)
         state.notes += _notes(dialect, notation, columns, sample, ignored)
     return CsvParser(source, dialect.delimiter, notation, columns, dialect.wordy_line)
 

@@ -6,16 +6,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice, pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import attrs
 
+from omdkit.data.notation import Notation, looks_numeric
+from omdkit.data.schema import TableMemo
 from omdkit.errors import DataError
 from omdkit.protocols import limits
-from omdkit.readers.cells import Notation, looks_numeric
-from omdkit.readers.options import ReadOptions, TableMemo
-from omdkit.readers.source import NOT_UTF8, is_undecoded, whole_lines
+from omdkit.readers.options import ReadOptions
+from omdkit.readers.source import NOT_UTF8, is_undecoded
 
 # On a tie the earlier wins: commas also turn up inside numbers, and spaces inside text.
 _DELIMITERS = "\t;|,"
@@ -26,39 +28,34 @@ class Record(NamedTuple):
     line: int
     last_line: int
     cells: list[str]
+    is_well_quoted: bool = True
 
 
 def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
     """The rows that are not empty, with their cells stripped."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.LINE_BYTES))
-    lines = (line.strip(" \n") + "\n" if delimiter == " " else line for line in io.StringIO(text))
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), first_line
+    lines = [line.strip(" \n") + "\n" if delimiter == " " else line for line in io.StringIO(text)]
+    reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     for row in reader:
-        after = first_line + reader.line_num
+        own, line, start = lines[start : reader.line_num], first_line + start, reader.line_num
+        written = "".join(own).rstrip("\n")
+        is_closed = '"' not in written or bool(_record(delimiter).fullmatch(written))
+        # Much TSV is written with no quoting, so there a quote that would join rows is only text.
+        if delimiter == "\t" and (len(own) > 1 or not is_closed):
+            rows = [[cell.strip() for cell in each.split("\t")] for each in own]
+            widths = {len(cells) for cells in rows if any(cells)}
+            if len(widths) == 1 and min(widths) >= max(len(row), 2):
+                yield from (Record(n, n, cells) for n, cells in enumerate(rows, line) if any(cells))
+                continue
         if any(cells := [cell.strip() for cell in row]):
-            yield Record(line, after - 1, cells)
-        line = after
+            yield Record(line, line + len(own) - 1, cells, is_closed)
 
 
-def _record_pattern(delimiter: str, after_quote: Literal["spaces", "anything"]) -> str:
+@cache
+def _record(delimiter: str) -> re.Pattern[str]:
     mark, padding = re.escape(delimiter), "" if delimiter == " " else " *+"
-    plain = rf"[^{mark}\n]*+"
-    tail = plain if after_quote == "anything" else padding
-    cell = rf'(?:{padding}"(?:[^"]++|"")*+"{tail}|(?!{padding}"){plain})'
-    return rf"{cell}(?:{mark}{cell})*+"
-
-
-def is_well_quoted(record: str, delimiter: str) -> bool:
-    return bool(re.fullmatch(_record_pattern(delimiter, after_quote="spaces"), record))
-
-
-def whole_records(data: bytes, delimiter: str) -> int:
-    """Where the last whole record ends."""
-    end = whole_lines(data)
-    if b'"' in data and data.count(b'"', 0, end) % 2:  # a quoted cell may hold that newline
-        record = _record_pattern(delimiter, after_quote="anything")
-        return match.end() if (match := re.match(rf"(?:{record}\n)*+".encode(), data)) else 0
-    return end
+    cell = rf'(?:{padding}"(?:[^"]++|"")*+"{padding}|(?!{padding}")[^{mark}\n]*+)'
+    return re.compile(rf"{cell}(?:{mark}{cell})*+")
 
 
 @attrs.frozen
@@ -75,7 +72,9 @@ class Dialect:
     """The line under the header, if it has no number and the next has."""
 
 
-def sniff(text: str, options: ReadOptions, memo: TableMemo | None) -> Dialect | None:
+def sniff(
+    text: str, options: ReadOptions, memo: TableMemo | None, is_whole: bool
+) -> Dialect | None:
     """None if there are no rows."""
     skip, delimiter = options.skip_lines or 0, options.delimiter
     if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):  # spreadsheets write this
@@ -91,6 +90,10 @@ def sniff(text: str, options: ReadOptions, memo: TableMemo | None) -> Dialect | 
     if is_undecoded("".join(first.cells)):
         raise DataError(f"line {first.line}: {NOT_UTF8}")
     below = [row.cells for row in rows[titles + 1 :] if len(row.cells) == width]
+    if options.header is not False and len(first.cells) == width - 1 and _has_row_names(below):
+        first = first._replace(cells=["", *first.cells])  # R gives them no cell in the header
+    if len(unlike := [cells for cells in below if cells != first.cells]) > len(below) / 2:
+        below = unlike  # a header that comes again
     sample = [
         list(islice((row[j] for row in below if not notation.is_missing(row[j])), _SAMPLE))
         for j in range(width)
@@ -99,6 +102,8 @@ def sniff(text: str, options: ReadOptions, memo: TableMemo | None) -> Dialect | 
     if has_header is None:
         named = [options.target, *(memo["header"] if memo else [])]
         has_header = _is_header(first, sample, notation, named)
+    if has_header and len(rows) == titles + 1 and is_whole:
+        return None
     if has_header:
         header, top = first.cells, rows[titles + 1 : titles + 3]
         is_wordy = [any(map(looks_numeric, row.cells)) for row in top] == [False, True]
@@ -112,6 +117,10 @@ def sniff(text: str, options: ReadOptions, memo: TableMemo | None) -> Dialect | 
     return Dialect(delimiter, None, width, titles, rows[titles].line - 1, sample)
 
 
+def _has_row_names(rows: Sequence[list[str]]) -> bool:
+    return len({cells[0] for cells in rows}) == len(rows) > 1 and any(cells[-1] for cells in rows)
+
+
 def _usual_width(rows: Sequence[Record]) -> tuple[int, float]:
     """The commonest number of cells, and the share of rows with it. Titles have only one."""
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
@@ -120,12 +129,19 @@ def _usual_width(rows: Sequence[Record]) -> tuple[int, float]:
 
 
 def _delimiter(text: str) -> str:
-    shares = {}
-    for mark in _DELIMITERS + " ":
+    """The one that gives rows the same width; of several, the one that leaves most numbers."""
+    merits = dict.fromkeys(_DELIMITERS + " ", (0.0, 0.0))
+    text = text[: text.find("\n", 2**20) + 1 or None]
+    for mark in merits:
         with suppress(csv.Error):
-            shares[mark] = _usual_width(list(islice(records(text, mark), 100)))[1]
-    best = max(_DELIMITERS, key=lambda mark: shares.get(mark, 0))
-    return " " if shares.get(" ", 0) > 0.5 > 4 * shares.get(best, 0) else best
+            rows = list(islice(records(text, mark), 100))
+            cells = [cell for row in rows[-5:] for cell in row.cells[:100]]
+            merits[mark] = (
+                _usual_width(rows)[1],
+                sum(map(looks_numeric, cells)) / max(len(cells), 1),
+            )
+    best = max(_DELIMITERS, key=merits.__getitem__)
+    return " " if merits[" "][0] > 0.5 > 4 * merits[best][0] else best
 
 
 def _count_titles(rows: Sequence[Record], width: int) -> int:

@@ -1,6 +1,7 @@
 """JSON Lines: one flat object a line. Keys may come and go, but each keeps its kind."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,10 +12,10 @@ import numpy as np
 
 from omdkit.data.batch import Batch, Work
 from omdkit.data.labels import as_number
+from omdkit.data.notation import BOOLS, Kind, Notation
 from omdkit.errors import DataError, brief
-from omdkit.readers.cells import BOOLS, Notation
 from omdkit.readers.columns import TableState, known_spelling, label_array, plan_columns
-from omdkit.readers.options import Kind, ReadOptions
+from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import NOT_UTF8, Chunk, Source, is_undecoded
 
 _SAMPLE = 1000
@@ -31,8 +32,8 @@ def jsonl_work(source: Source, options: ReadOptions, state: TableState) -> Itera
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(row := dict(pairs)) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise DataError(f"the key {max(keys, key=keys.count)!r} appears twice")
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise DataError(f"the key {key!r} appears twice")
     return row
 
 
@@ -66,18 +67,19 @@ class _Parser:
         self._source, self._state, self._predicting = source, state, options.predicting
         self._notation = Notation(options.decimal or ".", options.na)
         sample: dict[str, list[Any]] = {}
+        opening = 0  # the keys of the first object, whose last is by default the target
         for _, line in islice(_lines(first), _SAMPLE):
             with suppress(DataError):
                 for key, value in _object(line).items():
                     sample.setdefault(key, []).append(value)
+                opening = opening or len(sample)
         try:
             if not sample:
                 number, line = next(_lines(first))
                 raise self._first_problem(number, line)
             self._names = dict(zip(sample, known_spelling(list(sample), state.memo), strict=True))
             values = {self._names[key]: column for key, column in sample.items()}
-            # Late keys would otherwise take the last place, and with it the target's role.
-            names = sorted(values, key=lambda name: len(values[name]))
+            names = [*values][opening:] + [*values][:opening]
             self._columns = plan_columns(
                 names if options.target is None else list(values),
                 lambda name: self._kind(values.get(name, [])),
@@ -143,7 +145,8 @@ class _Parser:
             return self._notation.value(value.strip(), kind, name)
         if kind == "text":
             return str(int(value) if value in BOOLS.values() or value % 1 == 0 else value)
-        return None if str(value) in self._notation.na else value
+        is_marker = not isinstance(value, bool) and value in self._notation.na_numbers
+        return None if is_marker else value
 
     def parse(self, chunk: Chunk) -> Batch:
         columns = self._columns

@@ -1,29 +1,13 @@
 """What users can say about their files, and what a model remembers of its table."""
 
 import codecs
-from typing import Literal, TypeAlias, TypedDict
 
 import attrs
 
+from omdkit.data.schema import TableMemo
 from omdkit.errors import SpecError, brief, suggest
 
 FORMATS = ("csv", "jsonl", "parquet", "svmlight")
-Kind: TypeAlias = Literal["number", "bool", "text"]
-
-
-class TableMemo(TypedDict):
-    """Later files are held to the first: its columns, their kinds, and the options given for it."""
-
-    header: list[str]
-    features: list[str]
-    kinds: dict[str, Kind]
-    target: str | None
-    weight: str | None
-    drop: list[str]
-    na: list[str]
-    decimal: str | None
-    delimiter: str | None
-    encoding: str | None
 
 
 def _delimiter(given: str | None) -> str | None:

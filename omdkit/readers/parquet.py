@@ -1,36 +1,51 @@
 """Parquet, whose columns come with their types."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from omdkit.data.batch import Batch, Work
-from omdkit.data.frames import is_numeric, is_text
-from omdkit.data.rows import BLOCK_CELLS
+from omdkit.data.frames import block_rows, encoded, index_columns, is_numeric, is_text
+from omdkit.data.notation import Kind, Notation
 from omdkit.errors import DataError
 from omdkit.readers.columns import Columns, TableState, known_spelling, label_array, plan_columns
-from omdkit.readers.options import Kind, ReadOptions
+from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import CHUNK, Source
 
 
-def parquet_work(source: Source, options: ReadOptions, state: TableState) -> Iterator[Work]:
-    if source.is_pipe:
-        raise DataError(f"{source.name}: Parquet keeps its layout at the end, so it must be a file")
+def parquet_work(
+    source: Source, keys: Mapping[str, Any], options: ReadOptions, state: TableState
+) -> Iterator[Work]:
+    if source.is_pipe or source.is_packed:
+        raise DataError(
+            f"{source.name}: Parquet is read from its end, so it must be a file, "
+            "and not compressed once more"
+        )
     try:
-        yield from _work(source, options, state)
+        yield from _work(source, keys, options, state)
     except DataError as error:
         raise DataError(f"{source.name}: {error}") from None
-    except (pa.ArrowException, UnicodeError) as error:
+    except (pa.ArrowException, UnicodeError, OSError) as error:
         raise DataError(f"{source.name} is cut, damaged or not Parquet: {error}") from None
 
 
-def _work(source: Source, options: ReadOptions, state: TableState) -> Iterator[Work]:
-    file = pyarrow.parquet.ParquetFile(source.stream, buffer_size=CHUNK, pre_buffer=False)
-    schema = file.schema_arrow
+def _work(
+    source: Source, keys: Mapping[str, Any], options: ReadOptions, state: TableState
+) -> Iterator[Work]:
+    file = pyarrow.parquet.ParquetFile(
+        source.stream, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True
+    )
+    if not file.metadata.num_rows:
+        return
+    own = file.schema_arrow
+    keys = {name: value for name, value in keys.items() if name not in own.names}
+    # The folders' keys come first, so that none is the target by default.
+    schema = pa.schema([*((name, value.type) for name, value in keys.items()), *own])
     names = known_spelling(schema.names, state.memo)
     stored = dict(zip(names, schema, strict=True))
 
@@ -43,7 +58,8 @@ def _work(source: Source, options: ReadOptions, state: TableState) -> Iterator[W
             )
         return "text" if is_text(kind) else "bool" if pa.types.is_boolean(kind) else "number"
 
-    index = [name for name in names if name.startswith("__index_level_")]  # pandas' row labels
+    labels = set(index_columns(own))
+    index = [name for name, field in stored.items() if field.name in labels]
     columns = plan_columns(names, kind_of, options, state, index)
     coded = {*state.categorical, *options.categorical}
     for name, kind in columns.kinds.items():
@@ -52,13 +68,21 @@ def _work(source: Source, options: ReadOptions, state: TableState) -> Iterator[W
             raise DataError(f"column {name!r} should hold {kind}, and holds {stored[name].type}")
 
     wanted = list(dict.fromkeys([*columns.kinds, *columns.kept]))
-    size, first = max(BLOCK_CELLS // max(len(wanted), 1), 1024), 1
-    for rows in file.iter_batches(
-        size, columns=[stored[n].name for n in wanted], use_threads=False
-    ):
-        table = pa.table({name: rows.column(stored[name].name) for name in wanted})
+    in_file, first = [stored[name].name for name in wanted if stored[name].name not in keys], 1
+    markers = pa.array(list(Notation(na=options.na).na_numbers), pa.float64())
+    for rows in file.iter_batches(block_rows(len(wanted)), columns=in_file, use_threads=False):
+        found = dict(zip(rows.schema.names, rows.columns, strict=True))
+        found |= {name: pa.repeat(value, rows.num_rows) for name, value in keys.items()}
+        table = pa.table({name: _unmarked(found[stored[name].name], markers) for name in wanted})
         yield partial(_batch, table, columns, source.name, first)
         first += rows.num_rows
+
+
+def _unmarked(column: Any, markers: Any) -> Any:
+    """With the numbers that --na names made missing."""
+    if not (len(markers) and is_numeric(column.type)) or pa.types.is_boolean(column.type):
+        return column
+    return pc.if_else(pc.is_in(column.cast(pa.float64(), safe=False), markers), None, column)
 
 
 def _batch(table: Any, columns: Columns, source: str, first_row: int) -> Batch:
@@ -69,9 +93,7 @@ def _batch(table: Any, columns: Columns, source: str, first_row: int) -> Batch:
 
 
 def _values(column: Any) -> Any:
-    array = column.combine_chunks()
-    if pa.types.is_dictionary(array.type) or is_text(array.type):
-        array = array.dictionary_encode()  # one Python object a distinct value, not one a row
-        distinct = label_array([*array.dictionary.to_pylist(), None], "text")
-        return distinct[array.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
-    return np.asarray(array.to_numpy(zero_copy_only=False))
+    if is_text(column.type):  # one Python object a distinct value, not one a row
+        codes, distinct = encoded(column)
+        return label_array(distinct, "text")[codes]
+    return np.asarray(column.combine_chunks().to_numpy(zero_copy_only=False))

@@ -1,13 +1,11 @@
-"""A file or standard input, gzipped or not, as runs of whole lines."""
+"""A file or standard input, compressed or not, as runs of whole lines."""
 
 import codecs
-import gzip
 import io
 import os
 import select
 import sys
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -16,11 +14,17 @@ import numpy as np
 
 from omdkit.errors import DataError, file_errors
 from omdkit.protocols import limits
+from omdkit.readers.packing import unpacked
 
 STDIN = "-"
 CHUNK = 2**22
 _PATIENCE = 0.5  # seconds
 _LINES_TO_SNIFF = 20
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 NOT_UTF8 = "it holds NUL or is not UTF-8; name its encoding, as in --encoding cp1252 or utf-16"
 
 
@@ -45,8 +49,9 @@ def whole_lines(data: bytes) -> int:
 
 
 class Source:
-    def __init__(self, name: str, stream: Any, raw: Any, encoding: str | None) -> None:
-        self.name, self.stream, self._raw = name, stream, raw
+    def __init__(self, name: str, suffix: str, stream: Any, raw: Any, encoding: str | None) -> None:
+        self.name, self.suffix, self.stream, self._raw = name, suffix, stream, raw
+        self.is_packed = stream is not raw
         decoder = codecs.getincrementaldecoder(encoding or "utf-8")("surrogateescape")
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._head: bytes | None = None
@@ -92,10 +97,10 @@ class Source:
             pending += more
             while line <= skip and (end := pending.find(b"\n") + 1):
                 pending, line = pending[end:], line + 1
-            if end := boundary(pending):
+            if not self.finished and (end := boundary(pending)):
                 yield (chunk := _chunk(pending[:end], line))
                 pending, line = pending[end:], line + chunk.lines
-            if len(pending) > limits.LINE_BYTES:
+            if len(pending) > limits.LINE_BYTES + CHUNK * self.finished:
                 raise DataError(
                     f"{self.name}, line {line}: it runs past the limit of {limits.LINE_BYTES:,} "
                     "bytes a line; is a quote left open?"
@@ -120,12 +125,10 @@ def open_source(path: str, encoding: str | None) -> Iterator[Source]:
         # A descriptor of our own, since a thread that waits on sys.stdin would block the exit.
         own = os.dup(sys.stdin.fileno()) if path == STDIN else path
         raw = stack.enter_context(open(own, "rb"))  # noqa: PTH123
-        stream: Any = raw
-        if raw.peek(2).startswith(b"\x1f\x8b"):
-            stream = stack.enter_context(gzip.GzipFile(fileobj=raw))
+        stream, suffix = stack.enter_context(unpacked(raw, name))
+        marked = (codec for mark, codec in _MARKS.items() if stream.peek(4).startswith(mark))
+        encoding = encoding or next(marked, None)
         try:
-            yield Source(name, stream, raw, encoding)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise DataError(f"{name}: the gzip data is cut or damaged: {error}") from None
+            yield Source(name, suffix, stream, raw, encoding)
         except UnicodeError as error:
             raise DataError(f"{name}: it is not {encoding} text: {error}") from None

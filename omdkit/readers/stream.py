@@ -2,19 +2,21 @@
 
 import os
 import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from omdkit.data.batch import Batch, Work
 from omdkit.data.rows import skips_bad_rows
+from omdkit.data.schema import TableMemo
 from omdkit.errors import DataError, file_errors
 from omdkit.readers.ahead import ahead
 from omdkit.readers.columns import TableState
-from omdkit.readers.options import ReadOptions, TableMemo
+from omdkit.readers.options import ReadOptions
+from omdkit.readers.packing import Part, parts_of
 from omdkit.readers.source import STDIN, Source, open_source
 from omdkit.storage.atomic import PathLike
 
@@ -23,11 +25,14 @@ _SUFFIXES = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "svmlight"),
 }
-_OTHER_FILES = {
-    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
-    b"BZh9": "compressed with bzip2; pipe it in through bzcat",
-    b"\xfd7zXZ": "compressed with xz; pipe it in through xzcat",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; pipe it in through zstdcat",
+_OTHER_TEXT = {
+    rb"(?i)(\s*%.*\n)*\s*@relation\b": (
+        "ARFF; save it as CSV, or pass --format csv --no-header --skip-lines N to start after @data"
+    ),
+    rb"\s*\[\s*(\{|\[|\]\s*$)": "a JSON array; jq -c '.[]' makes JSON Lines, which are read",
+    rb"(?m)(.*\n){0,50}?[0-9]+(,[0-9]+)+[ \t]+[0-9]+:[-+.0-9eE]+([ \t]+[0-9]+:\S+)*[ \t]*$": (
+        "multilabel svmlight, and a row has one label here; train one model for each label"
+    ),
 }
 _SVMLIGHT = re.compile(rb"^[ \t]*[-+.\w]+[ \t]+(qid|[0-9]+):[-+.\w]+([ \t#]|$)", re.MULTILINE)
 
@@ -36,9 +41,10 @@ class Stream:
     """Batches in which rows that could not be read are marked, for the caller to stop or skip."""
 
     def __init__(
-        self, paths: Sequence[PathLike], options: ReadOptions, memo: TableMemo | None = None
+        self, paths: Sequence[PathLike | Part], options: ReadOptions, memo: TableMemo | None = None
     ) -> None:
-        self.paths = [os.fspath(path) for path in paths]
+        self.parts = all_parts(paths)
+        self.paths = [part.path for part in self.parts]
         self.options = options.with_memo(memo)
         self.table = TableState(memo)
         self.format: str | None = None
@@ -59,15 +65,15 @@ class Stream:
             yield from filter(len, batches)
 
     def _work(self) -> Generator[Work, None, None]:
-        for path in self.paths:
+        for path, keys in self.parts:
             before = self.bytes_read
             with open_source(path, self.options.encoding) as source:
                 self.format = self.options.format or _format(source)
-                for work in self._file_work(source):
+                for work in self._file_work(source, keys) if self.format else ():
                     self.bytes_read = before + source.position
                     yield work
 
-    def _file_work(self, source: Source) -> Iterator[Work]:
+    def _file_work(self, source: Source, keys: Mapping[str, Any]) -> Iterator[Work]:
         # Imported here, so that no format pays for loading another's libraries.
         if self.format == "svmlight":
             from omdkit.readers.svmlight import svmlight_work
@@ -80,23 +86,31 @@ class Stream:
         if self.format == "parquet":
             from omdkit.readers.parquet import parquet_work
 
-            return parquet_work(source, self.options, self.table)
+            return parquet_work(source, keys, self.options, self.table)
         from omdkit.readers.delimited import delimited_work
 
         return delimited_work(source, self.options, self.table)
 
 
-def _format(source: Source) -> str:
-    start = source.stream.peek(8)
-    suffix = PurePath(source.name.lower().removesuffix(".gz")).suffix
-    if start.startswith(b"PAR1") or suffix == ".parquet":
+def all_parts(paths: Iterable[PathLike | Part]) -> list[Part]:
+    each = ([own] if isinstance(own, Part) else parts_of(os.fspath(own)) for own in paths)
+    return [part for parts in each for part in parts]
+
+
+def _format(source: Source) -> str | None:
+    """None for an empty file."""
+    start = source.stream.peek(512)
+    if re.match(rb"PAR1[^\t\r\n -~]", start) or (start and source.suffix == ".parquet"):
         return "parquet"
-    for magic, description in _OTHER_FILES.items():
-        if start.startswith(magic):
+    if start[257:262] == b"ustar":
+        raise DataError(f"{source.name} is a tar archive; unpack it and name the files to read")
+    if not (head := source.head()[:65536]).strip() and source.finished:
+        return None
+    for pattern, description in _OTHER_TEXT.items():
+        if re.match(pattern, head):
             raise DataError(f"{source.name} is {description}")
-    if suffix in _SUFFIXES:
-        return _SUFFIXES[suffix]
-    head = source.head()[:65536]
+    if source.suffix in _SUFFIXES:
+        return _SUFFIXES[source.suffix]
     if head.lstrip().startswith(b"{"):
         return "jsonl"
     only_labels = re.fullmatch(rb"[-+.0-9\s]*", head) and not re.search(rb"\S[ \t]+\S", head)

@@ -109,6 +109,8 @@ def parse_line(line: str, max_index: int) -> tuple[float, list[int], list[float]
     if is_undecoded(content):
         raise DataError(NOT_UTF8)
     first, *tokens = content.split() or [""]
+    if re.fullmatch(r"[0-9]+(,[0-9]+)+", first):
+        raise DataError(f"{brief(first)} is multilabel, and a row has one label here")
     label, indices, values = _number(first, "a line starts with its label, a number"), [], []
     for token in tokens:
         if re.fullmatch(r"qid:\w*", token):

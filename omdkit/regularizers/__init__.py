@@ -6,6 +6,7 @@ from omdkit.regularizers.entropy import Entropy
 from omdkit.regularizers.euclidean import Euclidean
 from omdkit.regularizers.hybrid import Hybrid
 from omdkit.regularizers.pnorm import PNorm
+from omdkit.regularizers.robust import Robust
 from omdkit.regularizers.scale_invariant import ScaleInvariant
 from omdkit.regularizers.scale_invariant_pnorm import ScaleInvariantPNorm
 from omdkit.regularizers.second_order import SecondOrder
@@ -17,6 +18,7 @@ __all__ = [
     "Euclidean",
     "Hybrid",
     "PNorm",
+    "Robust",
     "ScaleInvariant",
     "ScaleInvariantPNorm",
     "SecondOrder",

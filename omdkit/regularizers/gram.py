@@ -65,3 +65,14 @@ def rotate(work: Values, upper: Values, i: int, n: int, keep: float, take: float
         old, entry = upper[i, k], work[k]
         work[k] = entry - pivot * old
         upper[i, k] = keep * old + take * entry
+
+
+def unit_inverse(upper: Array) -> Values:
+    """Of a unit upper triangle. Both are given by what lies above the diagonal."""
+    from scipy.linalg.lapack import dtrtri
+
+    if not upper.size:
+        return upper
+    inverse = dtrtri(upper.T, lower=1, unitdiag=1)[0].T
+    np.fill_diagonal(inverse, 0.0)
+    return inverse

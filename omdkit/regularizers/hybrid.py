@@ -1,6 +1,4 @@
-import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import attrs
 import numpy as np
@@ -10,7 +8,6 @@ from omdkit.plugin import (
     Array,
     Field,
     Kernels,
-    Regularizer,
     Round,
     Shard,
     State,
@@ -20,18 +17,21 @@ from omdkit.plugin import (
     positive,
     within,
 )
-from omdkit.regularizers.gram import factored, solve_upper, with_row
-from omdkit.regularizers.hybrid_kernels import MATURE, TIE, HybridKernels, padded
+from omdkit.regularizers.block import TIE, padded
+from omdkit.regularizers.gram import factored, solve_upper, unit_inverse, with_row
+from omdkit.regularizers.hybrid_kernels import MATURE, HybridKernels
+from omdkit.regularizers.metric import Metric, MovingQuadratic
 from omdkit.regularizers.ranges import feature_range, safe_range
 
 
 @attrs.frozen
-class Hybrid(Regularizer):
+class Hybrid(MovingQuadratic):
     """½(w − m)ᵀA(w − m), with A = a·diag(b²) + Σ h·xxᵀ: full over `block` features, diagonal beyond
 
     bᵢ = max |xᵢ| so far, and all state is in units of b. Diagonal features have `a_diagonal` for a.
     The centre m keeps each step of the diagonal part a step from the last w. It stays 0 while all
-    features are in the block. docs/auto.md gives the rule by which features get a seat there.
+    features are in the block. Features are seated as they appear, until a row's new ones do not all
+    fit. From then on a seat takes Σ (x/b)² above π, and the greatest sums go first.
     """
 
     name = "hybrid"
@@ -64,36 +64,7 @@ class Hybrid(Regularizer):
     def kernels(self) -> Kernels:
         return HybridKernels(self.a, self.a_diagonal, self.block)
 
-    def value(self, w: Array, state: State) -> float:
-        offset = self._metric(state).root(w) - state.cached(self._white_centre)
-        return 0.5 * float(offset.dot(offset))
-
-    def gradient(self, w: Array, state: State) -> Values:
-        metric = self._metric(state)
-        return metric.root(transposed=True, v=metric.root(w) - state.cached(self._white_centre))
-
-    def conjugate(self, theta: Array, state: State) -> float:
-        white = self._metric(state).whiten(theta)
-        return float(white.dot(state.cached(self._white_centre) + 0.5 * white))
-
-    def mirror(self, theta: Array, state: State) -> Values:
-        metric, moved = self._metric(state), theta - state.theta
-        step = metric.unwhiten(metric.whiten(moved)) if np.count_nonzero(moved) else 0.0
-        return metric.weights / metric.b + step
-
-    def dual_norm(self, z: Array, state: State) -> float:
-        white = self._metric(state).whiten(z)
-        return math.sqrt(white.dot(white))
-
-    def _metric(self, state: State) -> "_Metric":
-        return state.cached(self._measure)
-
-    def _white_centre(self, state: State) -> Values:
-        """R·m."""
-        metric = self._metric(state)
-        return metric.white_point - metric.whiten(state.theta)
-
-    def _measure(self, state: State) -> "_Metric":
+    def _measure(self, state: State) -> Metric:
         """A and the last w, once the current row's ranges and new features are counted."""
         n, b = int(state.seated), safe_range(state)
         (inside,) = state.seat.nonzero()
@@ -102,7 +73,7 @@ class Hybrid(Regularizer):
         inverse = state.lower[:n, :n].copy().T
         pivots, centre = 1 / state.variances[:n], state.centre[:n]
         if np.count_nonzero(grown := np.abs(state.row) > state.b):
-            block = _inverse(inverse), pivots, solve_upper(inverse, centre)
+            block = unit_inverse(inverse), pivots, solve_upper(inverse, centre)
             kept, new = state.b / b, np.flatnonzero(grown & (state.b == 0))
             fits = not state.crowded and new.size <= self.block - n
             added = (1 - kept * kept) * grown
@@ -115,10 +86,10 @@ class Hybrid(Regularizer):
                     np.append(inside, new),
                     _extended(*block, stiffness[new], point[new]),
                 )
-            inverse, pivots = _inverse(block[0]) + np.eye(inside.size), block[1]
+            inverse, pivots = unit_inverse(block[0]) + np.eye(inside.size), block[1]
             centre = inverse.dot(block[2])
         stiffness[inside], point[inside] = pivots, centre
-        return _Metric(b, inside, inverse, stiffness + (stiffness == 0), point, stiffness > 0)
+        return Metric(b, inside, inverse, stiffness + (stiffness == 0), point, stiffness > 0)
 
     def update(self, state: State, z: Array, w: Array, round: Round) -> None:
         metric = self._metric(state)
@@ -179,69 +150,6 @@ class Hybrid(Regularizer):
         return bool(counted and whole and np.array_equal(seats, np.arange(1, seats.size + 1)))
 
 
-@attrs.frozen(eq=False)
-class _Metric:
-    """A = RᵀR, with R = √D·U·diag(b). Outside the block, U is the identity."""
-
-    b: Array
-    inside: Values
-    inverse: Array
-    """U⁻¹ over the block, its diagonal included."""
-    stiffness: Array
-    weights: Array
-    """b·w."""
-    seen: Values
-    roots: Array = attrs.field(init=False)
-
-    @roots.default
-    def _roots(self) -> Array:
-        return np.sqrt(self.stiffness)
-
-    @cached_property
-    def point(self) -> Array:
-        """U·diag(b)·w."""
-        point = self.weights.copy()
-        point[self.inside] = solve_upper(self.inverse, point[self.inside])
-        return point
-
-    @property
-    def upper(self) -> Values:
-        return _inverse(self.inverse)
-
-    @property
-    def white_point(self) -> Array:
-        return self.point * self.roots
-
-    def whiten(self, z: Array) -> Values:
-        """R⁻ᵀz."""
-        v = z / self.b * self.seen
-        v[self.inside] = v[self.inside].dot(self.inverse)
-        return v / self.roots
-
-    def unwhiten(self, white: Array) -> Values:
-        """R⁻¹·white."""
-        v = white / self.roots
-        v[self.inside] = self.inverse.dot(v[self.inside])
-        return v / self.b
-
-    def root(self, v: Array, transposed: bool = False) -> Values:
-        """R·v, or Rᵀ·v."""
-        first, last = (self.roots, self.b)[:: 1 if transposed else -1]
-        v = v * first * self.seen
-        v[self.inside] = solve_upper(self.inverse, v[self.inside], transposed)
-        return v * last
-
-    def entries(self, features: Values) -> tuple[Array, Array]:
-        """In units of b: A's diagonal, and A among the given features."""
-        root = self.roots[self.inside, None] * (self.upper + np.eye(self.inside.size))
-        full, diagonal = root.T @ root, self.stiffness.copy()
-        diagonal[self.inside] = np.diag(full)
-        among = np.diag(diagonal[features])
-        _, wanted, own = np.intersect1d(features, self.inside, return_indices=True)
-        among[np.ix_(wanted, wanted)] = full[np.ix_(own, own)]
-        return diagonal, among
-
-
 def _regauged(
     upper: Array, pivots: Array, centre: Array, kept: Array, prior: Array
 ) -> tuple[Array, Array, Array]:
@@ -268,16 +176,5 @@ def _extended(
 def _store(state: State, inside: Values, upper: Array, pivots: Array, centre: Array) -> None:
     state.seated = n = inside.size
     state.seat[inside] = np.arange(1, n + 1)
-    state.lower[:n, :n] = _inverse(upper).T + np.eye(n)
+    state.lower[:n, :n] = unit_inverse(upper).T + np.eye(n)
     state.variances[:n], state.centre[:n] = 1 / pivots, solve_upper(upper, centre)
-
-
-def _inverse(upper: Array) -> Values:
-    """Of a unit upper triangle. Like `gram`, it works with what lies above the diagonal."""
-    from scipy.linalg.lapack import dtrtri
-
-    if not upper.size:
-        return upper
-    inverse = dtrtri(upper.T, lower=1, unitdiag=1)[0].T
-    np.fill_diagonal(inverse, 0.0)
-    return inverse

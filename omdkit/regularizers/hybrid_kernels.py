@@ -1,8 +1,4 @@
-"""`hybrid`'s round, at the cost of a row's non-zeros and a bounded amount for the block.
-
-The block is A⁻¹ = LᵀDL, with L unit lower triangular, and rows join by Bierman's update (1977).
-That is as stable as rotating A's own factor, and its loops have no chain of divisions.
-"""
+"""`hybrid`'s round, at the cost of a row's non-zeros and a bounded amount for the block."""
 
 import math
 
@@ -10,17 +6,10 @@ import attrs
 import numpy as np
 
 from omdkit.plugin import Field, Kernels, Round, Row, State, Values, kernel
+from omdkit.regularizers.block import TIE, observe, padded, project, rank, workspace
 
 MATURE = math.pi
 """The energy that earns a seat: a few full-sized values. No sum of round numbers ties with π."""
-TIE = 1 + 1e-9
-"""Energies within this factor are equal, so that rounding never picks between them."""
-
-
-@kernel
-def padded(n: int) -> int:
-    """The block's arrays have zeros up to here, so that vector loops leave no remainder."""
-    return (n + 7) & ~7
 
 
 @attrs.frozen
@@ -32,20 +21,10 @@ class HybridKernels(Kernels):
     @property
     def fields(self) -> dict[str, Field]:
         size = padded(self.block)
-        vectors = (
-            "white",
-            "spread",
-            "column",
-            "gain",
-            "pull",
-            "push",
-            "trial_variances",
-            "trial_centre",
-        )
         return {
-            **dict.fromkeys(vectors, Field((size,), "scratch")),
+            **workspace(size),
+            **dict.fromkeys(("trial_variances", "trial_centre"), Field((size,), "scratch")),
             **dict.fromkeys(("fits", "widens"), Field((), "scratch")),
-            "totals": Field((size + 1,), "scratch"),
             "trial_lower": Field((size, size), "scratch"),
         }
 
@@ -75,7 +54,7 @@ class HybridKernels(Kernels):
             _copy_block(state, n)
             lower, variances, centre = state.trial_lower, state.trial_variances, state.trial_centre
             _widen_all(state, x, lower, variances, centre, self.a)
-        own_score, own_chi = _project(state, lower, variances, centre, n)
+        own_score, own_chi = project(state, lower, variances, centre, n)
         return score + own_score, chi + own_chi
 
     @kernel
@@ -106,7 +85,7 @@ class HybridKernels(Kernels):
         n = int(state.seated)
         for k in range(padded(n)):
             state.gain[k] = 0.0
-        _observe(state, state.lower, state.variances, state.white, n, 1.0, h)
+        observe(state, state.lower, state.variances, state.white, n, 1.0, h)
         for k in range(n):
             state.centre[k] -= slope * state.gain[k]
         if not fits and n < self.block:
@@ -133,64 +112,6 @@ def _copy_block(state: State, n: int) -> None:
 
 
 @kernel
-def _four(i: int) -> Values:
-    """Unsigned, so that indexing needs no test for a negative."""
-    return np.uint64(i), np.uint64(i + 1), np.uint64(i + 2), np.uint64(i + 3)
-
-
-@kernel(fast=True)
-def _project(
-    state: State, lower: Values, variances: Values, centre: Values, n: int
-) -> tuple[float, float]:
-    """white = L·spread, four rows at a time; and the block's part of the score and of χ."""
-    x, white = state.spread, state.white
-    for i in range(0, n, 4):
-        a, b, c, d = _four(i)
-        first = second = third = fourth = 0.0
-        for k in range(np.uint64(padded(i + 1))):
-            first += lower[a, k] * x[k]
-            second += lower[b, k] * x[k]
-            third += lower[c, k] * x[k]
-            fourth += lower[d, k] * x[k]
-        white[a], white[b], white[c], white[d] = first, second, third, fourth
-    score = chi = 0.0
-    for i in range(n):
-        score += centre[i] * x[i]
-        chi += white[i] * white[i] * variances[i]
-    return score, chi
-
-
-@kernel(fast=True)
-def _observe(
-    state: State, lower: Values, variances: Values, white: Values, n: int, total: float, h: float
-) -> None:
-    """A += (h/total)·xxᵀ, where white = L·x. Adds the old A⁻¹x to `gain`, and fills `totals`."""
-    gain, pull, push, totals = state.gain, state.pull, state.push, state.totals
-    totals[0] = total
-    for i in range(n):
-        push[i] = white[i] * variances[i]
-        totals[i + 1] = h * white[i] * push[i]
-    for i in range(n):
-        total += totals[i + 1]
-        totals[i + 1] = total
-    for i in range(n):
-        pull[i] = h * white[i] / totals[i]
-        variances[i] *= totals[i] / totals[i + 1]
-    for i in range(n, (n + 3) & ~3):
-        pull[i], push[i] = 0.0, 0.0
-    for i in range(0, n, 4):
-        a, b, c, d = rows = _four(i)
-        pulls, pushes = (pull[a], pull[b], pull[c], pull[d]), (push[a], push[b], push[c], push[d])
-        for k in range(np.uint64(padded(i + 1))):
-            so_far = gain[k]
-            for r in range(4):
-                old = lower[rows[r], k]
-                lower[rows[r], k] = old - pulls[r] * so_far
-                so_far += pushes[r] * old
-            gain[k] = so_far
-
-
-@kernel
 def _widen_all(
     state: State, x: Row, lower: Values, variances: Values, centre: Values, a: float
 ) -> None:
@@ -209,7 +130,7 @@ def _widen_all(
         for k in range(padded(n)):
             column[k] = lower[k, i] if i < k else 0.0
             state.gain[k] = lower[i, k] * variances[i] if k <= i else 0.0
-        _observe(state, lower, variances, column, n, kept * kept / added + variances[i], 1.0)
+        observe(state, lower, variances, column, n, kept * kept / added + variances[i], 1.0)
         step = centre[i] / state.totals[n]
         for k in range(n):
             centre[k] -= step * state.gain[k]
@@ -237,18 +158,11 @@ def _is_rising(feature: State, bar: float) -> bool:
 @kernel
 def _promote(state: State, x: Row, room: int) -> None:
     """Seat the row's mature features. If too many are, those clearly above the first left out."""
-    leaders, count = state.column, 0  # the greatest energies, in falling order
-    left_out = 0.0
+    count, left_out = 0, 0.0
     for j, value in x:
         if _is_rising(state.at(j, value), MATURE):
-            energy = state.at(j, value).energy
-            for k in range(count):
-                leaders[k], energy = max(leaders[k], energy), min(leaders[k], energy)
-            if count < room:
-                leaders[count] = energy
-                count += 1
-            else:
-                left_out = max(left_out, energy)
+            count, energy = rank(state, state.at(j, value).energy, count, room)
+            left_out = max(left_out, energy)
     for j, value in x:
         feature = state.at(j, value)
         if _is_rising(feature, max(MATURE, left_out * TIE)):

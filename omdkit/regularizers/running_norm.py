@@ -279,21 +279,23 @@ class RunningNorm(Kernels):
 
     def rebuild(self, state: State) -> None:
         active = np.flatnonzero(state.theta)
-        state.link = 0.0
+        state.link[state.link.nonzero()] = state.power[state.power.nonzero()] = 0.0
         state.link[active] = np.append(_END, active + 1.0)[:-1]
         state.head = active[-1] + 1 if active.size else 0
         state.p = p = self.order(state)
-        ratio = state.theta / self.unit(state)
+        # Only the active features, since a file may claim any number that are not.
+        own = {name: getattr(state, name)[active] for name in ("unit", "b") if hasattr(state, name)}
+        ratio = state.theta[active] / self.unit(State(own, np.zeros(active.size)))
         state.base = base_for(float(np.abs(ratio).max(initial=0.0)), p)
         v = ratio * (1.0 / state.base)
-        state.power = np.sign(v) * np.abs(v) ** (p - 1)
-        terms = (state.power * v)[active].tolist()
+        state.power[active] = np.sign(v) * np.abs(v) ** (p - 1)
+        terms = (state.power[active] * v).tolist()
         state.total = state.peak = math.fsum(terms)
         state.residue = math.fsum([*terms, -state.total])
 
     def is_sound(self, state: State) -> bool:
         """The list stays in bounds, and has no loop: no feature is pointed at twice."""
-        links = np.append(state.link, state.head)
+        links = np.append(state.link[state.link.nonzero()], state.head)
         targets = links[links > 0]
         whole = (links == np.round(links)).all() and links.max() <= state.link.size
         return bool(whole and np.unique(targets).size == targets.size)

@@ -14,6 +14,8 @@ from omdkit.spec.blueprint import OPTIONS, Blueprint, resolve_options
 from omdkit.spec.building import build, convert_scalar, is_part, label, under, variants
 from omdkit.spec.registry import PROTOCOLS, kind_of, registry
 
+_SETTING = (Trait.ROWS, Trait.INTERCEPT_FLAG)
+
 
 @attrs.frozen
 class Composition(Blueprint):
@@ -31,7 +33,7 @@ class Composition(Blueprint):
 
     @property
     def traits(self) -> frozenset[str]:
-        return traits_of(members(self.parts), {Trait.ROWS})
+        return traits_of(members(self.parts), _SETTING)
 
     def arguments(self) -> dict[str, Any]:
         return attrs.asdict(self.parts, recurse=False) | super().arguments()
@@ -106,7 +108,7 @@ def resolve(
         intercept = allowed if intercept is None else convert_scalar(intercept, bool)
     parts = Assembly(**built, intercept=intercept)  # type: ignore[arg-type]
     composition = Composition(parts=parts, **resolve_options(parts.rule.loss, **options))
-    conflicts = unmet_needs(members(parts), {Trait.ROWS})
+    conflicts = unmet_needs(members(parts), _SETTING)
     if intercept and not allowed:
         conflicts.append(f"{parts.reg.name} lives on {parts.reg.domain}, which has no intercept")
     refuse_conflicts(conflicts + composition.label_conflicts())

@@ -19,7 +19,7 @@ def _spec(reg: Spec, rule: Spec, schedule: str = "constant") -> Spec:
 def auto(loss: LossSpec = None, task: str | None = None) -> Spec:
     """Newton steps on raw data, with nothing to tune. The loss is logistic or squared."""
     usual = _part("squared" if task == "regression" else "logistic")
-    return {**_spec(_part("hybrid"), _part("newton", loss=loss or usual)), "task": task}
+    return {**_spec(_part("robust"), _part("newton", loss=loss or usual)), "task": task}
 
 
 def perceptron() -> Spec:

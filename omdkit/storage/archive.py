@@ -1,6 +1,6 @@
 """A zip of one JSON header and plain arrays.
 
-Nothing is compressed or pickled, so reading runs no code and needs no more memory than the file.
+Nothing is compressed or pickled, so reading runs no code, and arrays are no larger than the file.
 """
 
 import json
@@ -19,7 +19,7 @@ from omdkit.errors import ModelFileError, OmdkitError, SpecError
 from omdkit.storage.atomic import PathLike
 from omdkit.version import VERSION
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "omdkit.json"
 _DTYPES = (np.dtype("<f8"), np.dtype("<i8"))
 
@@ -72,9 +72,11 @@ def read_archive(file: BinaryIO) -> Snapshot:
                 f"it has format {header['format']}, from omdkit {header.get('omdkit')}, and this "
                 f"is omdkit {VERSION}, which reads up to format {FORMAT}; upgrade omdkit"
             )
-        if header["format"] != FORMAT:
+        if header["format"] not in range(1, FORMAT + 1):
             raise ValueError(f"there is no format {header['format']}")
         # A zip's own directory has no checksum, so the header says what must be there.
+        if len(set(header["arrays"])) < len(header["arrays"]):
+            raise ValueError("it lists an array twice")
         arrays = {
             name: _read_array(archive, archive.getinfo(f"{name}.npy")) for name in header["arrays"]
         }

@@ -13,7 +13,7 @@ from support import first_order, state_of, stream
 import omdkit
 from omdkit.data.features import Features
 from omdkit.engine.compiled import CompiledEngine
-from omdkit.models import single, steps
+from omdkit.models import driver, screening, single
 
 
 def counting(monkeypatch, cls, method, amount):
@@ -87,7 +87,7 @@ def test_small_steps_give_the_same_scores_and_model(monkeypatch, task):
     X[[3, 77, 78, 299], 1] = np.nan
     weight, whole, cut = np.arange(300) % 4, first_order(task=task), first_order(task=task)
     wanted = whole.learn(X, y, weight, on_bad="skip")
-    for module in (steps, omdkit.models.driver):
+    for module in (screening, driver):
         monkeypatch.setattr(module, "STEP_SCORES", 50)
     np.testing.assert_array_equal(cut.learn(X, y, weight, on_bad="skip"), wanted)
     assert state_of(cut) == state_of(whole)

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from omdkit.data.notation import Notation
 from omdkit.readers import cell_scanner
-from omdkit.readers.cells import Notation
 from omdkit.readers.columns import Columns
 from omdkit.readers.csv_parser import CsvParser
 from omdkit.readers.source import Chunk

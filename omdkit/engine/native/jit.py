@@ -1,8 +1,11 @@
 """Fuses parts into a function and compiles it with numba. Only a cold cache gets this far."""
 
 import ctypes
+import linecache
 import os
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -43,8 +46,9 @@ def compile_function(function: Any, arguments: Any, what: str, bindings: dict[st
         )
     except NumbaError as error:
         raise PluginError(
-            f"the kernels of {what} do not compile; engine='reference' runs without them.\n{error}"
-        ) from error
+            f"the kernels of {what} do not compile; engine='reference' runs without them.\n"
+            + _innermost(error)
+        ) from None
     library = result.library
     with global_compiler_lock:
         library.finalize()
@@ -55,6 +59,20 @@ def compile_function(function: Any, arguments: Any, what: str, bindings: dict[st
     )
     symbol, machine_code = result.fndesc.llvm_func_name, library._get_compiled_object()
     return Code(symbol, not plain, not library.has_dynamic_globals, machine_code)
+
+
+def _innermost(error: Exception) -> str:
+    """numba nests the report of each kernel in its caller's, so the first place is the fault's."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    if not (place := re.search(r'^ *File "(.+)", line (\d+):', text, re.MULTILINE)):
+        return text
+    before, line = text[: place.start()], int(place[2])
+    kernels = re.findall(r"Overload in function '(\S+)'", before.rpartition("Rejected as")[0])
+    cause = re.split(r"Failed in nopython mode pipeline.*", before)[-1].split("There are")[0]
+    cause = " ".join(re.sub(r"_[0-9a-f]{20}|During: .*", "", cause).split())
+    source = linecache.getline(place[1], line).strip()
+    where = f"{kernels[-1] if kernels else 'a kernel'} ({Path(place[1]).name}, line {line})"
+    return f"In {where}: {source}\n{cause}"
 
 
 def _unpacker(arguments: Any) -> Any:

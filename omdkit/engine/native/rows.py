@@ -12,7 +12,8 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from omdkit.engine.native.views import INT64, POINTER, View, feature_address, open_view
+from omdkit.engine.memory import LINE
+from omdkit.engine.native.views import INT64, POINTER, View, columns_of, feature_address, open_view
 
 _USE_ONCE, _KEEP = 0, 3  # LLVM's localities for a prefetch
 _ENTRY = types.Tuple([types.int64, types.float64])
@@ -103,7 +104,9 @@ def _emit_prefetch(builder: Any, address: Any, locality: int) -> None:
 def prefetch(typing_context: Any, state: View, j: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         view = open_view(context, builder, state, args[0])
-        _emit_prefetch(builder, feature_address(builder, state, view, args[1]), _KEEP)
+        first, last = feature_address(builder, state, view, args[1]), columns_of(state) - 1
+        for offset in (0, last) if last >= LINE else (0,):
+            _emit_prefetch(builder, builder.gep(first, [INT64(offset)]), _KEEP)
         return context.get_dummy_value()
 
     return types.none(state, types.int64), build

@@ -270,9 +270,12 @@ def _state_view(layout: Layout, owner: str) -> View:
     return make_view("State", {**shared, "_first": nested(feature)}, {"at": _at})  # type: ignore[dict-item]
 
 
+def columns_of(state: View) -> Any:
+    return state.members["_first"].type.members["row"].key
+
+
 def feature_address(builder: Any, state: View, view: Any, j: Any) -> Any:
-    columns = state.members["_first"].type.members["row"].key
-    return _address(builder, view.table, builder.mul(j, INT64(columns), flags=["nsw"]))
+    return _address(builder, view.table, builder.mul(j, INT64(columns_of(state)), flags=["nsw"]))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -1,0 +1,140 @@
+"""How numbers are written as text, and whether a column of text holds numbers."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import attrs
+
+from omdkit.errors import DataError, brief
+
+Kind: TypeAlias = Literal["number", "bool", "text"]
+CellKind: TypeAlias = Kind | Literal["blank"]
+
+MISSING_NUMBERS = frozenset(("", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"))
+"""In any letter case. In a text column they are values like any other: NA may be Namibia."""
+BOOLS = {"true": True, "false": False}
+
+_MONEY = (
+    r"(?:[A-Z]{0,3}[$£¥¢\u20a0-\u20c0]|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|SEK|NOK|DKK|kr\.?|zł)"
+)
+_DRESSED = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+−])?(?:{_MONEY}\s?)?(?(open)|(?P<late>\()?)(?(sign)|(?P<minus>[-−])?)"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,'’\s]*[0-9])?(?:[eE][-+]?[0-9]+)?)"
+    rf"(?:\s?(?:(?P<percent>%)|{_MONEY}))?(?(open)\)|(?(late)\)))"
+)
+_PLAIN = {
+    mark: re.compile(
+        rf"[-+]?((\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.ASCII | re.I
+    )
+    for mark in ".,"
+}
+# Groups of three, or of two before the last three, as in India.
+_GROUPED = {
+    mark: re.compile(rf"[1-9]\d{{0,2}}([{other}'’\s])(\d{{3}}\1|\d\d,)*\d{{3}}([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def read_number(cell: str, mark: str) -> float | None:
+    """Plain, or with digit groups, a currency, a percent sign, or brackets for a minus."""
+    if _PLAIN[mark].fullmatch(cell):
+        return float(cell.replace(",", "."))
+    if not (found := _DRESSED.fullmatch(cell)):
+        return None
+    digits = found["digits"]
+    if grouped := _GROUPED[mark].fullmatch(digits):
+        digits = digits.replace(grouped[1], "")
+    if not _PLAIN[mark].fullmatch(digits):
+        return None
+    is_negative = found["open"] or found["late"] or found["minus"] or found["sign"] in ("-", "−")
+    number = float(digits.replace(",", ".")) / (100 if found["percent"] else 1)
+    return -number if is_negative else number
+
+
+def _marks(cell: str) -> list[str]:
+    """The decimal marks with which it is a number."""
+    return [mark for mark in ".," if read_number(cell, mark) is not None]
+
+
+def looks_numeric(cell: str) -> bool:
+    is_address = cell.count(".") == 3 and "," not in cell
+    return cell.casefold() != "nan" and not is_address and bool(_marks(cell))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that some cell needs, a point before a comma. None if they read with either."""
+    needed = {marks[0] for cell in set(cells) if len(marks := _marks(cell)) == 1}
+    return max(needed, default=None)
+
+
+def looks_like_codes(cells: Sequence[str]) -> bool:
+    """Long runs of digits, beside several values that have both digits and letters."""
+    digits = [cell for cell in cells if cell.isascii() and cell.isdigit()]
+    others = set(cells) - set(digits)
+    mixed = [c for c in others if re.search(r"\d", c) and re.search(r"[^\W\d]", c)]
+    is_long = 2 * sum(len(cell) > 2 for cell in digits) > len(digits)
+    return is_long and len(mixed) > 1 and not any(map(looks_numeric, others))
+
+
+@attrs.frozen
+class Notation:
+    decimal: str | None = "."
+    """None is a point, with 1,234 in doubt."""
+    na: tuple[str, ...] = ()
+
+    @cached_property
+    def na_numbers(self) -> frozenset[float]:
+        marks = self.decimal or ".", "."
+        return frozenset(n for c in self.na for m in marks if (n := read_number(c, m)) is not None)
+
+    def is_missing(self, cell: str) -> bool:
+        return cell in self.na or cell.casefold() in MISSING_NUMBERS
+
+    def kind(self, cells: Sequence[str]) -> Kind:
+        """From a sample without missing cells. In doubt it is numbers, where text is refused."""
+        distinct = set(cells)
+        if distinct and all(cell.casefold() in BOOLS for cell in distinct):
+            return "bool"
+        numeric = set(filter(looks_numeric, distinct))
+        most = 2 * sum(cell in numeric for cell in cells) >= len(cells)
+        return "number" if most or 2 * len(numeric) >= len(distinct) else "text"
+
+    def number(self, cell: str) -> float | None:
+        """NaN for a number that marks a missing value, and None for what is no number."""
+        number = read_number(cell, self.decimal or ".")
+        if self.decimal is None and "," in cell and len(_marks(cell)) == 2:
+            return None
+        return math.nan if number in self.na_numbers else number
+
+    def value(self, cell: str, kind: CellKind, column: str) -> float | str | None:
+        """A stripped cell's value, None if it is missing, or a `DataError` with the cause."""
+        if kind == "text":
+            return None if not cell or cell in self.na else cell
+        if self.is_missing(cell):
+            return None
+        if kind == "blank":
+            raise DataError(
+                f"it has {brief(cell)} in a column that has no name and starts empty; "
+                f"name the column, or pass --drop {column}"
+            )
+        if (number := self.number(cell)) is not None:
+            return None if math.isnan(number) else number
+        if kind == "bool" and cell.casefold() in BOOLS:
+            return BOOLS[cell.casefold()]
+        raise DataError(self._refusal(cell, kind, column))
+
+    def _refusal(self, cell: str, kind: Kind, column: str) -> str:
+        held = "true and false" if kind == "bool" else "numbers"
+        if len(marks := _marks(cell)) == 2:
+            way = "Pass --decimal ',' if that is the decimal mark, or --decimal '.' if it is not"
+        elif marks:
+            way = f"If {marks[0]!r} is the file's decimal mark, pass --decimal {marks[0]!r}"
+        else:
+            way = f"If it marks a missing value, pass --na {brief(cell)}"
+        return (
+            f"column {column!r} holds {held}, and {brief(cell)} is not one. {way}; "
+            f"if the column is text, pass --categorical {column!r}"
+        )

@@ -1,0 +1,105 @@
+"""What a careful colleague would say about a run: each thing in a line, with the way out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from omdkit.data.labels import LabelColumn
+from omdkit.data.notation import MISSING_NUMBERS
+from omdkit.data.rows import Name, Rows
+from omdkit.evaluation.metrics import NAMES
+
+_ENOUGH_ROWS = 50
+
+
+@attrs.define
+class LabelOrder:
+    """How each label stands to the one before it."""
+
+    rows: int = 0
+    rises: int = 0
+    falls: int = 0
+    """For classes, every change is a rise."""
+    counts: Counter[Any] = attrs.Factory(Counter)
+    _last: Any = None
+
+    def add(self, y: LabelColumn, task: str) -> None:
+        self.rows += y.values.size
+        if task == "regression":
+            moves = np.diff(y.numbers, prepend=y.numbers[0] if self._last is None else self._last)
+            self.rises += int(np.count_nonzero(moves > 0))
+            self.falls += int(np.count_nonzero(moves < 0))
+            self._last = y.numbers[-1]
+            return
+        codes, labels = y.factors
+        self.rises += int(np.count_nonzero(codes[1:] != codes[:-1]))
+        self.rises += self._last not in (None, labels[codes[0]])
+        self._last = labels[codes[-1]]
+        for label, count in zip(labels, np.bincount(codes).tolist(), strict=False):
+            self.counts[label] += count
+
+    def absorb(self, other: "LabelOrder") -> None:
+        self.rows, self.counts = self.rows + other.rows, self.counts + other.counts
+        self.rises, self.falls = self.rises + other.rises, self.falls + other.falls
+
+    @property
+    def is_sorted(self) -> bool:
+        """Or a few sorted files were joined. A stream whose labels merely persist changes more."""
+        if self.rows < _ENOUGH_ROWS:
+            return False
+        if not self.counts:
+            fewer, more = sorted((self.rises, self.falls))
+            return more > 2 and (fewer == 0 or fewer < more / 50)
+        shuffled = self.rows - sum(count * count for count in self.counts.values()) / self.rows
+        return self.rises < min(3 * len(+self.counts), shuffled / 5)
+
+
+def warnings_for(
+    order: LabelOrder, figures: dict[str, Any], sample: Sequence[Rows], names: Sequence[Name]
+) -> Iterator[str]:
+    if order.is_sorted:
+        yield (
+            "the rows are sorted by their label, so these figures flatter the model and it leans "
+            "to the last rows; shuffle the rows first"
+        )
+    for label, count in (+order.counts).items():
+        word = label.casefold() if isinstance(label, str) else None
+        # These three are ordinary names for a class too.
+        if word in MISSING_NUMBERS and (word not in ("none", "-", ".") or count < order.rows / 20):
+            yield (
+                f"the class {label!r} looks like a missing value, in {count:,} of the rows; "
+                f"if it is one, pass --na {label!r} --skip-bad"
+            )
+    if lone := _never_repeating(sample, names, order.rows):
+        yield (
+            f"hardly any value repeats in {', '.join(map(repr, lone[:5]))}"
+            f"{' and others' if len(lone) > 5 else ''}, so nothing carries over to new rows; "
+            f"pass --drop {lone[0]!r}, or split it into columns whose values do repeat"
+        )
+    constant = figures.get("constant", {})
+    key = next((key for key in ("log_loss", "rmse", "error_rate") if key in constant), None)
+    if key and order.rows >= _ENOUGH_ROWS and not figures[key] < constant[key]:
+        yield (
+            f"the model's {NAMES[key]} is no better than the constant's; check the target and the "
+            "columns, give it more rows, or try omdkit compare"
+        )
+
+
+def _never_repeating(sample: Sequence[Rows], names: Sequence[Name], rows: int) -> list[Name]:
+    """Text columns whose first values are all different, and that went on so."""
+    times: Counter[Any] = Counter()
+    for own in sample:
+        counts = np.bincount(own.matrix.indices, minlength=len(own.cells or ())).tolist()
+        times.update({c: n for c, n in zip(own.cells or (), counts, strict=False) if n})
+    distinct = Counter(cell[0] for cell in times if isinstance(cell, tuple))
+    filled = Counter[Name]()
+    for cell, count in times.items():
+        if isinstance(cell, tuple):
+            filled[cell[0]] += count
+    lone = [name for name, n in distinct.items() if n >= max(_ENOUGH_ROWS, 0.95 * filled[name])]
+    learned = Counter(str(name).partition("=")[0] for name in names) if lone else Counter()
+    scale = rows / max(sum(own.matrix.rows for own in sample), 1)
+    return [n for n in lone if learned[str(n).partition("=")[0]] >= 0.9 * scale * filled[n]]

@@ -1,0 +1,123 @@
+"""The one check in front of every learner: which rows are bad, and which bring a new class."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.feed import Feed
+from omdkit.data.labels import Label
+from omdkit.data.rows import Input, Rows
+from omdkit.data.targets import Targets
+from omdkit.errors import Problem, RowError
+from omdkit.models.classes import Classes
+from omdkit.models.steps import STEP_SCORES
+
+# After the learner refuses a row, pieces start small and grow, so that little work is thrown away.
+_RESTART, _GROWTH = 16, 4
+
+
+@attrs.frozen(eq=False)
+class Piece:
+    """Consecutive rows. All but `is_bad` are about the good ones alone."""
+
+    is_bad: NDArray[np.bool_]
+    rows: Rows
+    targets: Targets | None
+    firsts: Mapping[Label, int]
+
+    def first(self, count: int) -> "Piece":
+        """Up to the good row that follows so many."""
+        if count == self.rows.matrix.rows:
+            return self
+        end, kept = np.flatnonzero(~self.is_bad)[count], slice(0, count)
+        firsts = {label: row for label, row in self.firsts.items() if row < count}
+        targets = self.targets and self.targets.take(kept)
+        return Piece(self.is_bad[:end], self.rows.take(kept), targets, firsts)
+
+
+class Block:
+    """A block of a feed, and what is known to be wrong with its rows. They count as in the feed."""
+
+    def __init__(
+        self,
+        feed: Feed,
+        given: Input,
+        rows: Rows,
+        start: int,
+        targets: Targets | None,
+        skip_bad: bool,
+    ) -> None:
+        self.feed, self.given, self.rows, self.targets = feed, given, rows, targets
+        self.start, self.stop, self.skip_bad = start, start + rows.matrix.rows, skip_bad
+        self._pace, self._is_scanned = STEP_SCORES, False
+        self.is_bad = np.zeros(rows.matrix.rows, np.bool_)
+        self._problems: dict[int, Problem] = {}
+        self._mark({**rows.problems, **feed.unreadable(start, rows.matrix.rows)})
+
+    def _mark(self, problems: Mapping[int, Problem]) -> None:
+        self._problems.update((i, why) for i, why in problems.items() if not self.is_bad[i])
+        self.is_bad[list(problems)] = True
+
+    def piece(self, start: int, stop: int, classes: Classes) -> Piece:
+        """The next rows, up to `stop` at most. Unless bad rows are skipped, one of those raises."""
+        first, stop = start - self.start, min(stop, self.stop, start + self._pace)
+        self._pace = min(self._pace * _GROWTH, STEP_SCORES)
+        bad = self.is_bad[first : stop - self.start]
+        firsts: dict[Label, int] = {}
+        if targets := self.targets and self.targets.take(slice(start, stop)):
+            bad, firsts = _screen(targets, classes, bad)
+        if not self.skip_bad and bad.any():
+            if bad[0]:
+                raise self.error(start, classes)
+            bad = bad[: bad.argmax()]
+        good: Any = slice(0, bad.size)
+        rows: Any = slice(first, first + bad.size)
+        if bad.any():
+            rows = first + (good := np.flatnonzero(~bad))
+        firsts = {c: i - int(bad[:i].sum()) for c, i in firsts.items() if i < bad.size}
+        return Piece(bad, self.rows.take(rows), targets and targets.take(good), firsts)
+
+    def refuse(self, row: int, problem: Problem) -> None:
+        """The loops find NaN and infinity in passing. Once there is one, all are looked for."""
+        if not self._is_scanned:
+            self._mark(self.rows.not_finite())
+        self._mark({row - self.start: problem})
+        self._pace, self._is_scanned = _RESTART, True
+
+    def error(self, row: int, classes: Classes) -> RowError:
+        if not (problem := self._problems.get(row - self.start)):
+            assert self.targets is not None
+            label = Problem("label", classes.refusal(self.targets.y.values[row]))
+            problem = self.targets.weight_problem(row) or label
+        return self.feed.error(row, problem)
+
+
+def _screen(
+    targets: Targets, classes: Classes, bad: NDArray[np.bool_]
+) -> tuple[NDArray[np.bool_], dict[Label, int]]:
+    """Which rows are bad, and the row that brings each new class.
+
+    It may cover only the first rows, since a new class changes what is bad and what fits a step.
+    """
+    y, bad = targets.y, bad | targets.has_bad_weight()
+    if classes.task == "regression":
+        return bad | ~np.isfinite(y.numbers), {}
+    known = set(classes.labels)
+    if known.issuperset(y.distinct):
+        return bad, {}
+    is_new = y.each([label not in known for label in y.distinct])
+    if not classes.room:
+        return bad | is_new, {}
+    bad |= y.each([label is None for label in y.distinct])
+    strangers = np.flatnonzero(is_new & ~bad & (targets.weights > 0))
+    if classes.task == "binary" and strangers.size:  # such a row has a step to itself
+        rows, stop = strangers[:1], max(int(strangers[0]), 1)
+    else:
+        firsts = np.unique(y.factors[0][strangers], return_index=True)[1]
+        rows = np.sort(strangers[firsts])[: classes.room]
+        stop = STEP_SCORES // (len(classes.heads) + rows.size)
+        stop = min(stop, int(rows[-1]) + 1) if rows.size == classes.room else stop
+    return bad[:stop], {y.distinct[y.factors[0][i]]: i for i in rows.tolist() if i < stop}

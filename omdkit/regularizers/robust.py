@@ -1,0 +1,87 @@
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from omdkit.plugin import (
+    FEATURES,
+    Array,
+    Field,
+    Kernels,
+    Round,
+    Shard,
+    State,
+    Trait,
+    positive,
+    within,
+)
+from omdkit.regularizers import robust_columns, robust_maths, robust_merge
+from omdkit.regularizers.block import padded
+from omdkit.regularizers.metric import Metric, MovingQuadratic
+from omdkit.regularizers.robust_kernels import RobustKernels
+
+
+@attrs.frozen
+class Robust(MovingQuadratic):
+    """hybrid's quadratic, on columns that it centres, scales and guards against wild values
+
+    A starts as a·I over a `block` of features and a_diagonal·I beyond, in units of each column's
+    width. The frames make A and the centre depend on the row. docs/auto.md gives the rules.
+    """
+
+    name = "robust"
+    examples = ({"block": 2}, {"block": 4})
+    provides = (Trait.NONNEGATIVE, Trait.TAKES_NEWTON_STEPS, Trait.REFRAMES)
+    needs = (Trait.ROWS, Trait.CONSTANT, Trait.INTERCEPT_FLAG)
+    a: float = attrs.field(default=0.05, validator=positive)
+    a_diagonal: float = attrs.field(default=0.3, validator=positive)
+    block: int = attrs.field(
+        default=64, validator=within("from 1 to 2048", lambda n: 1 <= n <= 2048)
+    )
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        each, by_seat = Field((FEATURES,)), Field((padded(self.block),))
+        return {
+            "seat": each,  # the place in the block, from 1
+            "variance": each,  # A⁻¹, for diagonal features, in units of the width
+            "point": each,  # w, likewise
+            **dict.fromkeys(robust_columns.FIELDS, each),
+            # The block: A⁻¹ = lowerᵀ·diag(variances)·lower, and its features' w.
+            "lower": Field((padded(self.block),) * 2),
+            **dict.fromkeys(("variances", "centre"), by_seat),
+            "holder": by_seat,  # the feature, from 1
+            **dict.fromkeys(("anchor", "vacant", "distant", "tenure"), by_seat),
+            # A distant seat has a weight of its own for the rows that lack it.
+            **dict.fromkeys(("gap_point", "gap_gain"), by_seat),
+            "seated": Field(),  # up to the last seat that was ever taken
+            "bar": Field(),  # the count that a feature must pass to be considered for one
+            "started": Field(combine="max"),
+        }
+
+    @property
+    def kernels(self) -> Kernels:
+        return RobustKernels(self.a, self.a_diagonal, self.block)
+
+    def _measure(self, state: State) -> Metric:
+        return robust_maths.measure(self, state)
+
+    def update(self, state: State, z: Array, w: Array, round: Round) -> None:
+        robust_maths.Update(self, state).run(round)
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        robust_merge.merge(self, merged, shards, round.t - 1)
+
+    def is_sound(self, state: State) -> bool:
+        (seats,), holders = state.holder.nonzero(), state.holder[state.holder != 0]
+        if not (0 <= state.seated <= self.block and (seats < state.seated).all()):
+            return False
+        if not np.isin(holders, np.flatnonzero(state.seat) + 1).all():
+            return False
+        agree = np.array_equal(state.seat[holders.astype(np.intp) - 1], seats + 1)
+        # A feature that counts as new may take a seat, so one must be free for it.
+        counts = state.count[state.seat != 0].all() and (state.started or not seats.size)
+        has_intercept = state.holder[0] == 1 or not (state.intercept and state.started)
+        return bool(
+            agree and counts and has_intercept and np.count_nonzero(state.seat) == seats.size
+        )

@@ -1,0 +1,216 @@
+"""`robust`'s round, at the cost of a row's non-zeros and a bounded amount for the block."""
+
+import attrs
+import numpy as np
+
+from omdkit.plugin import Field, Kernels, Round, Row, State, Values, kernel
+from omdkit.regularizers import robust_seats as seats
+from omdkit.regularizers.block import observe, padded, project, workspace
+from omdkit.regularizers.robust_columns import (
+    CENTRED,
+    DISTANT,
+    admit,
+    begin,
+    fill_of,
+    is_calm,
+    pivot_of,
+    settle,
+    shift_of,
+    within_reach,
+)
+
+# What `look` leaves for `commit`: the diagonal's and the block's parts of the score and of χ,
+# whether every entry is calm, and whether the row's new features all get seats.
+_NOTES = "score", "chi", "block_score", "block_chi", "calm", "fits"
+SUREST = 1e-12
+"""The most that one row may shrink a variance to, which keeps rounding from making it 0."""
+
+
+@attrs.frozen
+class RobustKernels(Kernels):
+    a: float
+    a_diagonal: float
+    block: int
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        size = padded(self.block)
+        return {
+            **workspace(size),
+            "gap": Field((size,), "scratch"),  # 1 for a distant seat that the row lacks
+            **dict.fromkeys(_NOTES, Field((), "scratch")),
+        }
+
+    def beyond_row(self, state: State) -> Values:
+        return state.holder[state.holder > 0].astype(np.intp) - 1
+
+    @kernel
+    def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
+        for i in range(padded(int(state.seated))):
+            state.spread[i], state.gap[i] = state.vacant[i], state.distant[i]
+        score, chi, new, calm = 0.0, 0.0, 0, True
+        for j, value in x:
+            feature = state.at(j, value)
+            if value == 0:
+                continue
+            if not is_calm(feature):
+                calm = False
+                if feature.count == 0:
+                    new += 1
+                    continue
+                value = within_reach(feature)
+            if feature.seat != 0:
+                _spread(state, feature, value)
+            else:
+                own_score, own_chi = _terms(feature, value)
+                score, chi = score + own_score, chi + own_chi
+        state.score, state.chi, state.calm = score, chi, 1.0 * calm
+        state.fits = 1.0 * (state.started == 0 and new <= self.block)
+        seated = new if state.fits else state.intercept * (state.started == 0)
+        _project(state)
+        gap_score, gap_chi = _gaps(state, self.a)
+        chi += seated / self.a + (new - seated) / self.a_diagonal + gap_chi
+        return score + gap_score + state.block_score, chi + state.block_chi
+
+    @kernel
+    def commit(self, state: State, x: Row, round: Round) -> None:
+        trust = 1.0 if state.calm else self._admit_row(state, x, round.t)
+        n = int(state.seated)
+        gap_score, gap_chi = _gaps(state, self.a)
+        h, outside = trust * round.h, state.chi + gap_chi
+        chi, score = outside + state.block_chi, state.score + gap_score + state.block_score
+        slope, rate = (h * score - trust * round.c) / (1 + h * chi), h / (1 + h * chi)
+
+        most, bias, is_trusted = 0.0, 0.0, trust == 1
+        for j, value in x:
+            if value == 0:
+                continue
+            feature = state.at(j, value)
+            feature.theta += round.c * value
+            if feature.seat == 0:
+                held = value if is_trusted else within_reach(feature)
+                bias += _learn_on_diagonal(feature, held, slope, rate)
+                most = max(most, feature.count)
+            else:
+                settle(feature)
+                state.tenure[np.uint64(int(feature.seat) - 1)] = feature.count
+                if feature.frame == DISTANT:
+                    seats.describe_gap(state, feature, int(feature.seat) - 1)
+        state.centre[0] += bias
+        for i in range(n if gap_chi else 0):
+            state.gap_point[i] -= state.gap[i] * slope / (self.a + state.gap_gain[i])
+            state.gap_gain[i] += state.gap[i] * h
+        for k in range(padded(n)):
+            state.gain[k] = 0.0
+        # To the block, the doubt about all other weights is more noise.
+        observe(state, state.lower, state.variances, state.white, n, 1.0, h / (1 + h * outside))
+        for k in range(n):
+            state.centre[k] -= slope * state.gain[k]
+        if most > max(state.bar, seats.EARNED):
+            seats.promote(state, x, self.block)
+
+    @kernel
+    def _admit_row(self, state: State, x: Row, t: float) -> float:
+        """Give each column its frame, and mend `look`'s notes. Gives how far to trust the row."""
+        wildness, moved, bias = 1.0, False, state.centre[0]
+        for j, value in x:
+            feature = state.at(j, value)
+            if value == 0 or is_calm(feature):
+                continue
+            if feature.count == 0:
+                begin(feature)
+                feature.variance, state.started = 1 / self.a_diagonal, 1.0
+                if state.fits or j < state.intercept:
+                    feature.variance = 1 / self.a
+                    seats.take_seat(state, feature, j)
+                old_score, old_chi, changed = 0.0, 0.0, True
+            else:
+                old_score, old_chi = _terms(feature, within_reach(feature))
+                own, changed = self._admit(state, feature, t)
+                wildness = max(wildness, own)
+            value = within_reach(feature)
+            if feature.seat == 0:
+                new_score, new_chi = _terms(feature, value)
+                state.score += new_score - old_score
+                state.chi += new_chi - old_chi
+            else:
+                moved |= _spread(state, feature, value) or changed
+        if moved:
+            _project(state)
+        else:
+            state.block_score += state.centre[0] - bias
+        return 1 / (wildness * wildness * wildness * wildness)
+
+    @kernel
+    def _admit(self, state: State, feature: State, t: float) -> tuple[float, bool]:
+        """Carry a weight into its column's new frame. Also gives whether the block has moved."""
+        frame, width, fill = feature.frame, feature.width, fill_of(feature)
+        wildness, afresh = admit(feature, t, state.intercept != 0)
+        if not afresh and (feature.frame, feature.width, fill_of(feature)) == (frame, width, fill):
+            return wildness, False
+        pivot, kept = pivot_of(feature, t, frame, state.intercept != 0), width / feature.width
+        if feature.seat != 0:
+            i = int(feature.seat) - 1
+            if afresh:
+                seats.restart(state, i, width, pivot, 1 / self.a)
+            elif kept < 1:
+                seats.widen(state, i, kept, self.a)
+            seats.describe_gap(state, feature, i)
+            return wildness, True
+        state.centre[0] += feature.point * ((pivot - fill) / width)
+        kept = 0.0 if afresh else kept
+        factor = 1 / (kept * kept + feature.variance * self.a_diagonal * (1 - kept * kept))
+        feature.point, feature.variance = feature.point * kept * factor, feature.variance * factor
+        state.centre[0] -= feature.point * ((pivot - fill_of(feature)) / feature.width)
+        return wildness, True
+
+
+@kernel
+def _project(state: State) -> None:
+    n = int(state.seated)
+    state.block_score, state.block_chi = project(
+        state, state.lower, state.variances, state.centre, n
+    )
+
+
+@kernel
+def _spread(state: State, feature: State, value: float) -> bool:
+    """Put a seated feature's entry in its place. Gives whether that changed."""
+    i = np.uint64(int(feature.seat) - 1)
+    old, entry = state.spread[i], (value - state.anchor[i]) / feature.width
+    state.spread[i], state.gap[i] = entry, 0.0
+    return bool(entry != old)
+
+
+@kernel(fast=True)
+def _gaps(state: State, a: float) -> tuple[float, float]:
+    """The score and χ of the weights for values that the row lacks."""
+    count = score = chi = 0.0
+    for i in range(padded(int(state.seated))):
+        count += state.gap[i]
+    for i in range(padded(int(state.seated)) if count else 0):
+        score += state.gap[i] * state.gap_point[i]
+        chi += state.gap[i] / (a + state.gap_gain[i])
+    return score, chi
+
+
+@kernel
+def _terms(feature: State, value: float) -> tuple[float, float]:
+    """A diagonal feature's part of the score and of χ."""
+    unit = 1 / feature.width
+    direction = (value - shift_of(feature)) * unit
+    entry = value * unit if feature.frame == CENTRED else direction
+    return feature.point * entry, direction * direction * feature.variance
+
+
+@kernel
+def _learn_on_diagonal(feature: State, value: float, slope: float, rate: float) -> float:
+    """Gives what the intercept must gain for the score at the mean to stay as it was."""
+    shift, unit, variance = shift_of(feature), 1 / feature.width, feature.variance
+    direction = (value - shift) * unit
+    step = slope * direction * variance
+    feature.point -= step
+    feature.variance = variance * max(1 - rate * direction * direction * variance, SUREST)
+    settle(feature)
+    change = feature.point * (feature.mean - shift) if feature.frame == DISTANT else step * shift
+    return float(change * unit)

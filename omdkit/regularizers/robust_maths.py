@@ -1,0 +1,225 @@
+"""`robust`'s round in NumPy, which its kernels are held against.
+
+It holds the block as any root of A⁻¹, changes that by plain algebra, and factors it at the end.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from omdkit.plugin import Array, Round, State, Values
+from omdkit.regularizers import robust_columns as columns
+from omdkit.regularizers.block import TIE
+from omdkit.regularizers.metric import Metric
+from omdkit.regularizers.robust_columns import DISTANT, PLAIN
+from omdkit.regularizers.robust_kernels import SUREST
+from omdkit.regularizers.robust_seats import EARNED
+
+
+@contextmanager
+def column_at(state: State, j: int, value: float) -> Iterator[Any]:
+    """One column as the kernels see it. Changes are written back."""
+    before = {name: getattr(state, name)[j] for name in columns.FIELDS}
+    yield (column := SimpleNamespace(**before, row=value, seat=state.seat[j]))
+    for name in (name for name, old in before.items() if getattr(column, name) != old):
+        getattr(state, name)[j] = getattr(column, name)
+
+
+def seating(state: State) -> tuple[Values, Values]:
+    """The seats that are taken, and their features."""
+    (inside,) = state.seat.nonzero()
+    inside = inside[state.seat[inside].argsort()]
+    return state.seat[inside].astype(np.intp) - 1, inside
+
+
+def shifts(state: State) -> tuple[Array, Array]:
+    """`shift_of` and `fill_of` for every column."""
+    return state.mean * (state.frame != PLAIN), state.mean * (state.frame == DISTANT)
+
+
+def entries(state: State, x: Array) -> tuple[Array, Array, Array]:
+    """x within reach; each feature's entry in its frame; and what its weight is multiplied by."""
+    held, (shift, fill), (seats, inside) = x.copy(), shifts(state), seating(state)
+    for j in np.flatnonzero((x != 0) & (state.width > 0) & ((x < state.low) | (x > state.high))):
+        with column_at(state, int(j), x[j]) as column:
+            held[j] = columns.within_reach(column)
+    width = np.where(state.width > 0, state.width, np.abs(x) + (x == 0))
+    filled = np.where(x != 0, held, fill)
+    direction, scored = (held - shift) * (x != 0) / width, (filled - fill) / width
+    direction[inside] = scored[inside] = (filled[inside] - state.anchor[seats]) / width[inside]
+    return held, direction, scored
+
+
+def gaps(state: State, x: Array) -> Values:
+    seats, inside = seating(state)
+    return seats[(state.frame[inside] == DISTANT) & (x[inside] == 0)]
+
+
+def measure(reg: Any, state: State) -> Metric:
+    """With no row in view, it is that of a row of every column's mean."""
+    x = state.row if state.row.any() else state.mean
+    (seats, inside), (held, direction, scored) = seating(state), entries(state, x)
+    is_new, gap = (x != 0) & (state.count == 0), gaps(state, x)
+    stiffness, point = 1 / (state.variance + (state.variance == 0)), state.point.copy()
+    stiffness[is_new] = reg.a if not state.started and is_new.sum() <= reg.block else reg.a_diagonal
+    stiffness[inside], point[inside] = 1 / state.variances[seats], state.centre[seats]
+    # A value that was held back is a column in a wider unit, or one that is shifted.
+    b = np.where(state.width > 0, state.width, np.abs(x) + (x == 0))
+    b *= np.divide(x, held, out=np.ones(x.size), where=(held / (x + (x == 0)) > 0) & (x != held))
+    shift = None
+    if state.intercept:
+        shift = (x - direction * b) * ((state.frame != PLAIN) | (state.seat != 0))
+        point[0] += point @ (scored - direction) + state.gap_point[gap].sum()
+        own = stiffness[0] if state.started else reg.a
+        stiffness[0] = 1 / (1 / own + (1 / (reg.a + state.gap_gain[gap])).sum())
+    inverse = state.lower[np.ix_(seats, seats)].T
+    return Metric(b, inside, inverse, stiffness, point, (state.count > 0) | is_new, shift)
+
+
+class Update:
+    """One round's change of the state."""
+
+    def __init__(self, reg: Any, state: State) -> None:
+        n = int(state.seated)
+        self.reg, self.state, self.root = reg, state, np.zeros((n, state.holder.size))
+        self.root[:, :n] = np.sqrt(state.variances[:n, None]) * state.lower[:n, :n]
+
+    def run(self, round: Round) -> None:
+        reg, state, x = self.reg, self.state, self.state.row
+        present = np.flatnonzero(x).tolist()
+        fits = not state.started and len(present) <= reg.block
+        trust = max([1.0, *(self._admit(j, round.t, fits) for j in present)]) ** -4
+        state.started = float(state.started or bool(present))
+
+        (seats, inside), (_, direction, scored), gap = (
+            seating(state),
+            entries(state, x),
+            gaps(state, x),
+        )
+        spread, outside = np.zeros(state.holder.size), (state.seat == 0) & (x != 0)
+        spread[seats], own = direction[inside], direction[outside]
+        pull, gap_pull = own * state.variance[outside], 1 / (reg.a + state.gap_gain[gap])
+        h, others = trust * round.h, pull @ own + gap_pull.sum()
+        chi = others + np.square(self.root @ spread).sum()
+        score = state.point @ scored + state.centre @ spread + state.gap_point[gap].sum()
+        slope = (h * score - trust * round.c) / (1 + h * chi)
+
+        shift, fill = shifts(state)
+        state.point[outside] -= slope * pull
+        state.variance[outside] *= np.maximum(1 - h * own * pull / (1 + h * chi), SUREST)
+        state.gap_point[gap] -= slope * gap_pull
+        state.gap_gain[gap] += h
+        state.centre -= slope * self._observe(spread, h / (1 + h * others))
+        for j in present:
+            with column_at(state, j, x[j]) as column:
+                columns.settle(column)
+        change = slope * pull * (shift - fill)[outside]
+        change += (state.point * (shifts(state)[1] - fill))[outside]
+        state.centre[0] += (change / state.width[outside]).sum()
+        self._promote(outside)
+        self.store()
+
+    def _observe(self, x: Array, h: float) -> Array:
+        """A += h·xxᵀ, by Potter's update. Gives the old A⁻¹x."""
+        white = self.root @ x
+        gain, total = white @ self.root, 1 + h * (white @ white)
+        self.root -= np.outer(white, gain) * (h / (total + np.sqrt(total)))
+        return np.asarray(gain)
+
+    def _admit(self, j: int, t: float, fits: bool) -> float:
+        reg, state, may_centre = self.reg, self.state, bool(self.state.intercept)
+        if not state.width[j]:
+            with column_at(state, j, state.row[j]) as column:
+                columns.begin(column)
+            is_seated = fits or j < state.intercept
+            state.variance[j] = 1 / (reg.a if is_seated else reg.a_diagonal)
+            if is_seated:
+                self.take_seat(j)
+            return 0.0
+        with column_at(state, j, state.row[j]) as column:
+            frame, width, fill = column.frame, column.width, columns.fill_of(column)
+            if columns.is_calm(column):
+                return 0.0
+            wildness, afresh = columns.admit(column, t, may_centre)
+        pivot = columns.pivot_of(column, t, frame, may_centre)
+        kept, i = 0.0 if afresh else width / column.width, int(column.seat) - 1
+        if not column.seat:
+            before, old = state.point[j] * ((pivot - fill) / width), state.variance[j]
+            state.variance[j] = 1 / (kept**2 / old + reg.a_diagonal * (1 - kept**2))
+            state.point[j] *= kept * state.variance[j] / old
+            after = state.point[j] * ((pivot - columns.fill_of(column)) / column.width)
+            state.centre[0] += before - after
+        elif afresh:
+            self._restart(i, width, pivot, 1 / reg.a)
+        elif kept < 1:
+            added, axis = reg.a * (1 / kept**2 - 1), np.eye(1, state.holder.size, i)[0]
+            gain = self._observe(axis, added)
+            state.centre -= gain * (added * state.centre[i] / (1 + added * gain[i]))
+            state.centre[i] /= kept
+            self.root[:, i] /= kept
+        return float(wildness)
+
+    def _restart(self, i: int, width: float, anchor: float, variance: float) -> None:
+        state, move = self.state, (anchor - self.state.anchor[i]) / width
+        state.centre[0] += move * state.centre[i]
+        self.root[:, 0] += move * self.root[:, i]
+        state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+        self._make_independent(i, variance)
+        state.anchor[i] = anchor
+
+    def _make_independent(self, i: int, variance: float) -> None:
+        self.root[:, i] = 0.0
+        self.root = np.vstack([self.root, np.sqrt(variance) * np.eye(1, self.root.shape[1], i)])
+
+    def take_seat(self, j: int) -> None:
+        state, i = self.state, int(self.state.holder.argmin())
+        shift, fill = (own[j] for own in shifts(state))
+        self._make_independent(i, state.variance[j])
+        state.holder[i], state.anchor[i], state.centre[i] = j + 1, shift, state.point[j]
+        state.centre[0] += state.point[j] * ((shift - fill) / state.width[j])
+        state.seat[j], state.variance[j], state.point[j] = i + 1, 0.0, 0.0
+        state.seated = max(state.seated, i + 1)
+
+    def _evict(self, i: int, j: int) -> None:
+        state = self.state
+        shift, fill = (own[j] for own in shifts(state))
+        state.variance[j], state.point[j] = np.square(self.root[:, i]).sum(), state.centre[i]
+        self._restart(i, state.width[j], shift, 1.0)
+        state.centre[0] -= state.point[j] * ((shift - fill) / state.width[j])
+        state.seat[j] = state.holder[i] = 0.0
+
+    def _promote(self, outside: Values) -> None:
+        state, block, first = self.state, self.reg.block, int(self.state.intercept)
+        if not (rising := outside & (state.count > max(state.bar, EARNED))).any():
+            return
+        if state.holder[:block].all():
+            seats, inside = (own[first:] for own in seating(state))
+            least = state.count[inside].min(initial=2.0**52)
+            state.bar = max(state.bar, 2 * least)
+            if not (rising := rising & (state.count > state.bar)).any():
+                return
+            for i in seats[state.count[inside] == least].tolist():
+                self._evict(i, int(state.holder[i]) - 1)
+            state.bar = least
+        merits = (state.count + 1 / (1 + state.variance)) * rising
+        room = block - np.count_nonzero(state.holder)
+        left_out = np.sort(merits)[-room - 1] if merits.size > room else 0.0
+        for j in np.flatnonzero(merits > left_out * TIE).tolist():
+            self.take_seat(j)
+
+    def store(self) -> None:
+        state, n = self.state, int(self.state.seated)
+        if n:
+            upper: Values = np.linalg.qr(self.root[:, :n][:, ::-1], mode="r")
+            diagonal = np.diag(lower := upper[::-1, ::-1])
+            state.lower[:n, :n], state.variances[:n] = lower / diagonal[:, None], diagonal**2
+        seats, inside = seating(state)
+        state.vacant = state.distant = 0.0
+        state.tenure[seats], state.distant[seats] = (
+            state.count[inside],
+            state.frame[inside] == DISTANT,
+        )
+        state.vacant[seats] = (shifts(state)[1][inside] - state.anchor[seats]) / state.width[inside]

@@ -1,0 +1,92 @@
+"""Merging `robust` states: the columns' records add up, and weights move to the joint frames."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from omdkit.plugin import Array, Shard, State
+from omdkit.regularizers import robust_columns as columns
+from omdkit.regularizers.robust_columns import PLAIN
+from omdkit.regularizers.robust_maths import Update, column_at, measure, seating, shifts
+
+
+def merge(reg: Any, merged: State, shards: Sequence[Shard], rounds: float) -> None:
+    """The data parts of A add up. The block goes to the features seated for the most rounds."""
+    tenure = sum(s.share * (s.state.seat > 0) for s in shards)
+    merged.count = sum(s.state.count for s in shards)
+    merged.theta = sum(s.state.theta for s in shards)
+    ranked = np.lexsort((-merged.count, -np.round(tenure, 9)))
+    inside = np.sort(ranked[: min(reg.block, np.count_nonzero(tenure))])
+    merged.seat[inside], n = np.arange(1, inside.size + 1), inside.size
+    _merge_columns(merged, [shard.state for shard in shards], rounds)
+
+    (shift, fill), width = shifts(merged), merged.width + (merged.width == 0)
+    matrix, pull = np.zeros((n, n)), np.zeros(n)
+    stiffness, point = np.full(width.size, reg.a_diagonal), np.zeros(width.size)
+    for shard in shards:
+        own, state = measure(reg, shard.state), shard.state
+        kept, (diagonal, among) = state.width / width, own.entries(inside)
+        prior = np.where(state.seat > 0, reg.a, reg.a_diagonal)
+        stiffness += np.maximum(diagonal - prior, 0.0) * kept * kept
+        own_shift = np.zeros(width.size) if own.shift is None else own.shift
+        # A column that never varied in the shard was one more intercept there.
+        is_flat = (state.low == state.high) & (state.count == state.count[0]) & (shift != 0)
+        own_shift = np.where(is_flat, state.mean, own_shift)
+        into = np.diag((kept * ~is_flat)[inside])  # from the shard's entries to the joint ones
+        into[:, :1] += ((own_shift - shift) * own.seen / width)[inside, None]
+        matrix += into @ (among - np.diag(prior[inside])) @ into.T
+        pull += into @ (among @ own.weights[inside])
+        point += shard.share * _moved(shard, merged, shift) * width
+        _add_gaps(merged, shard)
+    values, vectors = np.linalg.eigh(matrix)
+    matrix = (vectors * np.maximum(values, 0.0)) @ vectors.T + reg.a * np.eye(n)
+    # A shard's A says how sure it is of its w only if it holds every correlation.
+    if np.count_nonzero(merged.count) == n:
+        point[inside] = np.linalg.solve(matrix, pull)
+
+    outside = (merged.count > 0) & (merged.seat == 0)
+    merged.variance, merged.point = outside / stiffness, point * outside
+    merged.holder[:n], merged.anchor[:n], merged.centre[:n] = (
+        inside + 1,
+        shift[inside],
+        point[inside],
+    )
+    merged.centre[0] -= merged.point @ ((shift - fill) / width)
+    update, merged.seated = Update(reg, merged), n
+    update.root = np.linalg.inv(np.linalg.cholesky(matrix))
+    update.store()
+
+
+def _merge_columns(merged: State, states: Sequence[State], rounds: float) -> None:
+    seen = merged.count > 0
+    for name, side in (("low", -1), ("next_low", -1), ("high", 1), ("next_high", 1)):
+        ends = [np.where(own.count > 0, side * getattr(own, name), -np.inf) for own in states]
+        setattr(merged, name, np.where(seen, side * np.max(ends, axis=0), 0.0))
+    mean = sum(own.mean * (own.count / (merged.count + ~seen)) for own in states)
+    merged.mean = np.clip(mean, merged.low, merged.high)
+    merged.width = np.maximum(merged.high, 0) - np.minimum(merged.low, 0)
+    was_centred = np.max([own.frame for own in states], axis=0)
+    for j in np.flatnonzero((merged.count > 0.4 * rounds) & bool(merged.intercept)).tolist():
+        with column_at(merged, j, 0.0) as column:
+            column.frame = was_centred[j]
+            column.frame = columns.frame_of(column, column.count / rounds)
+            column.width = columns.span(column.low, column.high, column.frame != PLAIN)
+
+
+def _moved(shard: Shard, merged: State, shift: Array) -> Array:
+    """The shard's w about the joint shifts. A slope from a sliver of the range counts little."""
+    state, w = shard.state, shard.weights.copy()
+    is_centred = merged.frame != PLAIN
+    covered = 2 * (state.high - state.low)[is_centred] / merged.width[is_centred]
+    w[is_centred] *= np.minimum(covered, 1.0) ** 2
+    w[0] += (shard.weights - w) @ state.mean + w @ shift
+    return w
+
+
+def _add_gaps(merged: State, shard: Shard) -> None:
+    seats, inside = seating(shard.state)
+    is_kept = merged.seat[inside] > 0
+    own, joint = seats[is_kept], merged.seat[inside[is_kept]].astype(np.intp) - 1
+    merged.gap_point[joint] += shard.share * shard.state.gap_point[own]
+    merged.gap_gain[joint] += shard.state.gap_gain[own]

@@ -1,0 +1,126 @@
+"""Kernels that change who sits in `robust`'s block, and in what frame. The intercept has seat 0.
+
+A seat's feature enters as (x − anchor)/width, or as `vacant` in a row that lacks it.
+"""
+
+from omdkit.plugin import Row, State, kernel
+from omdkit.regularizers.block import TIE, observe, padded, rank
+from omdkit.regularizers.robust_columns import DISTANT, fill_of, shift_of
+
+EARNED = 2.0
+"""After the first row, a feature needs more values than this for a seat."""
+
+
+@kernel
+def merit(feature: State) -> float:
+    """The most often present come first, and among equals the best known."""
+    return float(feature.count + 1 / (1 + feature.variance))
+
+
+@kernel
+def describe_gap(state: State, feature: State, i: int) -> None:
+    state.tenure[i], state.distant[i] = feature.count, 1.0 * (feature.frame == DISTANT)
+    state.vacant[i] = (fill_of(feature) - state.anchor[i]) / feature.width
+
+
+@kernel
+def restart(state: State, i: int, width: float, anchor: float, variance: float) -> None:
+    """The intercept takes over the weight's part of the score at `anchor`, and the weight is 0.
+
+    What the others learned stays: they keep their marginal, by Agee and Turner's update (1972).
+    """
+    lower, variances, n = state.lower, state.variances, int(state.seated)
+    move = (anchor - state.anchor[i]) / width
+    state.centre[0] += move * state.centre[i]
+    for k in range(i, n):
+        lower[k, 0] += move * lower[k, i]
+        lower[k, i] = 1.0 * (k == i)
+    lost, spare = state.column, variances[i]
+    for k in range(i):
+        lost[k], lower[i, k] = lower[i, k], 0.0
+    for r in range(i - 1, -1, -1):
+        total = variances[r] + spare * lost[r] * lost[r]
+        for k in range(r):
+            lost[k] -= lost[r] * lower[r, k]
+            lower[r, k] += spare * lost[r] / total * lost[k]
+        spare, variances[r] = spare * variances[r] / total, total
+    variances[i], state.anchor[i] = variance, anchor
+    state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+
+
+@kernel
+def widen(state: State, i: int, kept: float, a: float) -> None:
+    """Add the prior that a wider range brings, as an observation of 0, and change the unit."""
+    n, added = int(state.seated), a * (1 / (kept * kept) - 1)
+    for k in range(padded(n)):
+        state.column[k], state.gain[k] = state.lower[k, i], 0.0
+    observe(state, state.lower, state.variances, state.column, n, 1.0, added)
+    step = added * state.centre[i] / state.totals[n]
+    for k in range(n):
+        state.centre[k] -= step * state.gain[k]
+        if k < i:
+            state.lower[i, k] *= kept
+        elif k > i:
+            state.lower[k, i] /= kept
+    state.variances[i] /= kept * kept
+    state.centre[i] /= kept
+
+
+@kernel
+def take_seat(state: State, feature: State, j: int) -> None:
+    i = 0
+    while state.holder[i] != 0:
+        i += 1
+    state.seated, state.holder[i] = max(state.seated, i + 1.0), j + 1.0
+    state.anchor[i] = shift_of(feature)
+    state.lower[i, i], state.variances[i] = 1.0, feature.variance
+    state.centre[i] = feature.point
+    state.centre[0] += feature.point * ((shift_of(feature) - fill_of(feature)) / feature.width)
+    feature.seat, feature.variance, feature.point = i + 1.0, 0.0, 0.0
+    describe_gap(state, feature, i)
+
+
+@kernel
+def _evict(state: State, i: int) -> None:
+    feature, variance = state.at(int(state.holder[i]) - 1, 0.0), 0.0
+    for k in range(i, int(state.seated)):
+        variance += state.variances[k] * state.lower[k, i] * state.lower[k, i]
+    feature.seat, feature.variance, feature.point = 0.0, variance, state.centre[i]
+    restart(state, i, feature.width, shift_of(feature), 1.0)
+    state.centre[0] -= feature.point * ((shift_of(feature) - fill_of(feature)) / feature.width)
+    state.holder[i] = state.distant[i] = state.vacant[i] = 0.0
+
+
+@kernel
+def is_rising(feature: State, bar: float) -> bool:
+    return bool(feature.seat == 0 and feature.row != 0 and feature.count > max(bar, EARNED))
+
+
+@kernel
+def promote(state: State, x: Row, block: int) -> None:
+    """Seat the row's best. In a full block, one seen over twice as often ousts the least seen."""
+    room, least, most = 0, 2.0**52, 0.0
+    for i in range(int(state.intercept), block):
+        room += state.holder[i] == 0
+        least = min(least, state.tenure[i])
+    bar = state.bar
+    if room == 0:
+        state.bar = bar = max(bar, 2 * least)
+        for j, value in x:
+            most = max(most, state.at(j, value).count * is_rising(state.at(j, value), bar))
+        if most == 0:
+            return
+        for i in range(int(state.intercept), block):
+            if state.tenure[i] == least:
+                _evict(state, i)
+                room += 1
+        state.bar = least
+    count, left_out = 0, 0.0
+    for j, value in x:
+        if is_rising(state.at(j, value), bar):
+            count, dropped = rank(state, merit(state.at(j, value)), count, room)
+            left_out = max(left_out, dropped)
+    for j, value in x:
+        feature = state.at(j, value)
+        if is_rising(feature, bar) and merit(feature) > left_out * TIE:
+            take_seat(state, feature, j)
