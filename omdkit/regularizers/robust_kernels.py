@@ -81,7 +81,7 @@ class RobustKernels(Kernels):
         chi, score = outside + state.block_chi, state.score + gap_score + state.block_score
         slope, rate = (h * score - trust * round.c) / (1 + h * chi), h / (1 + h * chi)
 
-        most, bias, is_trusted = 0.0, 0.0, trust == 1
+        most, bias, is_trusted, per_round = 0.0, 0.0, trust == 1, state.intercept / round.t
         for j, value in x:
             if value == 0:
                 continue
@@ -89,7 +89,7 @@ class RobustKernels(Kernels):
             feature.theta += round.c * value
             if feature.seat == 0:
                 held = value if is_trusted else within_reach(feature)
-                bias += _learn_on_diagonal(feature, held, slope, rate)
+                bias += _learn_on_diagonal(feature, held, slope, rate, per_round)
                 most = max(most, feature.count)
             else:
                 settle(feature)
@@ -204,13 +204,19 @@ def _terms(feature: State, value: float) -> tuple[float, float]:
 
 
 @kernel
-def _learn_on_diagonal(feature: State, value: float, slope: float, rate: float) -> float:
-    """Gives what the intercept must gain for the score at the mean to stay as it was."""
+def _learn_on_diagonal(
+    feature: State, value: float, slope: float, rate: float, per_round: float
+) -> float:
+    """Gives what the intercept must gain for the score at the mean to stay as it was.
+
+    Without that, the mean score drifts, and the block credits any counter with the drift.
+    """
     shift, unit, variance = shift_of(feature), 1 / feature.width, feature.variance
     direction = (value - shift) * unit
     step = slope * direction * variance
+    usual = shift if feature.frame == CENTRED else feature.mean * (feature.count * per_round)
     feature.point -= step
     feature.variance = variance * max(1 - rate * direction * direction * variance, SUREST)
     settle(feature)
-    change = feature.point * (feature.mean - shift) if feature.frame == DISTANT else step * shift
+    change = feature.point * (feature.mean - shift) if feature.frame == DISTANT else step * usual
     return float(change * unit)

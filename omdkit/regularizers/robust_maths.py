@@ -108,6 +108,8 @@ class Update:
         slope = (h * score - trust * round.c) / (1 + h * chi)
 
         shift, fill = shifts(state)
+        over_all_rows = state.mean * (state.count * state.intercept / round.t)
+        usual = np.where(state.frame == PLAIN, over_all_rows, shift - fill)
         state.point[outside] -= slope * pull
         state.variance[outside] *= np.maximum(1 - h * own * pull / (1 + h * chi), SUREST)
         state.gap_point[gap] -= slope * gap_pull
@@ -116,7 +118,7 @@ class Update:
         for j in present:
             with column_at(state, j, x[j]) as column:
                 columns.settle(column)
-        change = slope * pull * (shift - fill)[outside]
+        change = slope * pull * usual[outside]
         change += (state.point * (shifts(state)[1] - fill))[outside]
         state.centre[0] += (change / state.width[outside]).sum()
         self._promote(outside)
