@@ -127,6 +127,11 @@ def first_order(**options):
     return omdkit.compose("euclidean", LOGISTIC, "sqrt", **options)
 
 
+def hybrid_ridge():
+    rule = {"name": "newton", "loss": "squared"}
+    return omdkit.compose("hybrid", rule, "constant", intercept=False)
+
+
 def run_python(*arguments, env=None, check=True, **options):
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],

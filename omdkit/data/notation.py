@@ -54,6 +54,11 @@ def read_number(cell: str, mark: str) -> float | None:
     return -number if is_negative else number
 
 
+def unit_of(cell: str) -> str:
+    """A number's currency or percent sign."""
+    return "".join(re.findall(rf"{_MONEY}|%", cell))
+
+
 def _marks(cell: str) -> list[str]:
     """The decimal marks with which it is a number."""
     return [mark for mark in ".," if read_number(cell, mark) is not None]

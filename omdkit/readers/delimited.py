@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from omdkit.data.batch import Work
-from omdkit.data.notation import Notation, decimal_mark, looks_like_codes
+from omdkit.data.notation import Notation, decimal_mark, looks_like_codes, unit_of
 from omdkit.errors import DataError
 from omdkit.readers.cell_scanner import whole_records
 from omdkit.readers.columns import Columns, TableState, known_spelling, plan_columns
@@ -114,3 +114,12 @@ def _notes(
             if (other := spellings.setdefault(cell.casefold(), cell)) != cell:
                 yield f"column {name!r} has {other!r} and {cell!r}, which count as different values"
                 break
+    for name in (name for name, kind in columns.kinds.items() if kind == "number"):
+        units = {unit_of(cell): cell for cell in sample.get(name, []) if notation.number(cell)}
+        # A spreadsheet may put its currency on some cells only, but 5 may well stand for 5%.
+        if len(unlike := [c for unit, c in units.items() if unit or "%" in units]) > 1:
+            yield (
+                f"column {name!r} has {unlike[0]!r} and {unlike[1]!r}, which are read as "
+                f"{notation.number(unlike[0]):g} and {notation.number(unlike[1]):g}; "
+                "convert them if their units differ"
+            )

@@ -112,14 +112,21 @@ def _widen_range(column: State) -> None:
 
 @kernel
 def _drop_a_lone_extreme(column: State, is_common: bool) -> None:
-    limit = LEAP if column.count + 1 < YOUNG else WILD
-    if column.high - column.next_high > limit * span(column.low, column.next_high, is_common):
-        column.high = column.next_high
-    elif column.next_low - column.low > limit * span(column.next_low, column.high, is_common):
-        column.low = column.next_low
-    else:
-        return
-    column.mean = 0.5 * column.low + 0.5 * column.high
+    """The first values may just lie close, so while it is young each drop makes room for more."""
+    is_last = column.count + 1 == YOUNG
+    limit = WILD if is_last else LEAP
+    top, bottom = max(column.high, column.next_high), min(column.low, column.next_low)
+    up = limit * span(bottom, column.next_high, is_common)
+    down = limit * span(column.next_low, top, is_common)
+    if column.high - column.next_high > up:
+        column.high, column.next_high = column.next_high, column.next_high + up
+        column.mean = 0.5 * column.low + 0.5 * column.high
+    elif column.next_low - column.low > down:
+        column.low, column.next_low = column.next_low, column.next_low - down
+        column.mean = 0.5 * column.low + 0.5 * column.high
+    if is_last:
+        column.next_low = max(column.next_low, column.low)
+        column.next_high = min(column.next_high, column.high)
 
 
 @kernel

@@ -109,3 +109,12 @@ def test_the_command_line(client, shards, tmp_path):
             state_of(omdkit.load(tmp_path / "m.omd"))[1]
             == state_of(train({"preset": "rls", "missing": "absent"}, shards, client=client))[1]
         )
+
+
+def test_a_frames_whole_number_names_and_codes_are_read_as_without_dask(client):
+    frame = pd.DataFrame(X[:, :2]).assign(shop=np.arange(1000) % 3, y=Y)
+    frame.columns = [0, 1, 2, 3]
+    (single := omdkit.preset("vaw", categorical=[2])).learn(frame[[0, 1, 2]], Y)
+    data = dask.dataframe.from_pandas(frame, npartitions=3)
+    model = train("vaw", data, 3, categorical=[2], client=client)
+    np.testing.assert_allclose(model.predict(frame[[0, 1, 2]]), single.predict(frame[[0, 1, 2]]))

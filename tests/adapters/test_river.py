@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from river import checks, datasets, evaluate, metrics, preprocessing
 
@@ -11,6 +12,7 @@ from omdkit.adapters.river import OMDClassifier, OMDRegressor
     [OMDClassifier(), OMDClassifier(multiclass=False), OMDRegressor()],
     ids=["multiclass", "binary", "regression"],
 )
+@pytest.mark.filterwarnings("ignore:the table lacks")  # the checks drop columns on purpose
 def test_check_estimator(estimator):
     checks.check_estimator(estimator)
 
@@ -30,3 +32,22 @@ def test_a_pipeline_with_classes_that_come_as_they_like():
         evaluate.progressive_val_score(datasets.ImageSegments(), pipeline, metrics.Accuracy()).get()
         > 0.85
     )
+
+
+def test_any_hashable_is_a_key():
+    odd, plain = OMDRegressor(), OMDRegressor()
+    for k in range(20):
+        odd.learn_one({("red", "boat"): k % 3, "red": 1, 2.5: k % 2, None: k}, k % 5)
+        plain.learn_one({"a": k % 3, "b": 1, "c": k % 2, "d": k}, k % 5)
+    assert odd.predict_one({("red", "boat"): 2}) == pytest.approx(plain.predict_one({"a": 2}))
+
+
+def test_many_rows_are_learned_as_one_by_one():
+    rows, labels = zip(*datasets.Phishing().take(100), strict=True)
+    frame, many, one = pd.DataFrame(rows, range(5, 105)), OMDClassifier(), OMDClassifier()
+    many.learn_many(frame, pd.Series(labels, frame.index))
+    for x, y in zip(rows, labels, strict=True):
+        one.learn_one(x, y)
+    wanted = pd.DataFrame(map(one.predict_proba_one, rows), frame.index)
+    pd.testing.assert_frame_equal(many.predict_proba_many(frame), wanted)
+    assert many.predict_many(frame).tolist() == list(map(one.predict_one, rows))

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -13,14 +14,15 @@ from omdkit.adapters.sklearn import OMDClassifier, OMDRegressor
 
 
 def inherent_exceptions(estimator):
-    if isinstance(estimator, OMDRegressor):
+    if estimator.reg == "hybrid":  # which is exact ridge regression
         return {}
     why = "the check shuffles the rows, whose order matters, and a weight is not a repeated row"
     return {f"check_sample_weight_equivalence_on_{kind}_data": why for kind in ("dense", "sparse")}
 
 
 @parametrize_with_checks(
-    [OMDClassifier(), OMDRegressor()], expected_failed_checks=inherent_exceptions
+    [OMDClassifier(), OMDRegressor(), OMDRegressor("hybrid")],
+    expected_failed_checks=inherent_exceptions,
 )
 def test_check_estimator(estimator, check):
     check(estimator)
@@ -64,3 +66,35 @@ def test_a_frame_with_text_needs_no_encoder():
     frame = pd.DataFrame({"city": ["Oslo", "Lima"] * 20, "size": [1.0, np.nan] * 20})
     fitted = OMDRegressor(missing="absent").fit(frame, [3.0, 7.0] * 20)
     np.testing.assert_allclose(fitted.predict(frame[:2]), [3, 7], atol=0.05)
+
+
+def test_class_weight_is_a_weight_for_each_row():
+    X, y = stream()
+    balanced = np.where(y > 0, 100 / np.sum(y > 0), 100 / np.sum(y < 0))
+    for given, weights in (({1: 10}, np.where(y > 0, 10, 1)), ("balanced", balanced)):
+        wanted = OMDClassifier().fit(X, y, 2 * weights).coef_
+        found = OMDClassifier(class_weight=given).fit(X, y, np.full(200, 2)).coef_
+        np.testing.assert_allclose(found, wanted)
+    with pytest.raises(ValueError, match="'balanced' needs all the rows"):
+        OMDClassifier(class_weight="balanced").partial_fit(X, y)
+
+
+def test_coef_is_in_the_order_of_the_columns_or_is_not_there():
+    X, y = stream(density=1)
+    frame = pd.DataFrame(X).add_prefix("x").assign(x0=lambda f: f["x0"].mask(f.index < 9))
+    fitted = OMDRegressor(missing="absent").fit(frame, y)
+    np.testing.assert_allclose(X[9:] @ fitted.coef_ + fitted.intercept_, fitted.predict(frame[9:]))
+    assert not hasattr(OMDRegressor(missing="absent").fit(frame.assign(city="Oslo"), y), "coef_")
+
+
+def test_mistakes_are_errors_and_leave_no_fit():
+    frame = pd.DataFrame({"shop": [1, 2, 1], "city": list("aba"), "size": [1, 2, np.inf]})
+    with pytest.raises(ValueError, match="no column 'shops'. Did you mean 'shop'"):
+        OMDRegressor(categorical=["shops"]).fit(frame, [1, 2, 3])
+    for estimator in (OMDRegressor(), OMDClassifier()):
+        with pytest.raises(omdkit.RowError):
+            estimator.fit(frame, [1, 2, 1])
+        with pytest.raises(NotFittedError):
+            estimator.predict(frame[:1])
+    with pytest.raises(ValueError, match="penalty: there is none to set 'strength' in"):
+        OMDRegressor().set_params(penalty__strength=1)

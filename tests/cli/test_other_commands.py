@@ -35,7 +35,13 @@ def test_predict_matches_columns_by_name_and_scores_as_a_dict_would(cli, model):
         io.StringIO(cli("predict", "m.omd", "new.csv", "--keep", "id").out), dtype={"id": str}
     )
     events = new.drop(columns="id").to_dict("records")
-    assert (list(out), set(out["id"])) == (["id", "prediction", "score", "probability"], {"007"})
+    assert (list(out)[:4], set(out["id"])) == (
+        ["id", "prediction", "score", "probability"],
+        {"007"},
+    )
+    np.testing.assert_allclose(
+        out[["probability_no", "probability_yes"]], model.predict_proba(events)
+    )
     assert out["prediction"].tolist() == model.predict(events).tolist()
     np.testing.assert_allclose(out["score"], [model.decision_one(x) for x in events])
     np.testing.assert_allclose(out["probability"], model.predict_proba(events)[:, 1])
@@ -61,7 +67,7 @@ def test_predict_refuses_a_lost_column_and_keeps_a_bad_rows_place(cli, model):
     )
     assert "line 7" in cli("predict", "m.omd", "new.csv", "--output", "p.csv", code=2).err
     assert not Path("p.csv").exists()
-    assert cli("predict", "m.omd", "new.csv", "--skip-bad").out.splitlines()[6] == ",,"
+    assert cli("predict", "m.omd", "new.csv", "--skip-bad").out.splitlines()[6] == ",,,,"
 
 
 def test_predict_writes_no_formulas(cli):
@@ -161,4 +167,12 @@ def test_codes_that_a_model_learned_as_numbers_are_not_taken_for_new_ones(cli, w
     assert "pass --target" in run.err
     scores = pd.read_csv(io.StringIO(run.out))["score"]
     np.testing.assert_allclose(scores, model.decision_function(frame[["zip"]]))
-    assert "as the number 'zip=1'" in cli("train", "d.csv", "--resume", "m.omd", code=2).err
+    cli("train", "d.csv", "--resume", "m.omd", "--save", "more.omd")
+    assert omdkit.load("more.omd").feature_names == model.feature_names == ["zip=1", "zip=2"]
+
+
+def test_kept_cells_and_names_cannot_be_mistaken(cli):
+    pd.DataFrame({"score": [1, 2], "note": ["a\r=1+1", "b"], "y": [0.5, 2]}).to_parquet("d.parquet")
+    cli("train", "d.parquet", "--task", "regression", "--save", "m.omd")
+    cli("predict", "m.omd", "d.parquet", "--keep", "score", "--keep", "note", "--output", "p.csv")
+    assert Path("p.csv").read_bytes().startswith(b'score_input,note,prediction,score\n1,"a\r=1+1",')

@@ -27,10 +27,9 @@ def test_the_forms_that_people_write(tmp_path):
         b"\xef\xbb\xbf# note\r\n+1 1:5\r\n\r\n-1\r\n1\tqid:3\t0:1  2:-.5e1 # x:\xe9\r\n"
         b" 0 2:1 2:2 1:7"
     )
-    (batch, last) = omdkit.read(path)
-    assert batch.X.toarray().tolist() == [[0, 5, 0], [0, 0, 0], [1, 0, -5]]
-    assert (batch.y.tolist(), batch.lines.tolist()) == ([1, -1, 1], [2, 4, 5])
-    assert last.X.toarray().tolist() == [[0, 7, 3]]
+    (batch,) = omdkit.read(path)
+    assert batch.X.toarray().tolist() == [[0, 5, 0], [0, 0, 0], [1, 0, -5], [0, 7, 3]]
+    assert (batch.y.tolist(), batch.lines.tolist()) == ([1, -1, 1, 0], [2, 4, 5, 6])
 
 
 @pytest.mark.parametrize(

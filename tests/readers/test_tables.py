@@ -1,4 +1,3 @@
-import gzip
 import json
 
 import duckdb
@@ -7,35 +6,10 @@ import pandas as pd
 import pytest
 from streams import data_file
 from support import first_order, stream
+from tables import CLEAN, ROWS, rows_in, saved
 
 import omdkit
 from omdkit.errors import DataError
-
-CLEAN = "size,city,y\n1.5,Oslo,yes\n2,Lima,no\n-3.25,Oslo,no\n,Rome,yes\n4,,yes\n"
-ROWS = [
-    (1.5, "Oslo", "yes"),
-    (2, "Lima", "no"),
-    (-3.25, "Oslo", "no"),
-    (None, "Rome", "yes"),
-    (4, None, "yes"),
-]
-
-
-def rows_in(path, **options):
-    return [
-        (*x.values(), label)
-        for batch in omdkit.read(path, **options)
-        for x, label in zip(
-            batch.X if isinstance(batch.X, list) else batch.X.to_pylist(), batch.y, strict=True
-        )
-    ]
-
-
-def saved(tmp_path, content, name="data.csv"):
-    path = tmp_path / name
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
 
 AS_SAVED = {
     "clean": CLEAN,
@@ -59,7 +33,15 @@ AS_SAVED = {
     ),
     "no header": CLEAN.partition("\n")[2],
     "markers": CLEAN.replace("\n,", "\nN/a,"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "UTF-16 with a BOM": CLEAN.encode("utf-16"),
+    "big-endian UTF-16": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "UTF-32 with a BOM": CLEAN.encode("utf-32"),
+    "R's row names": "".join(
+        f'"{k}",{line}\n' if k else f"{line}\n" for k, line in enumerate(CLEAN.split())
+    ),
+    "the header again": CLEAN.replace("-3.25", "size,city,y\n-3.25"),
+    "money": CLEAN.replace("1.5", "US$1.50").replace("-3.25", "($3.25)"),
+    "percentages": CLEAN.replace("1.5", "150%").replace("-3.25", "-325 %"),
 }
 
 
@@ -80,10 +62,10 @@ def test_options_for_ambiguous_files(tmp_path):
     with pytest.raises(omdkit.RowError, match="line 3: .*--encoding"):
         rows_in(path)
     assert rows_in(path, encoding="cp1252")[1][1] == "Limá"
-    path = saved(tmp_path, CLEAN.encode("utf-16"))
+    path = saved(tmp_path, CLEAN.encode("utf-16-le"))
     with pytest.raises(DataError, match="--encoding"):
         rows_in(path)
-    assert rows_in(path, encoding="utf-16") == ROWS
+    assert rows_in(path, encoding="utf-16-le") == ROWS
     path = saved(tmp_path, "a;y\n1,234;1\n5,678;0\n")
     with pytest.raises(omdkit.RowError, match="line 2: .*--decimal ','"):
         rows_in(path)
@@ -106,7 +88,7 @@ def test_options_for_ambiguous_files(tmp_path):
         ("", None),
         ('"2,5"', "--decimal"),
         ("oops", "--na 'oops'"),
-        ("$3", "currency"),
+        ("3 kg", "--na '3 kg'"),
     ],
 )
 @pytest.mark.usefixtures("unchecked_types")
@@ -212,7 +194,9 @@ def test_json_lines_keys_come_and_go_but_keep_their_kind(tmp_path):
         ("d.csv", "a,a,y\n1,2,3\n", {}, "several columns"),
         ("d.csv", "y\n1\n", {}, "no column left"),
         ("d.parquet", "PAR1 and no more", {}, "not Parquet"),
-        ("d.xlsx", "PK\x03\x04", {}, "save the sheet as CSV"),
+        ("d.arff", "% toy\n@RELATION toy\n@data\n1,no\n", {}, "is ARFF; save it as CSV"),
+        ("d.json", '[\n {"a": 1, "y": 1}\n]', {}, "is a JSON array; jq"),
+        ("d.txt", "1 1:1\n0,3 1:0.5 4:1\n", {}, "is multilabel svmlight"),
         ("d.jsonl", '{"a": "1.5", "y": 1}', {}, "numbers in quotes"),
         ("d.svm", "1 1:1", {"drop": "a"}, "leave --drop out"),
     ],
@@ -238,3 +222,46 @@ def test_batches_given_in_place_of_rows_are_named_so(tmp_path):
     for given in (omdkit.read(path), batches, batches[0]):
         with pytest.raises(DataError, match="each one's batch.X"):
             first_order().learn(given)
+
+
+@pytest.mark.usefixtures("unchecked_types")
+def test_a_bare_quote_gives_the_same_rows_wherever_chunks_end(tmp_path, monkeypatch):
+    notes = ['12" pipe' if k == 30 else f"line {k}\nand the next" for k in range(90)]
+    cells = [note if '"' in note else f'"{note}"' for note in notes]
+    path = saved(tmp_path, "x,note,y\n" + "".join(f"{k},{c},1\n" for k, c in enumerate(cells)))
+    for size in range(400, 460):
+        monkeypatch.setattr("omdkit.readers.source.CHUNK", size)
+        assert rows_in(path) == [(k, note, 1) for k, note in enumerate(notes)], size
+
+
+def test_a_stray_quote_in_tsv_is_text_and_joins_no_rows(tmp_path):
+    notes = ["plain", '"so it began', "plain", 'a screen of 15"', "plain"]
+    text = "x\tnote\ty\n" + "".join(f"{k}\t{note}\t1\n" for k, note in enumerate(notes))
+    assert rows_in(saved(tmp_path, text, "d.tsv")) == [(k, note, 1) for k, note in enumerate(notes)]
+    quoted = 'x\tnote\ty\n1\t"two\nlines"\t1\n2\tplain\t0\n'
+    assert rows_in(saved(tmp_path, quoted, "d.tsv")) == [(1, "two\nlines", 1), (2, "plain", 0)]
+
+
+def test_files_whose_start_could_mislead(tmp_path):
+    assert rows_in(saved(tmp_path, "1.5,a|b,0\n2.5,c|d,1\n")) == [(1.5, "a|b", 0), (2.5, "c|d", 1)]
+    assert rows_in(saved(tmp_path, CLEAN.replace("size", "PAR1"))) == ROWS
+    starts = [saved(tmp_path, "", "a.csv"), saved(tmp_path, "size,city,y\n", "b.csv")]
+    assert rows_in([*starts, saved(tmp_path, CLEAN)]) == ROWS
+
+
+def test_codes_that_are_mostly_digits_stay_codes(tmp_path):
+    tickets = ["17599", "113803", "A/5 21171", "373450", "PC 17599", "0330877"]
+    path = saved(tmp_path, "ticket,y\n" + "".join(f"{ticket},1\n" for ticket in tickets))
+    assert [row[0] for row in rows_in(path)] == tickets
+
+
+def test_the_default_target_of_json_lines_is_the_first_objects_last_key(tmp_path):
+    lines = '{"a": 1, "y": 5}\n{"a": 2, "b": 7}\n{"a": 3, "y": 6, "c": 8}\n'
+    (batch,) = omdkit.read(saved(tmp_path, lines, "d.jsonl"))
+    np.testing.assert_equal(batch.y, [5, np.nan, 6])
+
+
+def test_a_repeated_key_is_named_among_many(tmp_path):
+    wide = "{" + "".join(f'"k{k}": 1, ' for k in range(40_000)) + '"k39999": 2}'
+    with pytest.raises(omdkit.RowError, match="line 2: the key 'k39999' appears twice"):
+        rows_in(saved(tmp_path, '{"a": 1, "y": 1}\n' + wide, "d.jsonl"))

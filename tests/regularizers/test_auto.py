@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from streams import STREAMS, load, mean_loss
-from support import as_dicts, stream
+from support import as_dicts, hybrid_ridge, stream
 
 import omdkit
 
@@ -18,7 +18,7 @@ def test_beats_the_best_peers_default():
     assert max(ratios) <= 1.02
 
 
-def test_inside_the_block_it_is_ridge_regression_with_a_prior_from_the_ranges():
+def test_inside_its_block_hybrid_is_ridge_regression_with_a_prior_from_the_ranges():
     X, y = stream(80, density=1)
     wanted = [
         X[t]
@@ -27,9 +27,7 @@ def test_inside_the_block_it_is_ridge_regression_with_a_prior_from_the_ranges():
         )
         for t in range(80)
     ]
-    np.testing.assert_allclose(
-        omdkit.preset("auto", loss="squared", intercept=False).learn(X, y), wanted, atol=1e-10
-    )
+    np.testing.assert_allclose(hybrid_ridge().learn(X, y), wanted, atol=1e-10)
 
 
 def test_the_targets_scale_only_scales_the_scores():

@@ -2,7 +2,7 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.sparse
-from support import stream
+from support import hybrid_ridge, stream
 
 import omdkit
 from omdkit.losses import Logistic
@@ -31,7 +31,7 @@ def test_a_million_rows_of_columns_that_differ_by_1e10():
     np.testing.assert_allclose(model.weights, wanted, rtol=1e-10)
 
 
-def test_auto_stays_exact_over_a_million_collinear_rows():
+def test_hybrid_and_auto_stay_right_over_a_million_collinear_rows():
     rng = np.random.default_rng(0)
     codes = np.eye(3)[rng.integers(0, 3, 1_000_000)]  # they add up to the intercept
     X = np.column_stack(
@@ -42,11 +42,14 @@ def test_auto_stays_exact_over_a_million_collinear_rows():
     wanted = np.linalg.lstsq(np.vstack([X / b, 0.05**0.5 * np.eye(6)]), np.append(y, np.zeros(6)))[
         0
     ]
-    model = omdkit.preset("auto", loss="squared", intercept=False)
+    model = hybrid_ridge()
     model.learn(X, y)
     np.testing.assert_allclose(
         model.decision_function(X[::9973]), X[::9973] / b @ wanted, rtol=1e-8
     )
+    (auto := omdkit.preset("auto", loss="squared")).learn(X[:, 1:], y)
+    truth = codes @ [1, 2, 4] + 1e5 * X[:, 5] + 1e-6 * np.arange(len(X))
+    np.testing.assert_allclose(auto.decision_function(X[::9973, 1:]), truth[::9973], atol=0.02)
 
 
 def exact_pnorm_score(theta, x, p):

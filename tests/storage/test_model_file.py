@@ -9,6 +9,7 @@ import zipfile
 import attrs
 import numpy as np
 import pytest
+import scipy.sparse
 from local_parts import Unlisted
 from support import as_dicts, covering_sample, few_of, run_python, state_of, stream, stream_for
 
@@ -113,8 +114,12 @@ class Trap:
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"format": 2, "omdkit": "9.0"}}, "format 2, from omdkit 9.0.*upgrade"),
+        ({"header": {"format": 99, "omdkit": "9.0"}}, "format 99, from omdkit 9.0.*upgrade"),
         ({"header": {"width": 10**12}}, "its width is"),
+        ({"header": {"width": 2**26}}, "names"),
+        ({"header": {"arrays": ["0/reg.theta"] * 100_000}}, "lists an array twice"),
+        ({"header": {"table": 5}}, "its table is 5"),
+        ({"header": {"columns": {"number": 5}}}, "its columns"),
         ({"header": {"slots": 99}}, "its slots is"),
         ({"header": {"names": ["a"] * 6}}, "names"),
         ({"header": {"learners": [None]}}, "classes"),
@@ -134,6 +139,18 @@ def test_files_that_lie(path, change, message):
     rewrite(path, **change)
     with pytest.raises(ModelFileError, match=f"model.omd.*{message}"):
         omdkit.load(path)
+
+
+def test_a_small_file_that_claims_to_be_wide_takes_little_memory(path):
+    (model := omdkit.preset("auto")).learn(scipy.sparse.eye_array(4, format="csr"), [0, 1, 0, 1])
+    model.save(path)
+    rewrite(path, {"width": 2**26, "input_width": 2**26})
+    script = """
+import resource, sys, omdkit
+omdkit.load(sys.argv[1])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (1024 if sys.platform == "darwin" else 1))
+"""
+    assert int(run_python("-c", script, path).stdout) < 400_000  # kB
 
 
 def test_a_full_disk_leaves_the_old_file_whole(path, monkeypatch):

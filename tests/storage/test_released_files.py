@@ -14,6 +14,7 @@ from support import LOGISTIC, as_dicts, builtins, stream
 
 import omdkit
 from omdkit.cli import main
+from omdkit.errors import DataWarning
 from omdkit.spec.files import spec_text
 from omdkit.storage.archive import FORMAT
 
@@ -30,7 +31,9 @@ def outcome(model, X, y):
 
 
 @pytest.mark.parametrize("engine", [pytest.param("compiled", marks=pytest.mark.full), "reference"])
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.omd")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("*/*.omd")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_opens_and_goes_on_as_it_did(path, engine):
     stored = json.loads(path.with_suffix(".json").read_text())
     model = omdkit.load(path, engine=engine)
@@ -46,8 +49,16 @@ def test_there_is_one_for_each_regularizer_and_each_kind_of_input():
     assert names >= {*INPUTS, *(entry.name for entry in builtins("regularizer"))}
 
 
-def test_a_model_remembers_how_its_table_was_read(capfd):
-    folder = RELEASED / "format1"
+def test_files_of_format_1_gain_a_schema_from_their_names():
+    model = omdkit.load(RELEASED / "format1" / "dicts.omd", engine="reference")
+    assert model.decision_one({"f0": "0.5"}) == model.decision_one({"f0": 0.5})
+    assert model.decision_one({"f0": 0.5}) != model.decision_one({})
+    with pytest.warns(DataWarning, match="lacks 'city' and has 'City'"):
+        model.predict(pd.DataFrame({"City": ["B"], **{f"f{j}": 1.0 for j in range(4)}}))
+
+
+@pytest.mark.parametrize("folder", sorted(RELEASED.glob("format*")), ids=lambda path: path.name)
+def test_a_model_remembers_how_its_table_was_read(capfd, folder):
     with pytest.raises(SystemExit, match="0"):
         main(["predict", str(folder / "table.omd"), str(folder / "table.csv"), "--json"])
     result = json.loads(capfd.readouterr().out)
@@ -60,7 +71,7 @@ def examples(folder):
     events = [x | {"city": "ÅBC"[k % 3]} for k, x in enumerate(as_dicts(X))]
     for entry in builtins("regularizer"):
         reg = {"name": entry.name, **next(iter(entry.target.examples), {})}
-        schedule = "constant" if entry.name == "hybrid" else "adaptive"
+        schedule = "constant" if entry.name in ("hybrid", "robust") else "adaptive"
         yield entry.name, omdkit.compose(reg, LOGISTIC, schedule), X, y
     yield "dense", omdkit.compose("euclidean", "aggressive", "max_norm"), X, y
     yield "sparse", omdkit.preset("rda"), scipy.sparse.csr_array(X), y

@@ -1,0 +1,47 @@
+"""What a run says about data that would give a misleading model."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from streams import data_file
+from support import stream
+
+X, Y = stream(400, 3, density=1)
+FRAME = pd.DataFrame(X).add_prefix("x").assign(y=np.where(Y > 0, "yes", "no"))
+AMOUNTS = FRAME.assign(y=X @ [1, 2, 3])
+NOISE = np.random.default_rng(5).permutation
+
+DOUBTFUL = {
+    "sorted classes": (FRAME.sort_values("y"), "sorted by their label.*shuffle"),
+    "sorted amounts": (AMOUNTS.sort_values("y", ascending=False), "sorted by their label"),
+    "ids": (FRAME.assign(id=[f"u{k}" for k in range(400)]), "repeats in 'id'.*--drop 'id'"),
+    "NA": (FRAME.assign(y=FRAME["y"].mask(FRAME.index % 50 == 7, "NA")), "'NA' looks like.*--na"),
+    "no signal": (FRAME.assign(y=NOISE(FRAME["y"])), "log loss is no better than the constant"),
+    "no signal in amounts": (AMOUNTS.assign(y=NOISE(AMOUNTS["y"])), "no better than the constant"),
+}
+
+
+@pytest.mark.parametrize("case", DOUBTFUL)
+def test_each_is_one_line_with_the_way_out(cli, case):
+    frame, pattern = DOUBTFUL[case]
+    frame.to_csv("d.csv", index=False)
+    run = cli("train", "d.csv", "--target", "y", "--json")
+    (warning,) = run.json["warnings"]
+    assert re.search(pattern, warning)
+    assert f"warning: {warning}" in run.err.splitlines()
+
+
+def test_the_way_out_of_a_missing_class_works(cli):
+    DOUBTFUL["NA"][0].to_csv("d.csv", index=False)
+    result = cli("train", "d.csv", "--na", "NA", "--skip-bad", "--json").json
+    assert (result["classes"], result["skipped"], result["warnings"]) == (["no", "yes"], 8, [])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["adult.csv.gz", "winequality-white.csv.gz", "elec2.csv.gz", "a1a.t.libsvm.gz"],
+)
+def test_ordinary_files_get_none(cli, name):
+    assert cli("train", data_file(name), "--json").json["warnings"] == []

@@ -1,0 +1,111 @@
+"""`auto` on columns as they come: wild, shifted, holed, useless, or past their range."""
+
+import numpy as np
+import pytest
+from streams import mean_loss
+
+import omdkit
+
+TASKS = "binary", "regression"
+WIDTHS = 3, 150  # all in the block, and most of them outside it
+
+
+def table(task, width, rows, seed, noise=0.3):
+    """The first column matters most."""
+    rng = np.random.default_rng(seed)
+    X, w = rng.normal(size=(rows, width)), rng.normal(size=width) / np.sqrt(width)
+    y = X @ w + X[:, 0] + noise * rng.normal(size=rows)
+    return X, np.sign(y) if task == "binary" else y
+
+
+def auto(task):
+    return omdkit.preset("auto", task=task, missing="absent")
+
+
+def loss(task, X, y, start=0):
+    return mean_loss(task, auto(task).learn(X, y)[start:], y[start:])
+
+
+def test_scores_go_on_linearly_and_then_stay():
+    x = np.random.default_rng(0).integers(1, 51, 3000).astype(float)
+    (model := auto("regression")).learn(x[:, None], 2 * x)
+    np.testing.assert_allclose(
+        model.predict([[100], [1000], [-500]]), [200, 2000, -1000], rtol=0.01
+    )
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("rows", [5, 40, 1500])
+@pytest.mark.parametrize("offset", [0, 3, 2000])
+def test_scores_never_fall_back_as_a_value_grows(width, rows, offset):
+    X, y = table("binary", width, rows, 1)
+    (model := auto("binary")).learn(X + offset, y)
+    steps = np.geomspace(1e-3, 1e300, 200)
+    for j in (0, 1, width - 1):
+        probes = np.tile(X[0] + offset, (400, 1))
+        probes[:, j] = np.concatenate([-steps[::-1], steps]) + offset
+        moves = np.diff(model.decision_function(probes)) * np.sign(model.weights[j])
+        assert moves.min() > -1e-9
+        assert moves.sum() > 0
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("row", [0, 1, 2, 5, 9, 10, 50])
+def test_one_wild_cell_costs_under_a_tenth(task, width, row):
+    """On average, since any change to a wide table's first rows changes who gets a seat."""
+    tables = [table(task, width, 1000, seed) for seed in range(5)]
+    clean = sum(loss(task, X, y, 400) for X, y in tables)
+    for wild in (30, -1e6, 1e150):
+        for X, _ in tables:
+            X[row, 0] = wild
+        assert sum(loss(task, X, y, 400) for X, y in tables) < 1.1 * clean, wild
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("holes", [0, 0.2])
+def test_adding_a_constant_hardly_matters_and_a_unit_not_at_all(task, width, holes):
+    X, y = table(task, width, 2000, 2)
+    X[np.random.default_rng(0).random(2000) < holes, 0] = np.nan
+    wanted, only_first = loss(task, X, y), np.eye(width)[0]
+    for constant in (20, -2010, 1.7e9):
+        shifted = X + constant * only_first
+        assert loss(task, shifted, y) == pytest.approx(wanted, rel=0.05), constant
+    units = 10 ** np.random.default_rng(0).uniform(-9, 9, width)
+    shifted = X + 2010 * only_first
+    np.testing.assert_allclose(
+        auto(task).learn(shifted * units, y), auto(task).learn(shifted, y), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(("numbers", "texts"), [(5, 0), (30, 40), (200, 10)])
+def test_a_counter_or_an_id_costs_under_a_tenth(task, numbers, texts):
+    rng, (X, y) = np.random.default_rng(3), table("regression", numbers, 2000, 3)
+    levels = rng.choice(5, (2000, texts), p=[0.7, *[0.075] * 4])
+    y = y + np.take_along_axis(rng.normal(0, 0.2, (5, texts)), levels, 0).sum(axis=1)
+    y = np.sign(y) if task == "binary" else y + 20
+    rows = [
+        dict(enumerate(x)) | {f"kind{k}": f"v{v}" for k, v in enumerate(own)}
+        for x, own in zip((X + 6).tolist(), levels, strict=True)
+    ]
+
+    def losses(rows):
+        model = auto(task)
+        progressive = model.learn(rows[:1500], y[:1500])
+        scores = model.decision_function(rows)
+        parts = (progressive, y[:1500]), (scores[:1500], y[:1500]), (scores[1500:], y[1500:])
+        return np.array([mean_loss(task, *part) for part in parts])
+
+    without = losses(rows)
+    for name in (lambda k: k + 1, lambda k: 10**9 + k, "u{}".format):
+        assert (losses([x | {"id": name(k)} for k, x in enumerate(rows)]) < 1.1 * without).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_first_values_that_happen_to_lie_close_hold_no_later_row_back(seed):
+    X, y = table("regression", 30, 12, seed)
+    X[1, 5] = X[0, 5] + 1e-3
+    (model := auto("regression")).learn(X, y)
+    np.testing.assert_allclose(model.predict(X[5:]), y[5:], atol=0.3)
