@@ -7,15 +7,14 @@ from omdkit.plugin import Field, Kernels, Round, Row, State, Values, kernel
 from omdkit.regularizers import robust_seats as seats
 from omdkit.regularizers.block import observe, padded, project, workspace
 from omdkit.regularizers.robust_columns import (
-    CENTRED,
     DISTANT,
+    PLAIN,
     admit,
     begin,
     fill_of,
     is_calm,
     pivot_of,
     settle,
-    shift_of,
     within_reach,
 )
 
@@ -48,7 +47,7 @@ class RobustKernels(Kernels):
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
         for i in range(padded(int(state.seated))):
             state.spread[i], state.gap[i] = state.vacant[i], state.distant[i]
-        score, chi, new, calm = 0.0, 0.0, 0, True
+        score, chi, new, calm, per_round = 0.0, 0.0, 0, True, state.intercept / round.t
         for j, value in x:
             feature = state.at(j, value)
             if value == 0:
@@ -62,7 +61,7 @@ class RobustKernels(Kernels):
             if feature.seat != 0:
                 _spread(state, feature, value)
             else:
-                own_score, own_chi = _terms(feature, value)
+                own_score, own_chi = _terms(feature, value, per_round)
                 score, chi = score + own_score, chi + own_chi
         state.score, state.chi, state.calm = score, chi, 1.0 * calm
         state.fits = 1.0 * (state.started == 0 and new <= self.block)
@@ -112,7 +111,7 @@ class RobustKernels(Kernels):
     @kernel
     def _admit_row(self, state: State, x: Row, t: float) -> float:
         """Give each column its frame, and mend `look`'s notes. Gives how far to trust the row."""
-        wildness, moved, bias = 1.0, False, state.centre[0]
+        wildness, moved, bias, per_round = 1.0, False, state.centre[0], state.intercept / t
         for j, value in x:
             feature = state.at(j, value)
             if value == 0 or is_calm(feature):
@@ -125,12 +124,12 @@ class RobustKernels(Kernels):
                     seats.take_seat(state, feature, j)
                 old_score, old_chi, changed = 0.0, 0.0, True
             else:
-                old_score, old_chi = _terms(feature, within_reach(feature))
+                old_score, old_chi = _terms(feature, within_reach(feature), per_round)
                 own, changed = self._admit(state, feature, t)
                 wildness = max(wildness, own)
             value = within_reach(feature)
             if feature.seat == 0:
-                new_score, new_chi = _terms(feature, value)
+                new_score, new_chi = _terms(feature, value, per_round)
                 state.score += new_score - old_score
                 state.chi += new_chi - old_chi
             else:
@@ -195,11 +194,20 @@ def _gaps(state: State, a: float) -> tuple[float, float]:
 
 
 @kernel
-def _terms(feature: State, value: float) -> tuple[float, float]:
+def _usual(feature: State, per_round: float) -> float:
+    """The value about which a diagonal feature steps. A plain one's mean counts its zeros too.
+
+    Steps about 0 would make the mean score drift, and the block would credit any counter with that.
+    """
+    return float(feature.mean * (feature.count * per_round if feature.frame == PLAIN else 1.0))
+
+
+@kernel
+def _terms(feature: State, value: float, per_round: float) -> tuple[float, float]:
     """A diagonal feature's part of the score and of χ."""
     unit = 1 / feature.width
-    direction = (value - shift_of(feature)) * unit
-    entry = value * unit if feature.frame == CENTRED else direction
+    direction = (value - _usual(feature, per_round)) * unit
+    entry = direction if feature.frame == DISTANT else value * unit
     return feature.point * entry, direction * direction * feature.variance
 
 
@@ -207,16 +215,12 @@ def _terms(feature: State, value: float) -> tuple[float, float]:
 def _learn_on_diagonal(
     feature: State, value: float, slope: float, rate: float, per_round: float
 ) -> float:
-    """Gives what the intercept must gain for the score at the mean to stay as it was.
-
-    Without that, the mean score drifts, and the block credits any counter with the drift.
-    """
-    shift, unit, variance = shift_of(feature), 1 / feature.width, feature.variance
-    direction = (value - shift) * unit
+    """Gives what the intercept must gain for the score at the usual value to stay as it was."""
+    usual, unit, variance = _usual(feature, per_round), 1 / feature.width, feature.variance
+    direction = (value - usual) * unit
     step = slope * direction * variance
-    usual = shift if feature.frame == CENTRED else feature.mean * (feature.count * per_round)
     feature.point -= step
     feature.variance = variance * max(1 - rate * direction * direction * variance, SUREST)
     settle(feature)
-    change = feature.point * (feature.mean - shift) if feature.frame == DISTANT else step * usual
+    change = feature.point * (feature.mean - usual) if feature.frame == DISTANT else step * usual
     return float(change * unit)

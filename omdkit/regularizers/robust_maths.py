@@ -40,15 +40,21 @@ def shifts(state: State) -> tuple[Array, Array]:
     return state.mean * (state.frame != PLAIN), state.mean * (state.frame == DISTANT)
 
 
+def usual_values(state: State) -> Array:
+    """What diagonal features step about. The intercept has counted the rounds so far."""
+    share = state.count / (state.count[0] + 1) if state.intercept else 0.0
+    return state.mean * np.where(state.frame == PLAIN, share, 1.0)
+
+
 def entries(state: State, x: Array) -> tuple[Array, Array, Array]:
     """x within reach; each feature's entry in its frame; and what its weight is multiplied by."""
-    held, (shift, fill), (seats, inside) = x.copy(), shifts(state), seating(state)
+    held, (_, fill), (seats, inside) = x.copy(), shifts(state), seating(state)
     for j in np.flatnonzero((x != 0) & (state.width > 0) & ((x < state.low) | (x > state.high))):
         with column_at(state, int(j), x[j]) as column:
             held[j] = columns.within_reach(column)
     width = np.where(state.width > 0, state.width, np.abs(x) + (x == 0))
     filled = np.where(x != 0, held, fill)
-    direction, scored = (held - shift) * (x != 0) / width, (filled - fill) / width
+    direction, scored = (held - usual_values(state)) * (x != 0) / width, (filled - fill) / width
     direction[inside] = scored[inside] = (filled[inside] - state.anchor[seats]) / width[inside]
     return held, direction, scored
 
@@ -71,7 +77,7 @@ def measure(reg: Any, state: State) -> Metric:
     b *= np.divide(x, held, out=np.ones(x.size), where=(held / (x + (x == 0)) > 0) & (x != held))
     shift = None
     if state.intercept:
-        shift = (x - direction * b) * ((state.frame != PLAIN) | (state.seat != 0))
+        shift = x - direction * b
         point[0] += point @ (scored - direction) + state.gap_point[gap].sum()
         own = stiffness[0] if state.started else reg.a
         stiffness[0] = 1 / (1 / own + (1 / (reg.a + state.gap_gain[gap])).sum())
@@ -107,9 +113,8 @@ class Update:
         score = state.point @ scored + state.centre @ spread + state.gap_point[gap].sum()
         slope = (h * score - trust * round.c) / (1 + h * chi)
 
-        shift, fill = shifts(state)
-        over_all_rows = state.mean * (state.count * state.intercept / round.t)
-        usual = np.where(state.frame == PLAIN, over_all_rows, shift - fill)
+        _, fill = shifts(state)
+        usual = usual_values(state) - fill
         state.point[outside] -= slope * pull
         state.variance[outside] *= np.maximum(1 - h * own * pull / (1 + h * chi), SUREST)
         state.gap_point[gap] -= slope * gap_pull

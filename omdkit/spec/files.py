@@ -70,7 +70,9 @@ def _parse(content: bytes | str, path: object) -> tuple[Any, Any]:
         return root and yaml.constructor.construct_document(root), root
     except SpecError:
         raise
-    except (YAMLError, ValueError, TypeError, AssertionError, OverflowError) as error:
+    except OverflowError:
+        raise SpecError(f"{path}: a \\U escape in it names no character") from None
+    except (YAMLError, ValueError, TypeError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise SpecError(f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}") from None

@@ -22,7 +22,7 @@ COMPILING = {
 
 
 def is_quick(case):
-    return case.name not in COMPILING or case.part in (regularizers.Hybrid(), rules.Newton())
+    return case.name not in COMPILING or case.part in (regularizers.Robust(), rules.Newton())
 
 
 @pytest.mark.parametrize("case", few_of(BUILT_IN + cases("omdkit-sample"), is_quick), ids=str)

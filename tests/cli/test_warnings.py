@@ -41,7 +41,7 @@ def test_the_way_out_of_a_missing_class_works(cli):
 
 @pytest.mark.parametrize(
     "name",
-    ["adult.csv.gz", "winequality-white.csv.gz", "elec2.csv.gz", "a1a.t.libsvm.gz"],
+    ["adult.csv.gz", "california_housing.csv.gz", "elec2.csv.gz", "a1a.t.libsvm.gz"],
 )
 def test_ordinary_files_get_none(cli, name):
     assert cli("train", data_file(name), "--json").json["warnings"] == []

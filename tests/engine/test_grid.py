@@ -30,7 +30,7 @@ def assert_same_run(spec, model, rows, as_input):
 
 
 @pytest.mark.parametrize(
-    "reg", few_of(every("regularizer"), lambda reg: reg.name == "hybrid"), ids=label
+    "reg", few_of(every("regularizer"), lambda reg: reg.name == "robust"), ids=label
 )
 @pytest.mark.usefixtures("unchecked_types")
 def test_the_full_grid_with_the_jit_off(reg):

@@ -45,7 +45,7 @@ def assert_holds(spec, X, y, u, engine="reference"):
 
 
 @pytest.mark.parametrize(
-    "reg", few_of(every("regularizer"), lambda reg: reg.name == "hybrid"), ids=label
+    "reg", few_of(every("regularizer"), lambda reg: reg.name == "robust"), ids=label
 )
 @pytest.mark.usefixtures("unchecked_types")
 def test_every_composition(reg):

@@ -29,8 +29,11 @@ def test_ridge_merges_exactly_by_name_and_goes_on(name):
     assert [state_of(shard) for shard in shards] == before
 
 
+SECOND_ORDER = "second_order", "hybrid", "robust"
+
+
 @pytest.mark.parametrize(
-    "reg", [r for r in every("regularizer") if r.name not in ("second_order", "hybrid")], ids=label
+    "reg", [r for r in every("regularizer") if r.name not in SECOND_ORDER], ids=label
 )
 def test_first_order_models_merge_to_their_mean_weights(reg):
     for spec in defined(reg)[::7]:
@@ -55,13 +58,28 @@ def test_shards_that_each_saw_one_class():
         np.testing.assert_allclose(merged.weights, trained(spec, X, y).weights, atol=1e-10)
 
 
-def test_auto_is_exact_for_squares_while_every_feature_has_a_seat():
+def test_hybrid_is_exact_for_squares_while_every_feature_has_a_seat():
     X, y = stream(600)
-    spec, order = {"preset": "auto", "loss": "squared"}, np.argsort(X[:, 0])
+    spec, order = (
+        {"reg": "hybrid", "rule": {"name": "newton", "loss": "squared"}},
+        np.argsort(X[:, 0]),
+    )
     merged = omdkit.merge(
         trained(spec, scipy.sparse.csr_array(X[rows]), y[rows]) for rows in np.split(order, 4)
     )
     np.testing.assert_allclose(merged.learn(X, y), trained(spec, X, y).learn(X, y), atol=1e-9)
+
+
+def test_auto_merges_shards_whose_columns_lie_apart_or_hold_a_wild_cell():
+    X, noise = stream(2000, density=1)
+    y = X @ np.arange(1, 7) + 0.1 * noise[::-1]
+    X, spec = X + [2010, 0, 0, 0, 1.7e9, 3], {"preset": "auto", "loss": "squared"}
+    spoiled = X.copy()
+    spoiled[77, 1] = 1e9
+    parts = np.split(np.argsort(X[:, 0]), 4)
+    merged = omdkit.merge(trained(spec, spoiled[rows], y[rows]) for rows in parts)
+    assert mean_loss("regression", merged.predict(X), y) < 0.11
+    assert mean_loss("regression", merged.learn(X, y), y) < 0.11
 
 
 @pytest.mark.parametrize("name", ["adult", "a1a.t"])

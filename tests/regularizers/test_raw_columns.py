@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from streams import mean_loss
+from support import few_of
 
 import omdkit
 
@@ -109,3 +110,27 @@ def test_first_values_that_happen_to_lie_close_hold_no_later_row_back(seed):
     X[1, 5] = X[0, 5] + 1e-3
     (model := auto("regression")).learn(X, y)
     np.testing.assert_allclose(model.predict(X[5:]), y[5:], atol=0.3)
+
+
+def unruly(seed, rows=150):
+    """Columns of every kind that has a rule of its own."""
+    rng = np.random.default_rng(seed)
+    normal, uniform = rng.normal(size=(rows, 9)), rng.random((rows, 9))
+    X = normal + rng.choice([0, 3, 2010], 9)
+    X[:, 1], X[:, 2], X[:, 3] = np.arange(rows), np.exp(3 * normal[:, 2]), uniform[:, 3] < 0.7
+    X[rng.integers(rows) :, 4] += 500
+    X[rng.integers(0, 14, 2), rng.integers(5, 9, 2)] = 1e7, -90
+    X *= rng.random((rows, 9)) < rng.choice([1, 1, 0.8, 0.2], 9)
+    return X, np.sign(normal @ rng.normal(size=9))
+
+
+@pytest.mark.usefixtures("unchecked_types")
+@pytest.mark.parametrize("seed", few_of(range(30), lambda seed: seed < 4))
+def test_on_unruly_columns_engines_agree_units_do_not_matter_and_lemma_1_holds(seed):
+    X, y = unruly(seed)
+    spec = {"reg": {"name": "robust", "block": 4}, "rule": {"name": "newton", "loss": "logistic"}}
+    wanted = omdkit.from_spec(spec, engine="reference").learn(X, y)
+    units = np.random.default_rng(seed).choice([-1, 1], 9) * np.geomspace(1e-30, 1e30, 9)
+    for rows in (X, X * units):
+        np.testing.assert_allclose(omdkit.from_spec(spec).learn(rows, y), wanted, atol=1e-6)
+    assert omdkit.certify(omdkit.from_spec(spec), X, y).holds

@@ -79,6 +79,7 @@ def test_yaml_reads_1e_3_as_a_number(tmp_path):
         ("reg: pnorm\n\trule: hinge", "line 2"),
         ("reg: pnorm\nrule: hinge\nengine: compiled", "line 3: engine"),
         ("preset: vaw\nreg: pnorm", "line 2: reg"),
+        ('reg: "\\UFFFFFFFF"', "escape in it names no character"),
         ("", "a spec is a mapping"),
     ],
     ids=lambda text: text[:20],

@@ -146,11 +146,11 @@ def test_a_small_file_that_claims_to_be_wide_takes_little_memory(path):
     model.save(path)
     rewrite(path, {"width": 2**26, "input_width": 2**26})
     script = """
-import resource, sys, omdkit
-omdkit.load(sys.argv[1])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (1024 if sys.platform == "darwin" else 1))
+import sys, omdkit, psutil
+model = omdkit.load(sys.argv[1])
+print(psutil.Process().memory_info().rss)
 """
-    assert int(run_python("-c", script, path).stdout) < 400_000  # kB
+    assert int(run_python("-c", script, path).stdout) < 200e6
 
 
 def test_a_full_disk_leaves_the_old_file_whole(path, monkeypatch):

@@ -1,0 +1,15 @@
+reg: {name: diagonal, package: omdkit, a: 1.0, lookahead: true}
+rule:
+  name: gradient
+  package: omdkit
+  loss: {name: logistic, package: omdkit}
+  eta: 1.0
+schedule: {name: adaptive, package: omdkit}
+penalty: null
+intercept: true
+task: binary
+positive: null
+classes: null
+missing: error
+categorical: []
+hash_bits: null

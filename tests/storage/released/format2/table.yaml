@@ -1,0 +1,14 @@
+reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64}
+rule:
+  name: newton
+  package: omdkit
+  loss: {name: logistic, package: omdkit}
+schedule: {name: constant, package: omdkit}
+penalty: null
+intercept: true
+task: binary
+positive: null
+classes: null
+missing: absent
+categorical: [code]
+hash_bits: null
