@@ -1,6 +1,6 @@
 """`omdkit compare`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
@@ -16,8 +16,11 @@ from omdkit.cli.flags import (
 )
 from omdkit.cli.outputs import check_outputs, check_plot, save_plot
 from omdkit.cli.recipes import DEFAULTS, Recipe, data_options, first_and_all, stream_for, task_of
-from omdkit.cli.terminal import print_json, progress
+from omdkit.cli.terminal import print_json, progress, say
+from omdkit.data.batch import Batch
+from omdkit.data.targets import Targets
 from omdkit.errors import SpecError
+from omdkit.evaluation.advice import LabelOrder, label_warnings
 from omdkit.evaluation.comparison import race, suitable_presets
 from omdkit.models.model import Model, driver_of
 from omdkit.spec.files import read_spec, spec_text
@@ -72,11 +75,14 @@ def compare(
         models = {name: Model(blueprint, engine) for name, blueprint in blueprints.items()}
         for blueprint in blueprints.values() if save or save_spec else ():
             spec_for_file(blueprint.arguments())
+        batches = _noting(order := LabelOrder(), batches, task)
         ranking = race(models, batches, reader.skip_bad, lambda rows: show(f"{rows:,} rows"))
+    warnings = list(label_warnings(order))
     if as_json:
-        print_json(ranking.to_dict())
+        print_json(ranking.to_dict() | {"warnings": warnings})
     else:
-        print(ranking)
+        print(ranking, flush=True)
+    say(*(f"warning: {warning}" for warning in warnings))
     winner = ranking.winner.model
     if save:
         driver_of(winner).front.schema.table = stream.table.memo
@@ -85,3 +91,10 @@ def compare(
         with replacing(save_spec) as file:
             file.write(spec_text(winner.spec).encode())
     save_plot(ranking, plot)
+
+
+def _noting(order: LabelOrder, batches: Iterator[Batch], task: str) -> Iterator[Batch]:
+    for batch in batches:
+        if len(readable := batch.readable(None)):
+            order.add(Targets.of(readable.y, None, len(readable)).y, task)
+        yield batch

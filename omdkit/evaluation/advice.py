@@ -57,9 +57,7 @@ class LabelOrder:
         return self.rises < min(3 * len(+self.counts), shuffled / 5)
 
 
-def warnings_for(
-    order: LabelOrder, figures: dict[str, Any], sample: Sequence[Rows], names: Sequence[Name]
-) -> Iterator[str]:
+def label_warnings(order: LabelOrder) -> Iterator[str]:
     if order.is_sorted:
         yield (
             "the rows are sorted by their label, so these figures flatter the model and it leans "
@@ -73,6 +71,12 @@ def warnings_for(
                 f"the class {label!r} looks like a missing value, in {count:,} of the rows; "
                 f"if it is one, pass --na {label!r} --skip-bad"
             )
+
+
+def warnings_for(
+    order: LabelOrder, figures: dict[str, Any], sample: Sequence[Rows], names: Sequence[Name]
+) -> Iterator[str]:
+    yield from label_warnings(order)
     if lone := _never_repeating(sample, names, order.rows):
         yield (
             f"hardly any value repeats in {', '.join(map(repr, lone[:5]))}"

@@ -22,8 +22,8 @@ class EuclideanCopy(DiagonalQuadratic):
 
 
 def _model(name):
-    if name == "hybrid":
-        return omdkit.preset("auto")
+    if name in ("hybrid", "robust"):
+        return omdkit.compose(name, {"name": "newton", "loss": "logistic"})
     return omdkit.compose(name, LOGISTIC)
 
 
@@ -44,7 +44,7 @@ def run(folder):
     rows = [["`X @ w`", *(f"{floor * 1e9:,.0f}" for floor in floors)]]
     for entry in registry().of_kind("regularizer"):
         if entry.package == "omdkit":
-            title = "`hybrid`, as `auto`" if entry.name == "hybrid" else f"`{entry.name}`"
+            title = "`robust`, as `auto`" if entry.name == "robust" else f"`{entry.name}`"
             rows.append([title, *(_nanoseconds(entry.name, *data) for data in shapes.values())])
     table(["ns a row", *shapes], rows)
 

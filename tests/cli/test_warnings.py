@@ -45,3 +45,11 @@ def test_the_way_out_of_a_missing_class_works(cli):
 )
 def test_ordinary_files_get_none(cli, name):
     assert cli("train", data_file(name), "--json").json["warnings"] == []
+
+
+@pytest.mark.parametrize("case", ["sorted classes", "sorted amounts", "NA"])
+def test_compare_warns_of_labels_too(cli, case):
+    frame, pattern = DOUBTFUL[case]
+    frame.to_csv("d.csv", index=False)
+    (warning,) = cli("compare", "d.csv", "--preset", "auto", "--json").json["warnings"]
+    assert re.search(pattern, warning)

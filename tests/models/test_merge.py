@@ -73,7 +73,7 @@ def test_hybrid_is_exact_for_squares_while_every_feature_has_a_seat():
 def test_auto_merges_shards_whose_columns_lie_apart_or_hold_a_wild_cell():
     X, noise = stream(2000, density=1)
     y = X @ np.arange(1, 7) + 0.1 * noise[::-1]
-    X, spec = X + [2010, 0, 0, 0, 1.7e9, 3], {"preset": "auto", "loss": "squared"}
+    X, spec = X + np.array([2010, 0, 0, 0, 1.7e9, 3]), {"preset": "auto", "loss": "squared"}
     spoiled = X.copy()
     spoiled[77, 1] = 1e9
     parts = np.split(np.argsort(X[:, 0]), 4)
