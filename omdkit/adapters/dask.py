@@ -59,7 +59,7 @@ def train(
     options["categorical"] = (*several(options.get("categorical", ())), *blueprint.categorical)
     reading = read_options(target=target, **options)
     if hasattr(data, "to_delayed"):
-        coded = [_column(own, data.columns, "categorical") for own in reading.categorical]
+        coded = [_column(own, list(data.columns), "categorical") for own in reading.categorical]
         blueprint = attrs.evolve(blueprint, categorical=tuple(dict.fromkeys(coded)))
         blank = Model(blueprint, driver_of(blank).wanted_engine)
         tasks = [
@@ -155,7 +155,7 @@ def _learn_file(order: _Order, part: Part, options: ReadOptions, memo: TableMemo
 def _column(wanted: str | int, names: Sequence[Any], flag: str) -> Any:
     """A frame's columns may be called by numbers."""
     by_text = {str(name): name for name in names}
-    return wanted if wanted in list(names) else by_text[find_column(wanted, list(by_text), flag)]
+    return wanted if wanted in names else by_text[find_column(wanted, list(by_text), flag)]
 
 
 def _learn_frame(order: _Order, frame: Any, number: int, options: ReadOptions) -> Outcome:

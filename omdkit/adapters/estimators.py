@@ -8,11 +8,15 @@ from omdkit.models.model import Model
 from omdkit.spec.resolving import resolve_mapping
 
 _PARTS = ("reg", "rule", "schedule", "penalty")
+_OPTIONS = (
+    *("preset", "intercept", "missing", "categorical", "hash_bits", "engine"),
+    *("class_weight", "multiclass"),
+)
 
 
 def keep_parameters(estimator: Any, given: Mapping[str, Any]) -> None:
     """Both libraries want each parameter of `__init__` as an attribute of the same name."""
-    vars(estimator).update({k: v for k, v in given.items() if k not in ("self", "__class__")})
+    vars(estimator).update({k: v for k, v in given.items() if k in (*_PARTS, *_OPTIONS)})
 
 
 def spec_of(estimator: Any, task: str) -> dict[str, Any]:

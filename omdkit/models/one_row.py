@@ -182,7 +182,7 @@ class OneRow:
         _packer(len(columns), "I")(self._columns, 0, *columns)
         self._pointers[1], self._pack = len(columns), _packer(2 + len(columns), "d")
 
-    def _pack_slowly(self, x: dict[Any, Any], label: float, weight: float) -> _News | None:
+    def _pack_slowly(self, x: dict[Any, Any], label: Any, weight: Any) -> _News | None:
         """For text, missing values, hashing and new names."""
         features, schema = self._learner.features, self._front.schema
         reading, cells = schema.reading, cells_of(x, schema.reading)[0]

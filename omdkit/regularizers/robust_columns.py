@@ -4,6 +4,10 @@ Every rule compares a column with itself, so none depends on a unit. Only values
 count, since a sparse row does not show the others. Both engines run these, an entry at a time.
 """
 
+import math
+
+import numpy as np
+
 from omdkit.plugin import State, kernel
 from omdkit.regularizers.block import TIE
 
@@ -142,11 +146,44 @@ def frame_of(column: State, share: float) -> float:
     low, high = column.low, column.high
     if low == high:
         return PLAIN
-    # Counts such as 1 and 2 lie next to a true 0. Only a seat can mend a wrong guess at a gap.
-    end_repeats = column.next_low == low if low > 0 else column.next_high == high
-    if max(low, -high) > (1.0 if end_repeats or column.seat == 0 else 0.6) * TIE * (high - low):
+    distance = max(low, -high) / (high - low)
+    if distance > TIE:
         return DISTANT
+    if not _has_zero_on_its_scale(column):
+        if distance > 0.6 * TIE and column.seat != 0:  # only a seat can mend a wrong guess at a gap
+            return DISTANT
+        # Where zeros are many they are more likely true, as for common words.
+        has_gaps = (0.5 if column.frame == DISTANT else 0.65) * TIE < share < 1
+        if has_gaps and _gaps_matter(column, distance):
+            return DISTANT
     return CENTRED if share >= (1 if column.frame == PLAIN else 0.875) else PLAIN
+
+
+@kernel
+def _has_zero_on_its_scale(column: State) -> bool:
+    """As counts do, and other values that go in steps."""
+    if column.low < 0 < column.high:
+        return bool(column.next_low == column.low or column.next_high == column.high)
+    is_positive = column.low > 0
+    step = column.low if is_positive else column.high
+    far, nearer = (column.high, column.next_high) if is_positive else (column.low, column.next_low)
+    is_gate = not column.low <= nearer <= column.high
+    return _is_whole(far / step) and (is_gate or _is_whole(nearer / step))
+
+
+@kernel
+def _is_whole(ratio: float) -> bool:
+    return bool(abs(ratio - np.rint(ratio)) < 1e-7)
+
+
+@kernel
+def _gaps_matter(column: State, distance: float) -> bool:
+    """Whether, beyond chance, the values stop short of 0, or lie about a mean far from it."""
+    is_distant = column.frame == DISTANT
+    if distance > 0:
+        return bool(distance * column.count > (0.5 if is_distant else 5.0) * TIE)
+    least = 0.05 if is_distant else 0.1 + 0.5 / math.sqrt(column.count)
+    return bool(abs(column.mean) > least * (column.high - column.low))
 
 
 @kernel

@@ -43,7 +43,7 @@ def shifts(state: State) -> tuple[Array, Array]:
 def usual_values(state: State) -> Array:
     """What diagonal features step about. The intercept has counted the rounds so far."""
     share = state.count / (state.count[0] + 1) if state.intercept else 0.0
-    return np.where(state.frame == PLAIN, share * state.mean, state.mean)
+    return np.asarray(np.where(state.frame == PLAIN, share, 1.0) * state.mean)
 
 
 def entries(state: State, x: Array) -> tuple[Array, Array, Array]:

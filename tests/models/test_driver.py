@@ -49,7 +49,7 @@ def test_names_are_placed_once_and_no_figure_depends_on_the_clock(
     names = counting(monkeypatch, Features, "place", lambda rows, _: len(rows.names))
     slow = cli("train", *flags).out, Path("m.omd").read_bytes(), Path("s.txt").read_text()
     assert slow == quick
-    assert names[0] < 2 * table.size
+    assert names[0] <= 2 * table.size  # to learn them, and to rank the heaviest
 
 
 def test_rows_that_the_learner_refuses_cost_no_more_than_their_share(monkeypatch):

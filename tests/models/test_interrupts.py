@@ -87,10 +87,10 @@ def interrupt_at_each_line(task, feed, engine, stride):
     return len(reached)
 
 
-@pytest.mark.parametrize("stride", [31, pytest.param(1, marks=pytest.mark.full)])
+@pytest.mark.parametrize("stride", [31, pytest.param(7, marks=pytest.mark.full)])
 @pytest.mark.parametrize("task", LABELS)
-def test_at_every_line_and_again_while_it_mends(task, stride):
-    """In a new process, where typeguard adds no lines."""
+def test_at_any_line_and_again_while_it_mends(task, stride):
+    """In a new process, where typeguard adds no lines. A stride of 1 takes a quarter of an hour."""
     done = run_python(__file__, task, stride, env={"PYTHONPATH": Path(__file__).parents[1]})
     assert all(prefixes > 1 for prefixes in json.loads(done.stdout))
 

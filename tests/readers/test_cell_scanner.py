@@ -8,6 +8,7 @@ from omdkit.data.notation import Notation
 from omdkit.readers import cell_scanner
 from omdkit.readers.columns import Columns
 from omdkit.readers.csv_parser import CsvParser
+from omdkit.readers.dialect import records
 from omdkit.readers.source import Chunk
 
 NUMBERS = ["1", "-2.5e3", "0.12345678901", " 7 ", '"4"', "", "?", "1e-320", "nan", "+.5"]
@@ -34,3 +35,18 @@ def test_agrees_with_the_csv_module(monkeypatch, compiled):
         text = text[:at] + rng.choice(DAMAGE) * rng.randrange(2) + text[at:] + "\n"
         chunk = Chunk(text.encode(), 1, text.count("\n"))
         assert outcome(parser.parse(chunk)) == outcome(parser._by_cell(chunk)), text
+
+
+@pytest.mark.usefixtures("unchecked_types")
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_cut_after_the_last_whole_record_changes_no_row(monkeypatch, compiled):
+    if not compiled:
+        monkeypatch.setattr(cell_scanner, "native", lambda *_: None)
+    rng, cuts = random.Random(0), 0
+    for _ in range(3000):
+        text = "".join(rng.choices([*DAMAGE, '"a\nb"', '""'], k=rng.randrange(1, 25))) + "\n"
+        end = cell_scanner.whole_records(text[: rng.randrange(len(text) + 1)].encode(), ",")
+        halves = *records(text[:end], ","), *records(text[end:], ",", 1 + text.count("\n", 0, end))
+        assert list(halves) == list(records(text, ",")), text
+        cuts += end > 0
+    assert cuts > 1000

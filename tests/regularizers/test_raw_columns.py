@@ -70,7 +70,7 @@ def test_adding_a_constant_hardly_matters_and_a_unit_not_at_all(task, width, hol
     X, y = table(task, width, 2000, 2)
     X[np.random.default_rng(0).random(2000) < holes, 0] = np.nan
     wanted, only_first = loss(task, X, y), np.eye(width)[0]
-    for constant in (20, -2010, 1.7e9):
+    for constant in (1, 3, -5, 20, -2010, 1.7e9):
         shifted = X + constant * only_first
         assert loss(task, shifted, y) == pytest.approx(wanted, rel=0.05), constant
     units = 10 ** np.random.default_rng(0).uniform(-9, 9, width)
@@ -82,6 +82,7 @@ def test_adding_a_constant_hardly_matters_and_a_unit_not_at_all(task, width, hol
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize(("numbers", "texts"), [(5, 0), (30, 40), (200, 10)])
+@pytest.mark.usefixtures("unchecked_types")
 def test_a_counter_or_an_id_costs_under_a_tenth(task, numbers, texts):
     rng, (X, y) = np.random.default_rng(3), table("regression", numbers, 2000, 3)
     levels = rng.choice(5, (2000, texts), p=[0.7, *[0.075] * 4])
@@ -110,6 +111,14 @@ def test_first_values_that_happen_to_lie_close_hold_no_later_row_back(seed):
     X[1, 5] = X[0, 5] + 1e-3
     (model := auto("regression")).learn(X, y)
     np.testing.assert_allclose(model.predict(X[5:]), y[5:], atol=0.3)
+
+
+@pytest.mark.parametrize("draw", [np.random.Generator.random, lambda rng, n: rng.poisson(3, n)])
+def test_true_zeros_stay_on_the_line_that_the_weights_give(draw):
+    rng = np.random.default_rng(0)
+    X = draw(rng, (2000, 5)) * (rng.random((2000, 5)) < 0.9)
+    (model := auto("regression")).learn(X, X @ [1, 2, 3, 4, 5] + rng.normal(size=2000))
+    np.testing.assert_allclose(model.predict(X), X @ model.weights + model.bias)
 
 
 def unruly(seed, rows=150):
