@@ -45,7 +45,7 @@ def grid(reg):
 
 def is_defined(reg, rule, schedule, penalty):
     """The conditions as the published maths words them, with no use of traits."""
-    bounded = rule.loss.name not in ("squared", "log_wealth")
+    bounded = rule.loss.name not in ("squared", "log_wealth", "poisson")
     if (reg.name == "scale_invariant" or schedule.name == "adaptive") and not bounded:
         return False
     if rule.loss.name == "log_wealth" and reg.name != "entropy":
@@ -54,16 +54,18 @@ def is_defined(reg, rule, schedule, penalty):
         return False
     if rule.name == "newton":
         steps = reg.name in ("hybrid", "robust") or (
-            reg.name == "second_order" and not reg.lookahead
+            reg.name == "second_order" and not reg.lookahead and not reg.b
         )
-        curved = rule.loss.name in ("squared", "logistic")
+        curved = rule.loss.name in ("squared", "logistic", "poisson")
         return steps and curved and schedule.name == "constant" and penalty is None
-    if penalty is None:
+    return True
+
+
+def compiles(reg, penalty, **_):
+    """Whether the penalty has a closed form."""
+    if penalty is None or reg.name in ("euclidean", "diagonal", "adagrad", "scale_invariant"):
         return True
-    if reg.name in ("pnorm", "scale_invariant_pnorm"):
-        return penalty.name == "l1"
-    quadratic = reg.name in ("euclidean", "diagonal", "adagrad", "scale_invariant")
-    return quadratic and getattr(reg, "radius", None) is None
+    return penalty.name == "l1" and reg.name in ("pnorm", "scale_invariant_pnorm", "entropy")
 
 
 def defined(reg):
@@ -79,7 +81,12 @@ def covering_sample():
             unseen & set(spec.values()) for own in every("regularizer") for spec in defined(own)
         ):
             return sample
-        sample.append(max(defined(reg), key=lambda spec: len(unseen & set(spec.values()))))
+        sample.append(
+            max(
+                (s for s in defined(reg) if compiles(**s)),
+                key=lambda spec: len(unseen & set(spec.values())),
+            )
+        )
         unseen -= set(sample[-1].values())
     raise AssertionError
 
@@ -107,6 +114,8 @@ def stream_for(spec, rows=20, seed=0):
     if spec["rule"].loss.name == "log_wealth":
         return 1 + 0.3 * X, y
     scale = np.random.default_rng(seed).random(rows)
+    if spec["rule"].loss.name == "poisson":
+        return X, np.round(scale * (2 + y))
     return X, y if spec["rule"].loss.task == "binary" else y * scale
 
 

@@ -123,7 +123,7 @@ class OMDRegressor(_Estimator, base.MiniBatchRegressor):
         self._start("regression", locals())
 
     def predict_one(self, x: Any) -> Any:
-        return _with_any_keys(self.model.decision_one, x)
+        return _with_any_keys(self.model.predict_one, x)
 
     def predict_many(self, X: Any) -> Any:
-        return _like(X, self.model.decision_function(X))
+        return _like(X, self.model.predict(X))

@@ -97,10 +97,6 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             None if weight is None else _check_sample_weight(weight, y, ensure_non_negative=True),
         )
 
-    def _scores(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self.model_.decision_function(self._rows(X, reset=False))
-
     def _weights(self) -> Any:
         """One for each column of X, which a text column, or a hashed one, does not have."""
         check_is_fitted(self)
@@ -193,10 +189,11 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Any:
-        return self._scores(X)
+        check_is_fitted(self)
+        return self.model_.decision_function(self._rows(X, reset=False))
 
     def predict(self, X: Any) -> Any:
-        scores = self._scores(X)
+        scores = self.decision_function(X)
         return self.classes_[
             scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
         ]
@@ -239,7 +236,8 @@ class OMDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Any:
-        return self._scores(X)
+        check_is_fitted(self)
+        return self.model_.predict(self._rows(X, reset=False))
 
     @property
     def coef_(self) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from omdkit.checks.hosts import WIDTH, host, hosts, stream
+from omdkit.checks.hosts import WEIGHTS, WIDTH, host, hosts, stream
 from omdkit.checks.kit import close, require
 from omdkit.engine.compiled import CompiledEngine
 from omdkit.guarantees.certification import certify
@@ -31,7 +31,7 @@ def _require_same(
 def kernels_match_the_maths(part: Any) -> None:
     composition = host(part)
     (X, y), interpreted = stream(composition), Model(composition)
-    weight = np.resize([1.0, 1.0, 0.5, 2.0, 0.0], len(y))
+    weight = np.resize(WEIGHTS, len(y))
     maths = Model(composition, "reference").learn(X, y, weight)
     # As plain Python first, where a kernel that indexes out of bounds raises an error.
     single_of(interpreted, "has kernels").runner = CompiledEngine(composition.parts, interpret=True)

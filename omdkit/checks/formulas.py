@@ -49,10 +49,20 @@ def probabilities_add_up(loss: Loss) -> None:
     require(holds, "P(s) + P(−s) = 1, and P rises with s", s=scores, P=positive)
 
 
+def link_rises(loss: Loss) -> None:
+    scores = np.unique([s for s, _ in _grid(loss)])
+    predictions = loss.link(scores)
+    holds = np.isfinite(predictions).all() and (np.diff(predictions) >= 0).all()
+    require(holds, "link(s) is finite, and rises with s", s=scores, link=predictions)
+
+
 def _curved(loss: Loss) -> None:
     for s, y in _grid(loss):
-        numerical = (loss.derivative(s + 1e-5, y) - loss.derivative(s - 1e-5, y)) / 2e-5
         own = loss.curvature(s, y)
+        require(own >= 0, "curvature ≥ 0, as newton needs", s=s, y=y, curvature=own)
+        if not (loss.admits(s + 1e-5, y) and loss.admits(s - 1e-5, y)):
+            continue
+        numerical = (loss.derivative(s + 1e-5, y) - loss.derivative(s - 1e-5, y)) / 2e-5
         holds = abs(own - numerical) <= 1e-5 * abs(own) + 1e-7
         require(holds, "curvature = ℓ''", s=s, y=y, curvature=own, numerical=numerical)
 
@@ -100,4 +110,27 @@ def gradient_undoes_the_prox(penalty: Penalty) -> None:
     require(close(back, w), "prox(curvature·w + amount·gradient(w)) = w", w=w, back=back)
 
 
-PENALTY_CHECKS = is_zero_at_zero_and_never_negative, prox_is_the_minimiser, gradient_undoes_the_prox
+def is_as_convex_as_it_declares(penalty: Penalty) -> None:
+    mu = penalty.convexity
+    for w, v in product(np.array(_VALUES)[:, None], repeat=2):
+        floor = penalty.value(w) + float(penalty.gradient(w) @ (v - w) + mu / 2 * (v - w) @ (v - w))
+        holds = mu >= 0 and at_most(floor, penalty.value(v), penalty.value(w))
+        require(holds, "F(v) ≥ F(w) + F'(w)·(v − w) + μ/2·(v − w)², with μ ≥ 0", w=w, v=v, μ=mu)
+
+
+def closed_forms_apply(penalty: Penalty) -> None:
+    """What a regularizer that takes a threshold, or an elastic net, relies on."""
+    theta, is_threshold = np.array(_VALUES), Trait.TAKES_THRESHOLD in penalty.needs
+    for amount in (0.7, 3000.0):
+        added = 0.0 if is_threshold else amount * penalty.convexity
+        one, other = ((own + added) * penalty.prox(theta, own, amount) for own in (1.0, 3.0))
+        claim = f"prox is a threshold over (curvature{'' if is_threshold else ' + amount·μ'})"
+        require(close(one, other), claim, θ=theta, amount=amount, at_1=one, at_3=other)
+
+
+PENALTY_CHECKS = (
+    is_zero_at_zero_and_never_negative,
+    prox_is_the_minimiser,
+    gradient_undoes_the_prox,
+    is_as_convex_as_it_declares,
+)

@@ -15,6 +15,7 @@ from omdkit.engine.assembly import blank_round
 from omdkit.engine.reference import begin_round
 from omdkit.models.model import Model, single_of
 from omdkit.protocols import Regularizer
+from omdkit.protocols.composite import play
 from omdkit.protocols.state import copy_state
 from omdkit.protocols.traits import Trait
 
@@ -54,12 +55,12 @@ def _homogeneous(reg: Regularizer) -> None:
             require(close(9 * once, thrice), "g(3w) = 9g(w)", w=w, g=once, g_of_3w=thrice)
 
 
-def _plays_the_maximiser(penalty: Any, reg: Regularizer) -> None:
+def _plays_the_maximiser(penalty: Any, reg: Regularizer, by_solver: bool = False) -> None:
     round = blank_round(penalty)
     round.t, round.scale = 2.0, 1.5
     for scene in scenes(reg):
         for theta in scene.thetas():
-            w = reg.play(theta, scene.state, round)
+            w = (partial(play, reg) if by_solver else reg.play)(theta, scene.state, round)
             nearby = [w + size * step for step in (w, *scene.axes()) for size in (-1e-2, 1e-2)]
             gains = [
                 float(np.vdot(theta, v)) - round.scale * scene.g(v) - round.t * penalty.value(v)
@@ -67,6 +68,10 @@ def _plays_the_maximiser(penalty: Any, reg: Regularizer) -> None:
             ]
             holds = at_most(max(gains), gains[0], float(np.vdot(theta, w)))
             require(holds, f"with {penalty.name}, play(θ) maximises ⟨θ, w⟩ − f(w)", θ=theta, w=w)
+
+
+def plays_any_penalty(reg: Regularizer) -> None:
+    _plays_the_maximiser(penalties.ElasticNet(0.1, 0.3), reg, by_solver=True)
 
 
 def _gram(diagonal: bool, reg: Regularizer) -> None:
@@ -124,6 +129,7 @@ CHECKS: dict[str, Check] = {
     Trait.NONNEGATIVE: _nonnegative,
     Trait.HOMOGENEOUS: _homogeneous,
     Trait.TAKES_THRESHOLD: partial(_plays_the_maximiser, penalties.L1(0.1)),
+    Trait.TAKES_ELASTIC_NET: partial(_plays_the_maximiser, penalties.ElasticNet(0.1, 0.3)),
     Trait.TAKES_PENALTY: partial(_plays_the_maximiser, penalties.ElasticNet(0.1, 0.3)),
     Trait.TAKES_NEWTON_STEPS: _takes_newton_steps,
     Trait.GRAM: partial(_gram, False),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from omdkit.checks import engines, formulas, regularizer_traits, regularizers, steps
-from omdkit.checks.hosts import hosts, stream
+from omdkit.checks.hosts import hosts, stream, tried_variants
 from omdkit.checks.kit import Case, Check, generator, require
 from omdkit.data.feed import Feed
 from omdkit.engine.assembly import is_compilable
@@ -14,9 +14,9 @@ from omdkit.guarantees.certification import certify, certify_steps, rehearse
 from omdkit.models.game import MirrorDescent
 from omdkit.models.model import Model
 from omdkit.protocols import Loss, Regularizer, Theorem
-from omdkit.protocols.parts import overrides
+from omdkit.protocols.parts import has_link, overrides
 from omdkit.protocols.traits import Trait
-from omdkit.spec.building import build, variants
+from omdkit.spec.building import build
 from omdkit.spec.registry import PLURALS, Entry, kind_of, registry
 from omdkit.spec.resolving import resolve_preset
 
@@ -71,8 +71,7 @@ def _preset_learns(entry: Entry) -> None:
 
 def _class_cases(cls: Any) -> list[Case]:
     kind = kind_of(cls)
-    examples = [cls(**parameters) for parameters in cls.examples]
-    if not (parts := [*variants(cls), *examples]):
+    if not (parts := tried_variants(cls)):
         claim = "defaults for every parameter, or `examples` of them"
         return [Case(kind, cls.name, "builds", lambda _: require(False, claim))]
     return [case for part in parts for case in _part_cases(kind, build(kind, part))]
@@ -101,8 +100,11 @@ def _checks(kind: str, part: Any) -> dict[str, Check]:
     elif kind == "loss":
         checks = {formulas.derivative_is_a_subgradient: True, formulas.derivative_is_bounded: True}
         checks[formulas.probabilities_add_up] = overrides(part, Loss, "log_probability")
+        checks[formulas.link_rises] = has_link(part)
     else:
         checks = dict.fromkeys(formulas.PENALTY_CHECKS, True)
+        special = {Trait.TAKES_THRESHOLD, Trait.TAKES_ELASTIC_NET}
+        checks[formulas.closed_forms_apply] = not special.isdisjoint(part.needs)
     if Trait.MATRICES in part.needs:
         checks |= {regularizers.game_round_trip: True, lemma_1_holds: True}
     else:
@@ -122,6 +124,7 @@ def _regularizer_checks(reg: Regularizer) -> dict[Check, bool]:
         regularizers.play_is_the_scaled_mirror: True,
         regularizers.gradient_undoes_the_mirror: overrides(reg, Regularizer, "gradient"),
         regularizers.rows_are_declared: Trait.ROWS not in reg.needs,
+        regularizer_traits.plays_any_penalty: True,
         engines.merge_keeps_the_weights: merges,
     }
 
@@ -133,8 +136,8 @@ def lemma_1_holds(reg: Regularizer) -> None:
 
 
 def _theorem_holds(theorem: Theorem) -> None:
-    fitting = [composition for composition in hosts() if not theorem.unmet(composition.traits)]
-    require(fitting, "some composition of built-in parts meets its premises")
+    fitting = list(hosts(theorem))
+    require(fitting, "some composition of installed parts meets its premises")
     for composition in fitting[:: -(-len(fitting) // 6)]:
         model = Model(composition, "reference")
         steps = list(rehearse(model, [Feed(*stream(composition))], skip_bad=False))

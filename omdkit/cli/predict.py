@@ -138,7 +138,7 @@ def _columns(
 ) -> Iterator[tuple[str, Any]]:
     """A skipped row keeps its place, with empty cells."""
     yield from ((name, values[step.start : step.stop]) for name, values in batch.kept.items())
-    answers = step.classes.predictions(scores)
+    answers = step.classes.predictions(scores, blueprint.loss)
     if blueprint.task != "regression":
         answers = np.array(list(map(plain_label, answers.tolist())), object)
     yield "prediction", step.spread(answers)

@@ -6,6 +6,7 @@ from functools import cached_property
 import attrs
 
 from omdkit.protocols import InputRule, Kernels, Loss, Part, Penalty, Regularizer, Schedule
+from omdkit.protocols.composite import has_closed_form
 from omdkit.protocols.coordinatewise import CoordinateWise
 from omdkit.protocols.fields import FEATURES, Field
 from omdkit.protocols.state import Array, Round, Values, is_kernel, kernel
@@ -64,10 +65,13 @@ class Assembly:
             declared |= kernels.fields
         return {"reg": declared, "rule": self.rule.fields, "schedule": self.schedule.fields}
 
-    def without_kernels(self) -> list[str]:
-        """The parts that keep this learner off the compiled engine."""
+    def why_not_compiled(self) -> str | None:
         parts = self.reg, self.rule, self.rule.loss, self.schedule, self.penalty
-        return [part.name for part in parts if part and not is_compilable(part)]
+        if lacking := [part.name for part in parts if part and not is_compilable(part)]:
+            return f"there are no kernels in {', '.join(lacking)}"
+        if self.penalty and not has_closed_form(self.reg, self.penalty):
+            return f"{self.penalty.name} has no closed form with {self.reg.name}"
+        return None
 
 
 LOSS_KERNELS = ("value", "derivative", "curvature", "admits")

@@ -18,13 +18,21 @@ from omdkit.protocols.state import Array, Row, kernel
 CALM = 1e120
 # With more state than this, in floats, a row's features are mostly outside the cache.
 LARGE_TABLE = 2**17
-STATUS_BITS = 3
+STATUS_BITS = 4
 # Entries inspected at a time, and how far ahead of the current row the input is fetched.
 GROUP, AHEAD = 256, 512
 
-DONE, EXTREME, UNSORTED, BAD_INDEX, BAD_TARGET, NEW_FEATURE, OUTSIDE_LOSS, NOT_FINITE = map(
-    int, Status
-)
+(
+    DONE,
+    EXTREME,
+    UNSORTED,
+    BAD_INDEX,
+    BAD_TARGET,
+    NEW_FEATURE,
+    OUTSIDE_LOSS,
+    NOT_FINITE,
+    NOT_CONVEX,
+) = map(int, Status)
 CAREFUL, BOLD, REHEARSE = map(int, Mode)
 
 
@@ -175,7 +183,7 @@ def learn_rows(arguments: Arguments) -> int:
         round.c, round.h, round.slope = c, h, -c * (1.0 / round.eta)
         if not c * c + h * h + round.slope * round.slope + scale * scale < CALM:
             if not (abs(c) < math.inf and abs(h) < math.inf):
-                return here | NOT_FINITE
+                return here | (NOT_CONVEX if h < 0 else NOT_FINITE)
             if mode != BOLD:
                 return here | EXTREME
         if mode == REHEARSE:

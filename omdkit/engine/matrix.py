@@ -24,6 +24,7 @@ class Status(IntEnum):
     NEW_FEATURE = 5
     OUTSIDE_LOSS = 6
     NOT_FINITE = 7
+    NOT_CONVEX = 8  # the rule gave no c, and an h below 0
 
 
 class Mode(IntEnum):

@@ -7,6 +7,7 @@ import numpy as np
 from omdkit.engine.assembly import Assembly
 from omdkit.engine.matrix import Job, Mode, Status
 from omdkit.engine.memory import Checkpoint, Layout, Memory
+from omdkit.protocols.composite import play
 from omdkit.protocols.state import Array, Round
 
 
@@ -20,7 +21,7 @@ def begin_round(parts: Assembly, memory: Memory, x: Array) -> tuple[Round, Array
     round.norm_bound = reg.norm_bound(state)
     scale = parts.schedule.scale(memory.state("schedule"), round)
     round.scale = (scale or math.inf) if scale < math.inf else math.nan
-    w = reg.play(state.theta, state, round)
+    w = play(reg, state.theta, state, round)
     round.score, round.chi = float(w @ x), round.norm / round.scale
     return round, w
 
@@ -94,7 +95,7 @@ class ReferenceEngine:
             return Status.OUTSIDE_LOSS
         choose_input(parts, memory, round, y, weight)
         if not (math.isfinite(round.c) and math.isfinite(round.h)):
-            return Status.NOT_FINITE
+            return Status.NOT_CONVEX if round.h < 0 else Status.NOT_FINITE
 
         before, sound = Checkpoint(memory, slice(x.size)), False
         try:

@@ -70,7 +70,7 @@ class Meter:
             return (measure or self._multiclass)(classes, scores, truth)
 
     def _regression(self, _: Classes, scores: Array, truth: Targets) -> dict[str, NDArray[Any]]:
-        errors = scores - truth.y.numbers
+        errors = self._blueprint.loss.link(scores) - truth.y.numbers
         values = {"loss": self._loss(scores, truth.y.numbers)} if self._loss else {}
         return values | (
             {"rmse": errors * errors, "mae": np.abs(errors)} if self._needs_label else {}

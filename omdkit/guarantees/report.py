@@ -126,12 +126,16 @@ class Report:
             ax.plot(
                 b.curve.t, b.curve.bound, "--", color=line.get_color(), label=f"{b.name}: bound"
             )
+        label = ", ".join(dict.fromkeys(b.measures for b in shown))
         if any(b.bound > 30 * abs(other.observed) > 0 for b in shown for other in shown):
             ax.set_yscale(
                 "symlog", linthresh=min(abs(b.observed) for b in shown if b.observed) / 10
             )
-        ax.set(xlabel="round t", ylabel=", ".join(dict.fromkeys(b.measures for b in shown)))
+            label += " (symmetric log scale)"
+        ax.set(xlabel="round t", ylabel=label)
         ax.set_title(self.title, fontsize="medium", wrap=True, parse_math=False)
         ax.grid(alpha=0.3)
-        ax.legend(fontsize="small")
+        left_out = ", ".join(name for name, b in self.bounds.items() if b not in shown)
+        note = f"not drawn: {left_out}, which holds and has units of its own" if left_out else None
+        ax.legend(fontsize="small", title=note, title_fontsize="small")
         return ax

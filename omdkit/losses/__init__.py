@@ -1,6 +1,7 @@
 """The built-in losses."""
 
 from omdkit.losses.classification import Hinge, Logistic
+from omdkit.losses.counts import Poisson
 from omdkit.losses.regression import Absolute, Huber, Quantile, Squared
 from omdkit.losses.rewards import Linear, LogWealth
 
@@ -11,6 +12,7 @@ __all__ = [
     "Linear",
     "LogWealth",
     "Logistic",
+    "Poisson",
     "Quantile",
     "Squared",
 ]

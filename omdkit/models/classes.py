@@ -24,6 +24,7 @@ from omdkit.data.labels import (
 )
 from omdkit.errors import DataError, brief
 from omdkit.protocols import Loss, limits
+from omdkit.protocols.parts import has_link
 from omdkit.protocols.state import Array
 from omdkit.spec.blueprint import Blueprint
 
@@ -104,18 +105,18 @@ class Classes:
             raise DataError("the model knows no class yet; learn a row first, or declare `classes`")
         return self.labels
 
-    def predictions(self, scores: Array) -> NDArray[Any]:
+    def predictions(self, scores: Array, loss: Loss) -> NDArray[Any]:
         if self.task == "regression":
-            return scores
+            return loss.link(scores)
         answers = self._answers()
         mixed = len({isinstance(label, str) for label in answers}) > 1
         chosen = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp)
         labels: NDArray[Any] = np.array(answers, dtype=object if mixed else None)[chosen]
         return labels
 
-    def prediction(self, score: Any) -> Any:
+    def prediction(self, score: Any, loss: Loss) -> Any:
         if self.task == "regression":
-            return score
+            return float(loss.link(np.array([score]))[0]) if has_link(loss) else score
         return self._answers()[score > 0 if self.task == "binary" else score.argmax()]
 
     def refusal(self, y: Any) -> str:

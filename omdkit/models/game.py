@@ -12,6 +12,7 @@ from omdkit.engine.locks import fork_safe_lock
 from omdkit.errors import DataError, SpecError, brief
 from omdkit.models.stored import Stored
 from omdkit.protocols import Part, Penalty, Regularizer, Schedule, limits
+from omdkit.protocols.composite import play
 from omdkit.protocols.fields import FEATURES, Field
 from omdkit.protocols.state import Array, Round, State
 from omdkit.protocols.traits import Trait
@@ -76,7 +77,7 @@ class MirrorDescent(Stored):
         round.t, round.width = self._rounds + 1.0, math.prod(parts.shape)
         round.scale = parts.schedule.scale(State(self._arrays["schedule"]), round) or math.inf
         with np.errstate(all="ignore"):
-            return state, round, parts.reg.play(state.theta, state, round) + 0.0
+            return state, round, play(parts.reg, state.theta, state, round) + 0.0
 
     def play(self) -> Array:
         """This round's point. Changes nothing."""

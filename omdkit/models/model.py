@@ -1,6 +1,7 @@
 """The model that users hold."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -77,16 +78,16 @@ class Model(Stored):
         return _only(self.decision_function(as_one_row(x))) if score is None else score
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """A label for each row, or its score for regression."""
+        """A label for each row, or for regression its score through the loss's link."""
         with self._driver.whole() as front:
-            each = (step.scores for step in self._driver.score(Feed(X), False))
-            labels = list(map(front.classes.predictions, each))
-            return np.concatenate(labels or [front.classes.predictions(self._collect(iter(())))])
+            answer = partial(front.classes.predictions, loss=self._driver.blueprint.loss)
+            labels = [answer(step.scores) for step in self._driver.score(Feed(X), False)]
+            return np.concatenate(labels or [answer(self._collect(iter(())))])
 
     def predict_one(self, x: Any) -> Any:
         with self._lock:
             score = self.decision_one(x)
-            return self._driver.front.classes.prediction(score)
+            return self._driver.front.classes.prediction(score, self._driver.blueprint.loss)
 
     def predict_proba(self, X: Any) -> Array:
         """One column a class, in the order of `classes`."""

@@ -150,6 +150,9 @@ class Single(Learner, Holder):
         if status is Status.OUTSIDE_LOSS:
             loss = parts.rule.loss
             return Problem("domain", f"the {loss.name} loss needs {loss.condition}")
+        if status is Status.NOT_CONVEX:
+            curvature = f"the {parts.rule.loss.name} loss has a negative curvature here"
+            return Problem("domain", f"{curvature}, and {parts.rule.name} needs a convex loss")
         if status is not Status.NEW_FEATURE:
             return Problem(
                 "overflow",
@@ -228,11 +231,11 @@ def _turns(
 def _choose_engine(composition: Composition, wanted: object) -> Engine:
     if wanted is not None and wanted not in ENGINES:
         raise SpecError(f"cannot be {brief(wanted)}. {suggest(wanted, ENGINES)}", ("engine",))
-    lacking = composition.parts.without_kernels()
-    if lacking and wanted == "compiled":
+    why = composition.parts.why_not_compiled()
+    if why and wanted == "compiled":
         raise CompositionError(
-            f"the compiled engine needs kernels, and there are none in {', '.join(lacking)}; "
+            f"the compiled engine cannot run this, because {why}; "
             "leave `engine` out to run on the reference engine"
         )
-    kind = ReferenceEngine if lacking or wanted == "reference" else CompiledEngine
+    kind = ReferenceEngine if why or wanted == "reference" else CompiledEngine
     return kind(composition.parts)

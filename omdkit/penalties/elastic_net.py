@@ -35,8 +35,12 @@ class L2(Penalty):
     """strength/2·‖w‖²"""
 
     name = "l2"
-    needs = (Trait.TAKES_PENALTY,)
+    needs = (Trait.TAKES_ELASTIC_NET,)
     strength: float = attrs.field(default=1e-4, validator=nonnegative)
+
+    @property
+    def convexity(self) -> float:
+        return self.strength
 
     def value(self, w: Array) -> float:
         return self.strength / 2 * float(np.vdot(w, w))
@@ -54,9 +58,13 @@ class ElasticNet(Penalty):
     """l1·‖w‖₁ + l2/2·‖w‖²"""
 
     name = "elastic_net"
-    needs = (Trait.TAKES_PENALTY,)
+    needs = (Trait.TAKES_ELASTIC_NET,)
     l1: float = attrs.field(default=1e-4, validator=nonnegative)
     l2: float = attrs.field(default=1e-4, validator=nonnegative)
+
+    @property
+    def convexity(self) -> float:
+        return self.l2
 
     def value(self, w: Array) -> float:
         return self.l1 * float(np.abs(w).sum()) + self.l2 / 2 * float(np.vdot(w, w))

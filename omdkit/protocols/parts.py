@@ -79,7 +79,10 @@ class Regularizer(Part, Protocol):
 
     @kernel
     def play(self, theta: Values, state: State, round: Round) -> Values:
-        """∇f_t*(θ). With a penalty, this default is right for `Trait.TAKES_THRESHOLD`."""
+        """∇f_t*(θ). It meets only the penalties that the part declares that it takes.
+
+        This default is right for `Trait.TAKES_THRESHOLD` if g depends on magnitudes alone.
+        """
         return self.mirror(round.shrink(theta, 1.0) * (1.0 / round.scale), state)
 
     @kernel
@@ -165,6 +168,10 @@ class Loss(Part, Protocol):
         """L, the bound on |ℓ'|. A finite one provides `Trait.LIPSCHITZ`."""
         return math.inf
 
+    def link(self, s: Array) -> Array:
+        """What regression predicts for each score."""
+        return s
+
     def log_probability(self, s: Array) -> Array:
         """ln P(y = +1) for each score. Models have `predict_proba` only if this is overridden."""
         raise _lacking(self)
@@ -205,7 +212,15 @@ class Schedule(Part, Protocol):
 
 
 class Penalty(Part, Protocol):
-    """F ≥ 0, a convex term that is a sum over the weights, with F(0) = 0."""
+    """F ≥ 0, a convex term that is a sum over the weights, with F(0) = 0.
+
+    A `Trait.TAKES_…` among its needs is what it needs for a closed form. Without, a solver serves.
+    """
+
+    @property
+    def convexity(self) -> float:
+        """μ, such that F − μ/2·‖w‖² is convex. It sharpens the bounds."""
+        return 0.0
 
     @abstractmethod
     def value(self, w: Array) -> float: ...
@@ -222,6 +237,10 @@ class Penalty(Part, Protocol):
 def overrides(part: object, protocol: type, method: str) -> bool:
     """Whether a part has an optional method of its own."""
     return getattr(type(part), method) is not getattr(protocol, method)
+
+
+def has_link(loss: Loss) -> bool:
+    return overrides(loss, Loss, "link")
 
 
 def _lacking(part: Part) -> PluginError:

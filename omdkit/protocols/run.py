@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.protocols.composite import play
 from omdkit.protocols.parts import Loss, Regularizer
 from omdkit.protocols.state import Array, Round, State
 
@@ -62,7 +63,7 @@ class Moment:
 
     def play(self, theta: Array) -> Array:
         """∇f*(θ)."""
-        return np.ravel(self.reg.play(theta.reshape(self.shape), self.state, self.round))
+        return np.ravel(play(self.reg, theta.reshape(self.shape), self.state, self.round))
 
     def conjugate(self, theta: Array) -> float:
         """f*(θ)."""
@@ -124,6 +125,19 @@ class Run:
     def times(self) -> NDArray[np.int64]:
         """The rounds, from 1, at which bounds are evaluated: every one, or an even spread."""
         return np.unique(np.linspace(1, self.rounds, CURVE_POINTS).round().astype(np.int64))
+
+    @cached_property
+    def steps(self) -> Array:
+        """‖z‖*²/(2β) in each round, where β is the strong convexity of f_t, the penalty's included.
+
+        The regularizer alone gives A and the penalty alone B. Together they give AB/(A + B).
+        """
+        own: Array = self.c * (self.c * self.chi) / 2
+        if not (convexity := self.last.round.penalty.convexity):
+            return own
+        squares = np.ravel((self.X * self.X).sum(axis=1))
+        ratio = self.chi * self.eta * np.arange(1, self.rounds + 1) * convexity  # A/B, times ‖x‖²
+        return np.asarray(own / (1 + ratio / np.where(squares > 0, squares, np.inf)))
 
     def total(self, values: NDArray[Any]) -> Array:
         """The sum up to each of `times`."""

@@ -27,7 +27,13 @@ class Entropy(Regularizer, Kernels):
     """Σ wᵢ ln wᵢ + ln d, on the simplex"""
 
     name = "entropy"
-    provides = (Trait.FIXED, Trait.GROWING, Trait.NONNEGATIVE, Trait.FIXED_WIDTH)
+    provides = (
+        Trait.FIXED,
+        Trait.GROWING,
+        Trait.NONNEGATIVE,
+        Trait.FIXED_WIDTH,
+        Trait.TAKES_THRESHOLD,
+    )
     fields = {"odds": Field((FEATURES,), "scratch")}
     domain = Simplex()
 
@@ -45,6 +51,9 @@ class Entropy(Regularizer, Kernels):
     def mirror(self, theta: Array, state: State) -> Array:
         odds: Array = np.exp(theta - theta.max())
         return odds / float(odds.sum())
+
+    def play(self, theta: Array, state: State, round: Round) -> Array:
+        return self.mirror(theta * (1.0 / round.scale), state)  # l1 is constant on the simplex
 
     def dual_norm(self, z: Array, state: State) -> float:
         return float(np.abs(z).max(initial=0.0))

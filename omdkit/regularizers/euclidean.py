@@ -34,8 +34,8 @@ class Euclidean(DiagonalQuadratic):
 
     @property
     def provides(self) -> Collection[str]:
-        free = super().provides if self.radius is None else [Trait.NONNEGATIVE]
-        return (Trait.FIXED, Trait.GROWING, *free)
+        on_ball = Trait.NONNEGATIVE, Trait.TAKES_THRESHOLD, Trait.TAKES_ELASTIC_NET
+        return (Trait.FIXED, Trait.GROWING, *(on_ball if self.radius else super().provides))
 
     @property
     def domain(self) -> Domain:
@@ -93,6 +93,12 @@ class _OnBall(RunningNorm):
         return self.strength
 
     @kernel
+    def ratio(self, feature: State, round: Round) -> float:
+        """With a penalty, the weight before the projection."""
+        curvature = round.scale * self.strength if round.penalized else 1.0
+        return float(round.shrink(feature.theta, curvature))
+
+    @kernel
     def gain(self, p: float, length: float, round: Round) -> float:
-        free = 1.0 / (round.scale * self.strength)
+        free = 1.0 if round.penalized else 1.0 / (round.scale * self.strength)
         return free if free * length <= self.radius else self.radius / length

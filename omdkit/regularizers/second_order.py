@@ -26,7 +26,8 @@ from omdkit.regularizers.gram import eliminate, factored, rotate, solve_upper, w
 class SecondOrder(Regularizer, Kernels):
     """½wᵀAw, with A = aI + Σ h·xxᵀ over past rows, plus the current xxᵀ if lookahead
 
-    A is kept as `gram` describes, with D = a + gain.
+    With b, a row joins A with the weight max(0, b − 1/χ), where χ = xᵀA⁻¹x before it, so that none
+    leaves a χ above 1/b. A is kept as `gram` describes, with D = a + gain.
     """
 
     name = "second_order"
@@ -36,28 +37,44 @@ class SecondOrder(Regularizer, Kernels):
         "gain": Field((FEATURES,)),
         "centre": Field((FEATURES,)),
         "work": Field((FEATURES,), "scratch"),
+        "share": Field((), "scratch"),
     }
+    examples = ({"b": 2.0},)
     a: float = attrs.field(default=1.0, validator=positive)
     lookahead: bool = True
+    b: float | None = attrs.field(default=None, validator=positive, kw_only=True)
+
+    def __getattr__(self, name: str) -> None:
+        if name != "b":  # which 0.1.0's pickles lack
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     @property
     def provides(self) -> Collection[str]:
-        ahead = [Trait.LOOKS_AHEAD, Trait.GROWING_IF_ROWS_KEPT]
-        behind = [Trait.GROWING, Trait.TAKES_NEWTON_STEPS]
-        return (
-            Trait.GRAM,
-            Trait.NONNEGATIVE,
-            Trait.HOMOGENEOUS,
-            *(ahead if self.lookahead else behind),
-        )
+        growth = Trait.GROWING_IF_ROWS_KEPT if self.lookahead else Trait.GROWING
+        unweighted = Trait.GRAM, Trait.LOOKS_AHEAD if self.lookahead else Trait.TAKES_NEWTON_STEPS
+        return (growth, Trait.NONNEGATIVE, Trait.HOMOGENEOUS, *(() if self.b else unweighted))
+
+    @kernel
+    def share(self, chi: float) -> float:
+        """The weight with which a row joins A, in the look-ahead and then in an update."""
+        if self.b is None:
+            return 1.0
+        return self.b - 1 / chi if self.b * chi > 1 else 0.0
+
+    def _row_share(self, state: State) -> float:
+        x = state.cached(self._white_row)
+        return self.share(float(x @ x))
+
+    def _ahead(self, state: State) -> float:
+        return state.cached(self._row_share) if self.lookahead else 0.0
 
     def value(self, w: Array, state: State) -> float:
         past = (self.a + state.gain) @ np.square(w + state.upper @ w)
-        return 0.5 * float(past + (np.square(w @ state.row) if self.lookahead else 0))
+        return 0.5 * float(past + self._ahead(state) * np.square(w @ state.row))
 
     def gradient(self, w: Array, state: State) -> Values:
         pull = (self.a + state.gain) * (w + state.upper @ w)
-        return pull + pull @ state.upper + (state.row * (w @ state.row) if self.lookahead else 0)
+        return pull + pull @ state.upper + self._ahead(state) * (w @ state.row) * state.row
 
     def conjugate(self, theta: Array, state: State) -> float:
         white = self._whiten(theta, state)
@@ -88,18 +105,18 @@ class SecondOrder(Regularizer, Kernels):
         return solve_upper(state.upper, state.row, transposed=True) / state.cached(self._root)
 
     def _look_ahead(self, white: Array, state: State) -> Values:
-        """(I + xxᵀ)⁻¹·white in those coordinates: the part along x shrinks, and the rest stays."""
+        """(I + k·xxᵀ)⁻¹·white in those coordinates: only the part along x shrinks."""
         if not self.lookahead:
             return white
         x = state.cached(self._white_row)
         chi = x @ x
         along = x * ((x @ white) / chi) if chi else 0.0
-        return white - along + along / (1 + chi)
+        return white - along + along / (1 + self.share(float(chi)) * chi)
 
     def update(self, state: State, z: Array, w: Array, round: Round) -> None:
-        before = self.a + state.gain
+        before, h = self.a + state.gain, round.h * state.cached(self._row_share)
         state.upper, after, state.centre = with_row(
-            state.upper, before, state.centre, state.row, round.h, round.c
+            state.upper, before, state.centre, state.row, h, round.c
         )
         state.gain += np.maximum(after - before, 0.0)
 
@@ -136,12 +153,13 @@ class SecondOrder(Regularizer, Kernels):
                 score += pivot * feature.centre
                 chi += pivot * (pivot / (self.a + feature.gain))
                 eliminate(work, state.upper, i, round.width)
-        shrink = 1 / (1 + chi) if self.lookahead else 1.0
+        state.share = share = self.share(chi)
+        shrink = 1 / (1 + share * chi) if self.lookahead else 1.0
         return score * shrink / round.scale, chi * shrink
 
     @kernel
     def commit(self, state: State, x: Row, round: Round) -> None:
-        c, h = round.c, round.h
+        c, h = round.c, round.h * state.share
         if c == 0 and h == 0:
             return
         for j, value in x:

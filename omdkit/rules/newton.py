@@ -7,6 +7,8 @@ from omdkit.plugin import InputRule, Loss, Round, State, Trait, kernel
 
 # Enough halvings to close any bracket of floats.
 _MOST_STEPS = 2200
+# Where a loss is this steep, an explicit step overflows and the implicit point still exists.
+_STEEP, _FAR = 1e100, 1e300
 
 
 @attrs.frozen
@@ -19,19 +21,30 @@ class Newton(InputRule):
 
     @kernel
     def step(self, state: State, round: Round) -> tuple[float, float]:
-        v = self.implicit_point(round.score, round.label, round.weight * round.chi)
-        h = self.loss.curvature(v, round.label)
-        return h * v - self.loss.derivative(v, round.label), h
+        s, y = round.score, round.label
+        v = (
+            s
+            if self.loss.curvature(s, y) < 0
+            else self.implicit_point(s, y, round.weight * round.chi)
+        )
+        h = self.loss.curvature(v, y)
+        return h * v - self.loss.derivative(v, y) if h >= 0 else math.nan, h
 
     @kernel
     def implicit_point(self, s: float, y: float, reach: float) -> float:
         """The root of v − s + reach·ℓ'(v), which rises with v."""
         far = s - reach * self.loss.derivative(s, y)
         if not abs(far) < math.inf:
-            return math.nan
+            if not self.loss.curvature(s, y) > _STEEP:
+                return math.nan
+            far = math.copysign(_FAR, far)
         low, high = min(s, far), max(s, far)
         v, last_move = s, math.inf
         for _ in range(_MOST_STEPS):
+            if not self.loss.admits(v, y):  # the root lies back towards s
+                low, high = (low, v) if v > s else (v, high)
+                v = 0.5 * low + 0.5 * high
+                continue
             excess = v - s + reach * self.loss.derivative(v, y)
             if abs(excess) <= 1e-15 * (abs(v) + abs(s)):
                 break

@@ -9,7 +9,7 @@ from omdkit.data.labels import Label, as_label
 from omdkit.data.rows import Reading
 from omdkit.errors import SpecError, brief, suggest
 from omdkit.protocols import Loss, limits
-from omdkit.protocols.parts import overrides
+from omdkit.protocols.parts import has_link, overrides
 from omdkit.spec.building import convert_scalar, describe, under
 
 TASKS = ("binary", "multiclass", "regression")
@@ -57,6 +57,8 @@ class Blueprint:
             conflicts.append(
                 f"task 'regression' needs a loss for numbers, and {loss.name} is for classes"
             )
+        if task != "regression" and loss.task == "regression" and has_link(loss):
+            conflicts.append(f"the {loss.name} loss predicts amounts, so its task is 'regression'")
         if positive is not None and task != "binary":
             conflicts.append(f"`positive` is for task 'binary', and the task is {task!r}")
         if classes is not None and task == "regression":

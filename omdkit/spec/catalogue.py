@@ -38,7 +38,7 @@ def _engine(entry: Entry) -> str | None:
     with suppress(Exception):  # whatever a plugin's defaults do, the rest must still be listed
         if entry.kind == "preset":
             if isinstance(preset := resolve_preset(entry.qualified, {}), Composition):
-                return "reference" if preset.parts.without_kernels() else "compiled"
+                return "reference" if preset.parts.why_not_compiled() else "compiled"
         elif entry.kind != "theorem":
             return "compiled" if is_compilable(entry.target()) else "reference"
     return None

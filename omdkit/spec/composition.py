@@ -9,6 +9,7 @@ import attrs
 from omdkit.engine.assembly import Assembly
 from omdkit.errors import CompositionError
 from omdkit.protocols import Loss, Part
+from omdkit.protocols.composite import CLOSED_FORMS
 from omdkit.protocols.traits import Trait
 from omdkit.spec.blueprint import OPTIONS, Blueprint, resolve_options
 from omdkit.spec.building import build, convert_scalar, is_part, label, under, variants
@@ -60,12 +61,18 @@ def traits_of(parts: Collection[Part], setting: Iterable[str]) -> frozenset[str]
     )
 
 
+def needs_of(part: Part) -> list[str]:
+    """A penalty can do without a closed form."""
+    optional = CLOSED_FORMS if kind_of(type(part)) == "penalty" else ()
+    return [need for need in part.needs if need not in optional]
+
+
 def unmet_needs(parts: Collection[Part], setting: Iterable[str]) -> list[str]:
     traits = traits_of(parts, setting)
     return [
         f"{kind_of(type(part))} {label(part)} needs {need}{_providers(need)}"
         for part in parts
-        for need in part.needs
+        for need in needs_of(part)
         if need not in traits
     ]
 

@@ -2,7 +2,13 @@
 
 from collections.abc import Collection
 
+from omdkit.engine.assembly import Assembly
 from omdkit.protocols import Theorem
+from omdkit.protocols.composite import has_closed_form
+from omdkit.protocols.coordinatewise import CoordinateWise
+from omdkit.protocols.domains import Ball
+from omdkit.protocols.solver import NARROW
+from omdkit.protocols.traits import Trait
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.building import label
 from omdkit.spec.composition import Composition
@@ -28,6 +34,17 @@ def premises(blueprint: Blueprint) -> dict[str, str | None]:
     return {name: failing_premise(own, blueprint.traits) for name, own in theorems().items()}
 
 
+def _penalty_method(parts: Assembly, engine: str) -> str:
+    if not has_closed_form(parts.reg, parts.penalty):
+        return (
+            "by the general solver; a round costs O(features) mirror maps and O(features³) more, "
+            f"or beyond {NARROW} features some hundred mirror maps"
+        )
+    is_lazy = Trait.TAKES_PENALTY in parts.reg.provides or CoordinateWise in type(parts.reg).__mro__
+    is_lazy &= engine == "compiled" and not isinstance(parts.reg.domain, Ball)
+    return f"in closed form; a round costs O({'non-zeros' if is_lazy else 'features'})"
+
+
 def explain(composition: Composition, engine: str) -> str:
     parts = composition.parts
     lines = [
@@ -42,19 +59,20 @@ def explain(composition: Composition, engine: str) -> str:
                 f"{symbol:9}{kind_of(type(part))} {label(part)}",
                 f"{'':9}{summary_of(type(part))}",
             ]
-    lacking = parts.without_kernels()
+    why = parts.why_not_compiled()
     lines += [
         "",
         f"Domain: {parts.reg.domain}, {'with' if parts.intercept else 'without'} an intercept",
         f"Task: {composition.task}",
-        f"Engine: {engine}" + (f", because {', '.join(lacking)} has no kernels" if lacking else ""),
+        f"Engine: {engine}" + (f", because {why}" if why else ""),
+        *([f"Penalty: {_penalty_method(parts, engine)}"] if parts.penalty else []),
     ]
     failing, found = premises(composition), theorems()
     each = ", to each class against the rest" if composition.task == "multiclass" else ""
     lines += ["", f"Theorems that apply{each}:"]
     lines += [
-        f"  {name}: {summary_of(type(found[name]))}" for name, why in failing.items() if not why
+        f"  {name}: {summary_of(type(found[name]))}" for name, unmet in failing.items() if not unmet
     ]
     lines += ["", "Theorems that do not:"]
-    lines += [f"  {name}: {why}" for name, why in failing.items() if why]
+    lines += [f"  {name}: {unmet}" for name, unmet in failing.items() if unmet]
     return "\n".join(lines)

@@ -17,7 +17,7 @@ def _spec(reg: Spec, rule: Spec, schedule: str = "constant") -> Spec:
 
 
 def auto(loss: LossSpec = None, task: str | None = None) -> Spec:
-    """Newton steps on raw data, with nothing to tune. The loss is logistic or squared."""
+    """Newton steps on raw data, with nothing to tune. The loss is logistic, squared or poisson."""
     usual = _part("squared" if task == "regression" else "logistic")
     return {**_spec(_part("robust"), _part("newton", loss=loss or usual)), "task": task}
 
@@ -82,6 +82,11 @@ def arow(a: float = 1.0) -> Spec:
     return _spec(_part("second_order", a=a, lookahead=False), _part("hinge"))
 
 
+def narow(b: float = 1.0) -> Spec:
+    """NAROW (Orabona and Crammer 2010): AROW that stops shrinking a direction at 1/b."""
+    return _spec(_part("second_order", b=b), _part("hinge"))
+
+
 def diagonal_arow(a: float = 1.0) -> Spec:
     """AROW with a diagonal matrix, for any number of features."""
     return _spec(_part("diagonal", a=a), _part("hinge"))
@@ -117,6 +122,7 @@ ALL = (
     rls,
     second_order_perceptron,
     arow,
+    narow,
     diagonal_arow,
     adaptive_filter,
     scale_invariant,

@@ -42,7 +42,7 @@ class CompositeRegret(RegretTheorem):
 
     def sides(self, run: Run, u: Array) -> Sides:
         price = run.along(lambda moment: moment.scale * moment.g(u))
-        return run.regret(u, (price + run.total(run.c * (run.c * run.chi)) / 2) / run.eta)
+        return run.regret(u, (price + run.total(run.steps)) / run.eta)
 
 
 @attrs.frozen

@@ -16,7 +16,7 @@ class LinearRegret(Theorem):
 
     def sides(self, run: Run, u: Array) -> Sides:
         theirs, ours = run.c * (run.X @ u), run.c * run.scores
-        steps, f = run.c * (run.c * run.chi) / 2, run.along(lambda moment: moment.f(u))
+        steps, f = run.steps, run.along(lambda moment: moment.f(u))
         # Each drift is the difference of two conjugates, and carries their rounding.
         size = run.total(np.abs(theirs) + np.abs(ours) + steps + 1e-3 * np.abs(run.conjugates))
         bound = f + run.total(steps + run.drift)

@@ -28,7 +28,7 @@ class WeightedUpdates(Theorem):
 
 
 def _bracket(run: Run) -> Array:
-    terms = np.array([run.drift, run.c * (run.c * run.chi) / 2, run.c * run.scores])
+    terms = np.array([run.drift, run.steps, run.c * run.scores])
     # The terms can cancel to 0, where the square root would magnify their rounding.
     rounding = 1e-14 * run.total(np.abs(terms).sum(axis=0) + np.abs(run.conjugates))
     return np.maximum(run.total(terms.sum(axis=0)) + rounding, 0.0)

@@ -93,6 +93,10 @@ WRONG = {
     "prox_is_the_minimiser": spoiled(
         penalties.L1, prox=lambda s, theta, curvature, amount: theta / curvature
     ),
+    "is_as_convex_as_it_declares": spoiled(penalties.L1, convexity=0.1),
+    "closed_forms_apply": spoiled(penalties.L2, needs=(Trait.TAKES_THRESHOLD,)),
+    "link_rises": spoiled(losses.Poisson, link=lambda _, s: -s),
+    "plays_any_penalty": spoiled(PNorm, mirror=lambda s, theta, state: theta),
     "gradient_undoes_the_prox": spoiled(penalties.L1, gradient=lambda s, w: w),
     "holds_under_its_premises": spoiled(
         Mistakes, sides=lambda s, run, u: Sides(run.times * 1.0, run.times / 2)
@@ -105,6 +109,7 @@ WRONG = {
             Trait.GROWING_IF_ROWS_KEPT: [regularizers.Hybrid, 0.05, 0.3, 2],
             Trait.HOMOGENEOUS: [Entropy],
             Trait.TAKES_THRESHOLD: [SecondOrder],
+            Trait.TAKES_ELASTIC_NET: [PNorm],
             Trait.TAKES_PENALTY: [PNorm],
             Trait.TAKES_NEWTON_STEPS: [Diagonal],
             Trait.GRAM: [Diagonal, 1.0, False],

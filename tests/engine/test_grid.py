@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from support import (
+    compiles,
     covering_sample,
     every,
     few_of,
@@ -35,7 +36,10 @@ def assert_same_run(spec, model, rows, as_input):
 @pytest.mark.usefixtures("unchecked_types")
 def test_the_full_grid_with_the_jit_off(reg):
     for k, spec in enumerate(grid(reg)):
-        if is_defined(**spec):
+        if is_defined(**spec) and not compiles(**spec):
+            with pytest.raises(CompositionError, match="has no closed form with"):
+                omdkit.compose(**spec, engine="compiled")
+        elif is_defined(**spec):
             model = interpreted(omdkit.compose(**spec, engine="compiled"))
             assert_same_run(spec, model, 12, scipy.sparse.csr_array if k % 3 else np.asarray)
         else:

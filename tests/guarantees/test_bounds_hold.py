@@ -27,7 +27,8 @@ def adversarial(spec, rows, seed):
         X = X[rng.integers(0, 3, rows)] * rng.choice([0, 0.1, 1, 1, 3], (rows, 1))
         X[-1, 0] = 1.0
     for t, x in enumerate(X):
-        y[t] = -1.0 if model.decision_one(x) > 0 else 1.0
+        lowest = 0.0 if spec["rule"].loss.name == "poisson" else -1.0
+        y[t] = lowest if model.decision_one(x) > 0 else lowest + 2
         model.learn_one(x, y[t])
     return X, y
 

@@ -97,3 +97,18 @@ def test_dual_averaging_with_a_penalty_in_closed_form(engine):
     )
     model.learn([[1.0, 0.5, -2.0]] * 3, [1, 1, 1])
     assert model.weights.tolist() == pytest.approx([1 / 10, 0, -4 / 10], abs=0)
+
+
+@pytest.mark.parametrize("engine", ["compiled", "reference"])
+@pytest.mark.parametrize("b", [1.0, 6.0])
+def test_narow_is_orabona_and_crammers_algorithm(engine, b):
+    (X, y), A, theta, wanted = stream(150), np.eye(6), np.zeros(6), []
+    for x, label in zip(X := 2 * X, y, strict=True):
+        chi = x @ np.linalg.solve(A, x)
+        ahead = A + np.outer(x, x) * (b * chi - 1) / chi if b * chi > 1 else A
+        wanted.append(x @ np.linalg.solve(ahead, theta))
+        if label * wanted[-1] < 1:
+            A, theta = ahead, theta + label * x
+    model = omdkit.preset("narow", b=b, intercept=False, engine=engine)
+    np.testing.assert_allclose(model.learn(X, y), wanted, atol=1e-10)
+    assert np.linalg.det(A) > 2

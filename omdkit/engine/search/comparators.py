@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import attrs
@@ -10,9 +11,11 @@ import numpy as np
 
 from omdkit.engine.search.descent import jacobian, weighted_gram
 from omdkit.engine.search.smoothing import SmoothLoss
-from omdkit.protocols import Regularizer
+from omdkit.protocols import Penalty, Regularizer
+from omdkit.protocols.domains import Box, WholeSpace
 from omdkit.protocols.parts import overrides
 from omdkit.protocols.run import Comparator, Run
+from omdkit.protocols.solver import solve
 from omdkit.protocols.state import Array
 from omdkit.protocols.traits import Trait
 
@@ -47,7 +50,10 @@ def _best(run: Run) -> Comparator | None:
     ridge: Any = 1e-7 * stays_finite * sizes / np.maximum(np.ravel((X != 0).sum(axis=0)), 1)
 
     def prox(u: Array) -> Array:
-        return last.reg.domain.project(last.round.penalty.prox(pull * u, pull, run.rounds))
+        domain, shrink = last.reg.domain, partial(_shrink, last.round.penalty, run.rounds)
+        if isinstance(domain, WholeSpace | Box) or not last.round.penalized:
+            return domain.project(shrink(pull * u, pull))
+        return domain.project(solve(lambda v: domain.project(v / pull), 1 / pull, shrink, pull * u))
 
     def restraint(u: Array) -> Array:
         force: Array = pull * (u - prox(u))
@@ -89,6 +95,10 @@ def _best(run: Run) -> Comparator | None:
         shift, before = (u + shift - feasible) / 4, level
         pull *= 4
     return Comparator(best, "best in hindsight", converged)
+
+
+def _shrink(penalty: Penalty, amount: float, theta: Array, curvature: Array) -> Array:
+    return np.asarray(penalty.prox(theta, curvature, amount))
 
 
 def _recedes(run: Run, u: Array, total: Callable[[Array], float]) -> bool:
