@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from omdkit.protocols.parts import Penalty, Regularizer
-from omdkit.protocols.solver import NARROW, local_reach, solve
+from omdkit.protocols.solver import solve
 from omdkit.protocols.state import Array, Round, State
 from omdkit.protocols.traits import Trait
 
@@ -29,13 +29,6 @@ def play(reg: Regularizer, theta: Array, state: State, round: Round) -> Array:
     def mirror(flat: Array) -> Array:
         return np.ravel(reg.mirror(flat.reshape(theta.shape) / round.scale, state))
 
-    def reach_along(z: Array) -> float:
-        norm = reg.dual_norm(z.reshape(theta.shape), state)
-        return norm * norm / (reg.sigma(state) * round.scale)
-
-    if theta.size <= NARROW:
-        reach = np.array([reach_along(axis) for axis in np.eye(theta.size)])
-    else:
-        reach = local_reach(mirror, theta.ravel())
+    reach = np.square(np.ravel(reg.axis_norms(state))) / (reg.sigma(state) * round.scale)
     w = solve(mirror, reach, partial(Round.shrink, round), theta.ravel())
     return reg.domain.project(w.reshape(theta.shape))

@@ -28,6 +28,9 @@ class CoordinateWise(Regularizer, Kernels):
     def dual_norm(self, z: Array, state: State) -> float:
         return math.sqrt(float((z * z / self.curvature(state)).sum()))
 
+    def axis_norms(self, state: State) -> Array:
+        return np.asarray(np.ones(state.theta.shape) / np.sqrt(self.curvature(state)))
+
     @property
     def reads_rows(self) -> bool:
         return Trait.ROWS in self.needs

@@ -13,6 +13,8 @@ from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Protocol
 
+import numpy as np
+
 from omdkit.errors import PluginError
 from omdkit.protocols.domains import Domain, WholeSpace
 from omdkit.protocols.fields import Field
@@ -65,6 +67,12 @@ class Regularizer(Part, Protocol):
     def gradient(self, w: Array, state: State) -> Array:
         """∇g(w). Optional: `play_the_mean` needs it, and it sharpens the search for comparators."""
         raise _lacking(self)
+
+    def axis_norms(self, state: State) -> Array:
+        """About ‖eᵢ‖* for each weight. Override it to speed up the solver for penalties."""
+        shape, size = state.theta.shape, state.theta.size
+        axes = (np.eye(1, size, i).reshape(shape) for i in range(size))
+        return np.reshape([self.dual_norm(axis, state) for axis in axes], shape)
 
     def sigma(self, state: State) -> float:
         return 1.0

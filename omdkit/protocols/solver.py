@@ -17,21 +17,14 @@ from omdkit.protocols.state import Array
 
 Map: TypeAlias = Callable[[Array], Array]
 
-NARROW = 256
-"""Wider problems take conjugate gradient steps, since Newton's need a matrix."""
+WIDEST_MATRIX = 2048
+"""Conjugate gradient steps come first, and beyond this width there are no others."""
 _PULL = 1e-3  # towards the last w, relative to G's curvature: each step leaves about this share
 _TOLERANCE, _ROUGH, _MOST_STEPS = 1e-12, 1e-6, 2000
 
 
-def local_reach(mirror: Map, theta: Array) -> Array:
-    """About how far each weight moves with its own θ, from one look."""
-    sizes = np.abs(theta)
-    steps = 1e-6 * np.where(sizes > 0, sizes, sizes.max() or 1.0) * np.resize([1, -1], theta.size)
-    return np.asarray(np.abs((mirror(theta + steps) - mirror(theta)) / steps))
-
-
 def solve(mirror: Map, reach: Array, prox: Callable[[Array, Array], Array], theta: Array) -> Array:
-    """`mirror` is ∇G*, and `reach` about the diagonal of its Jacobian.
+    """`mirror` is ∇G*, and `reach` about the most that its Jacobian's diagonal can be.
 
     `prox(θ, D)` minimises ½Dw² − θw + P(w), entry by entry. Its zeros are exact in the result.
     """
@@ -64,7 +57,7 @@ class _Dual:
 
     def solution(self) -> Array:
         w, wanted = self.asked(self.v)
-        for _ in range(_MOST_STEPS):
+        for count in range(_MOST_STEPS):
             # Rounding in v, which a threshold divides by the pull, bounds what can be had.
             self.size = _length(w) + _length(self.v) + 1e-3 * _length(self.theta)
             gap, moved = _length(wanted - w), _length(wanted - self.anchor)
@@ -74,22 +67,27 @@ class _Dual:
                 self.anchor, self._last = wanted, None
                 w, wanted = self.asked(self.v)
             else:
-                w, wanted = self._step(w, wanted)
+                w, wanted = self._step(
+                    w, wanted, count > w.size / 16 - 2 and w.size <= WIDEST_MATRIX
+                )
         if gap > _ROUGH * self.size:
             message = "the solver for the penalty did not converge; scale the columns, or use fewer"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
         return wanted
 
-    def _step(self, w: Array, wanted: Array) -> tuple[Array, Array]:
+    def _step(self, w: Array, wanted: Array, by_newton: bool) -> tuple[Array, Array]:
         gradient, nudge = wanted - w, 1e-7 * self.size
         # Downhill, since v may sit on a threshold.
         small = np.copysign(1e-3 * nudge, -gradient)
         slopes = (self.prox(self.v + small + _PULL * self.anchor, _PULL) - wanted) / small
-        if w.size > NARROW:
-            direction = self._conjugate(gradient, gradient / (1 + slopes))
+        at = self.theta - self.v
+        if not by_newton:
+            probes = (nudge * np.resize(signs, w.size) for signs in ([1, -1], [1, 1, -1, -1]))
+            local = sum(np.abs(self.mirror(at + probe) - w) for probe in probes) / (2 * nudge)
+            diagonal = np.clip(local, 1e-9, 1.0) + np.abs(slopes)
+            direction = self._conjugate(gradient, gradient / diagonal)
         else:
             if self._jacobian is None:
-                at = self.theta - self.v
                 moves = [self.mirror(at + step) - w for step in nudge * np.eye(w.size)]
                 self._jacobian = np.array(moves).T / nudge
             hessian = self._jacobian + np.diag(np.abs(slopes) + 1e-9)

@@ -58,6 +58,9 @@ class Entropy(Regularizer, Kernels):
     def dual_norm(self, z: Array, state: State) -> float:
         return float(np.abs(z).max(initial=0.0))
 
+    def axis_norms(self, state: State) -> Array:
+        return np.ones(state.theta.shape)
+
     def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
         play_the_mean(self, merged, shards, round)
 

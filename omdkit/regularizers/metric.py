@@ -111,6 +111,13 @@ class MovingQuadratic(Regularizer):
         white = self._metric(state).whiten(z)
         return math.sqrt(white.dot(white))
 
+    def axis_norms(self, state: State) -> Values:
+        metric = self._metric(state)
+        norms = metric.seen / (metric.b * metric.roots)
+        for j in {0, *metric.inside.tolist()}:
+            norms[j] = self.dual_norm(np.eye(1, norms.size, j)[0], state)
+        return norms
+
     def _metric(self, state: State) -> Metric:
         return state.cached(self._measure)
 

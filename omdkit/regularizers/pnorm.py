@@ -63,6 +63,9 @@ class PNorm(Regularizer):
     def dual_norm(self, z: Array, state: State) -> float:
         return p_norm(z / _unit(state), self.p)
 
+    def axis_norms(self, state: State) -> Values:
+        return 1 / _unit(state)
+
     def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
         play_the_mean(self, merged, shards, round)
 

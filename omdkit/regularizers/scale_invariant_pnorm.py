@@ -60,6 +60,9 @@ class ScaleInvariantPNorm(Regularizer):
     def dual_norm(self, z: Array, state: State) -> float:
         return p_norm(z / state.cached(safe_range), state.cached(self._p))
 
+    def axis_norms(self, state: State) -> Values:
+        return 1 / state.cached(safe_range)
+
     def sigma(self, state: State) -> float:
         return 1 / (state.cached(self._p) - 1)
 

@@ -7,7 +7,6 @@ from omdkit.protocols import Theorem
 from omdkit.protocols.composite import has_closed_form
 from omdkit.protocols.coordinatewise import CoordinateWise
 from omdkit.protocols.domains import Ball
-from omdkit.protocols.solver import NARROW
 from omdkit.protocols.traits import Trait
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.building import label
@@ -36,10 +35,7 @@ def premises(blueprint: Blueprint) -> dict[str, str | None]:
 
 def _penalty_method(parts: Assembly, engine: str) -> str:
     if not has_closed_form(parts.reg, parts.penalty):
-        return (
-            "by the general solver; a round costs O(features) mirror maps and O(features³) more, "
-            f"or beyond {NARROW} features some hundred mirror maps"
-        )
+        return "by the general solver; a round costs hundreds of mirror maps, O(features³) at worst"
     is_lazy = Trait.TAKES_PENALTY in parts.reg.provides or CoordinateWise in type(parts.reg).__mro__
     is_lazy &= engine == "compiled" and not isinstance(parts.reg.domain, Ball)
     return f"in closed form; a round costs O({'non-zeros' if is_lazy else 'features'})"
