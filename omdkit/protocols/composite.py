@@ -30,5 +30,5 @@ def play(reg: Regularizer, theta: Array, state: State, round: Round) -> Array:
         return np.ravel(reg.mirror(flat.reshape(theta.shape) / round.scale, state))
 
     reach = np.square(np.ravel(reg.axis_norms(state))) / (reg.sigma(state) * round.scale)
-    w = solve(mirror, reach, partial(Round.shrink, round), theta.ravel())
+    w = solve(mirror, reach, partial(Round.shrink, round), theta.ravel(), state.theta.ravel())
     return reg.domain.project(w.reshape(theta.shape))

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from omdkit.protocols.state import Array
+from omdkit.protocols.state import Array, Values
 
 Map: TypeAlias = Callable[[Array], Array]
 
@@ -23,10 +23,17 @@ _PULL = 1e-3  # towards the last w, relative to G's curvature: each step leaves 
 _TOLERANCE, _ROUGH, _MOST_STEPS = 1e-12, 1e-6, 2000
 
 
-def solve(mirror: Map, reach: Array, prox: Callable[[Array, Array], Array], theta: Array) -> Array:
+def solve(
+    mirror: Map,
+    reach: Array,
+    prox: Callable[[Array, Array], Array],
+    theta: Array,
+    inner: Values = 0,
+) -> Array:
     """`mirror` is ∇G*, and `reach` about the most that its Jacobian's diagonal can be.
 
     `prox(θ, D)` minimises ½Dw² − θw + P(w), entry by entry. Its zeros are exact in the result.
+    `inner` is any θ that cancels inside `mirror`, whose rounding then bounds what can be had.
     """
     unit = np.sqrt(np.where(reach > 0, reach, reach.max() or 1.0))
     curvature = 1 / (unit * unit)
@@ -36,7 +43,7 @@ def solve(mirror: Map, reach: Array, prox: Callable[[Array, Array], Array], thet
         lambda own, pull: prox(own / unit, pull * curvature) / unit,
         theta * unit,
     )
-    return np.asarray(dual.solution() * unit)
+    return np.asarray(dual.solution(1e-3 * _length(np.hypot(theta, inner) * unit)) * unit)
 
 
 def _length(values: Array) -> float:
@@ -55,11 +62,11 @@ class _Dual:
         """The w that G asks for, and the one that P asks for. Their difference is the gradient."""
         return self.mirror(self.theta - v), self.prox(v + _PULL * self.anchor, _PULL)
 
-    def solution(self) -> Array:
+    def solution(self, least_size: float) -> Array:
         w, wanted = self.asked(self.v)
         for count in range(_MOST_STEPS):
-            # Rounding in v, which a threshold divides by the pull, bounds what can be had.
-            self.size = _length(w) + _length(self.v) + 1e-3 * _length(self.theta)
+            # v counts, since a threshold divides its rounding by the pull.
+            self.size = _length(w) + _length(self.v) + least_size
             gap, moved = _length(wanted - w), _length(wanted - self.anchor)
             if not gap + _PULL * moved > _TOLERANCE * self.size:
                 return wanted if math.isfinite(gap) else wanted * math.nan

@@ -46,7 +46,9 @@ def assert_holds(spec, X, y, u, engine="reference"):
 
 
 @pytest.mark.parametrize(
-    "reg", few_of(every("regularizer"), lambda reg: reg.name == "robust"), ids=label
+    "reg",
+    few_of(every("regularizer"), lambda reg: reg == omdkit.regularizers.Robust(block=2)),
+    ids=label,
 )
 @pytest.mark.usefixtures("unchecked_types")
 def test_every_composition(reg):

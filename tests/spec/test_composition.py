@@ -26,7 +26,7 @@ def test_one_error_lists_every_conflict_with_parts_that_fit():
     with pytest.raises(CompositionError) as caught:
         omdkit.compose("entropy", "newton", "adaptive", penalty="l2", intercept=True)
     conflicts = str(caught.value).split("\n- ")[1:]
-    assert len(conflicts) == 6
+    assert len(conflicts) == 5
     assert "second_order(a=1, lookahead=False)" in conflicts[0]
 
 

@@ -115,7 +115,10 @@ def test_unrelated_plugins_combine_and_missing_kernels_are_explained():
         "rule": {"name": "gradient", "loss": "squared_hinge"},
         "schedule": "power",
     }
-    assert "Engine: reference, because power has no kernels" in omdkit.from_spec(spec).explain()
+    assert (
+        "Engine: reference, because there are no kernels in power"
+        in omdkit.from_spec(spec).explain()
+    )
     assert omdkit.certify(spec, *stream(50)).bounds["composite_regret"].holds
     with pytest.raises(CompositionError, match="none in power"):
         omdkit.from_spec(spec, engine="compiled")
