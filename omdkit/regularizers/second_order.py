@@ -17,6 +17,7 @@ from omdkit.plugin import (
     Trait,
     Values,
     kernel,
+    play_the_mean,
     positive,
 )
 from omdkit.regularizers.gram import eliminate, factored, rotate, solve_upper, with_row
@@ -140,6 +141,9 @@ class SecondOrder(Regularizer, Kernels):
             np.column_stack([rest @ stacked[:, :n], white])
         )
         merged.gain = np.maximum(pivots - self.a, 0.0)
+        if self.b:  # A has then stopped growing with θ, so adding θ would overshoot
+            play_the_mean(self, merged, shards, round)
+            merged.centre = solve_upper(merged.upper, merged.theta, transposed=True) / pivots
 
     @kernel
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:

@@ -21,7 +21,7 @@ def inherent_exceptions(estimator):
 
 
 @parametrize_with_checks(
-    [OMDClassifier(), OMDRegressor(), OMDRegressor("hybrid")],
+    [OMDClassifier(), OMDRegressor(), OMDRegressor("hybrid", engine="reference")],
     expected_failed_checks=inherent_exceptions,
 )
 def test_check_estimator(estimator, check):

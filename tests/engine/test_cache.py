@@ -59,6 +59,7 @@ def test_a_second_process_compiles_nothing_and_edits_take_effect(tmp_path):
     assert run(tmp_path, factor=4.0) == (0.25, True)
 
 
+@pytest.mark.full
 def test_a_damaged_cache_is_compiled_again(tmp_path):
     run(tmp_path)
     for file in filter(Path.is_file, tmp_path.rglob("*")):

@@ -138,6 +138,7 @@ def test_on_any_bytes_the_scanner_agrees_with_plain_python(pieces):
     [pytest.param(10**18, marks=pytest.mark.full), 2**26 - 1],
     ids=["64-bit indices", "32-bit indices"],
 )
+@pytest.mark.full
 def test_fuzzing_with_bounds_checks_on(setting, max_index):
     script = f"""
 import random

@@ -1,5 +1,7 @@
 """Every penalty with every regularizer, against other solvers and the optimality conditions."""
 
+import copy
+
 import attrs
 import numpy as np
 import pytest
@@ -140,3 +142,22 @@ def test_the_best_u_on_the_simplex_is_found_with_a_penalty():
         tol=1e-14,
     )
     np.testing.assert_allclose(u, found.x, atol=1e-4)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("reg", "penalty"), [({"name": "euclidean", "radius": 0.3}, "elastic_net"), ("entropy", "l1")]
+)
+def test_the_closed_forms_on_a_domain_compile_and_resume(reg, penalty):
+    strengths = {"l1": 0.01, "l2": 0.02} if penalty == "elastic_net" else {"strength": 0.1}
+    spec = {
+        "reg": reg,
+        "rule": "hinge",
+        "schedule": "sqrt",
+        "penalty": {"name": penalty, **strengths},
+    }
+    (X, y), model = stream(), omdkit.from_spec(spec, engine="compiled")
+    scores = [*model.learn(X[:90], y[:90]), *copy.copy(model).learn(X[90:], y[90:])]
+    np.testing.assert_allclose(
+        scores, omdkit.from_spec(spec, engine="reference").learn(X, y), atol=1e-12
+    )

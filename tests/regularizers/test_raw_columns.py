@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from streams import mean_loss
-from support import few_of
 
 import omdkit
 
@@ -134,7 +133,8 @@ def unruly(seed, rows=150):
 
 
 @pytest.mark.usefixtures("unchecked_types")
-@pytest.mark.parametrize("seed", few_of(range(30), lambda seed: seed < 4))
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(30))
 def test_on_unruly_columns_engines_agree_units_do_not_matter_and_lemma_1_holds(seed):
     X, y = unruly(seed)
     spec = {"reg": {"name": "robust", "block": 4}, "rule": {"name": "newton", "loss": "logistic"}}
