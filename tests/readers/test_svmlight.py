@@ -135,7 +135,7 @@ def test_on_any_bytes_the_scanner_agrees_with_plain_python(pieces):
 @pytest.mark.parametrize("setting", ["NUMBA_BOUNDSCHECK", "NUMBA_DISABLE_JIT"])
 @pytest.mark.parametrize(
     "max_index",
-    [pytest.param(10**18, marks=pytest.mark.full), 2**26 - 1],
+    [10**18, 2**26 - 1],
     ids=["64-bit indices", "32-bit indices"],
 )
 @pytest.mark.full
