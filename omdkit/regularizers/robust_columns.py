@@ -49,7 +49,7 @@ def within_reach(column: State) -> float:
         below, above = max(below, abs(mean)), max(above, abs(mean))
     # A long tail earns little, since a few rows have set its end.
     up, down = min(high - low, 2 * below), min(high - low, 2 * above)
-    return float(min(max(value, low - column.count / 50 * down), high + column.count / 50 * up))
+    return float(min(max(value, low - 0.02 * column.count * down), high + 0.02 * column.count * up))
 
 
 @kernel
@@ -60,8 +60,9 @@ def begin(column: State) -> None:
 
 @kernel
 def is_calm(column: State) -> bool:
-    """Whether the row's value leaves range and frame alone. Each 16th has the frame reviewed."""
-    is_due = (column.count < YOUNG) | (int(column.count) & 15 == 0)
+    """Whether the row's value leaves range and frame alone. Some have the frame reviewed."""
+    count = int(column.count)
+    is_due = (count < YOUNG) | (count & (15 if count < 256 else 127) == 0)
     is_inside = (column.low <= column.row) & (column.row <= column.high)
     return bool(is_inside & ((column.low == column.high) | (not is_due)))
 
@@ -78,12 +79,12 @@ def admit(column: State, t: float, may_centre: bool) -> tuple[float, bool]:
     if count > YOUNG and not column.low <= value <= column.high:
         top, bottom = max(column.high, column.next_high), min(column.low, column.next_low)
         room = WILD * max(width, top - bottom)
-        wildness = max(value - top, bottom - value) / room
-        if wildness > 1:
+        beyond = max(value - top, bottom - value)
+        if beyond > room:
             # Each makes more room, so that a new level gets in after a few rows.
             column.next_high = top + room if value > top else column.next_high
             column.next_low = bottom - room if value < bottom else column.next_low
-            return wildness, False
+            return beyond / room, False
 
     is_common = may_centre and count > (0.4 if frame == PLAIN else 0.2) * TIE * t
     if frame == PLAIN and count < YOUNG:  # in a sparse stream, words start out common

@@ -18,9 +18,9 @@ from omdkit.regularizers.robust_columns import (
     within_reach,
 )
 
-# What `look` leaves for `commit`: the diagonal's and the block's parts of the score and of χ,
+# What `look` leaves for `commit`: the diagonal's, block's and gaps' parts of the score and of χ,
 # whether every entry is calm, and whether the row's new features all get seats.
-_NOTES = "score", "chi", "block_score", "block_chi", "calm", "fits"
+_NOTES = "score", "chi", "block_score", "block_chi", "gap_score", "gap_chi", "calm", "fits"
 SUREST = 1e-12
 """The most that one row may shrink a variance to, which keeps rounding from making it 0."""
 
@@ -67,15 +67,15 @@ class RobustKernels(Kernels):
         state.fits = 1.0 * (state.started == 0 and new <= self.block)
         seated = new if state.fits else state.intercept * (state.started == 0)
         _project(state)
-        gap_score, gap_chi = _gaps(state, self.a)
-        chi += seated / self.a + (new - seated) / self.a_diagonal + gap_chi
-        return score + gap_score + state.block_score, chi + state.block_chi
+        _weigh_gaps(state, self.a)
+        if not calm:
+            chi += seated / self.a + (new - seated) / self.a_diagonal
+        return score + state.gap_score + state.block_score, chi + state.gap_chi + state.block_chi
 
     @kernel
     def commit(self, state: State, x: Row, round: Round) -> None:
         trust = 1.0 if state.calm else self._admit_row(state, x, round.t)
-        n = int(state.seated)
-        gap_score, gap_chi = _gaps(state, self.a)
+        n, gap_score, gap_chi = int(state.seated), state.gap_score, state.gap_chi
         h, outside = trust * round.h, state.chi + gap_chi
         chi, score = outside + state.block_chi, state.score + gap_score + state.block_score
         slope, rate = (h * score - trust * round.c) / (1 + h * chi), h / (1 + h * chi)
@@ -112,32 +112,31 @@ class RobustKernels(Kernels):
     def _admit_row(self, state: State, x: Row, t: float) -> float:
         """Give each column its frame, and mend `look`'s notes. Gives how far to trust the row."""
         wildness, moved, bias, per_round = 1.0, False, state.centre[0], state.intercept / t
+        score = chi = 0.0
         for j, value in x:
-            feature = state.at(j, value)
-            if value == 0 or is_calm(feature):
+            feature, changed = state.at(j, value), False
+            if value == 0:
                 continue
             if feature.count == 0:
                 begin(feature)
-                feature.variance, state.started = 1 / self.a_diagonal, 1.0
+                feature.variance, state.started, changed = 1 / self.a_diagonal, 1.0, True
                 if state.fits or j < state.intercept:
                     feature.variance = 1 / self.a
                     seats.take_seat(state, feature, j)
-                old_score, old_chi, changed = 0.0, 0.0, True
-            else:
-                old_score, old_chi = _terms(feature, within_reach(feature), per_round)
+            elif not is_calm(feature):
                 own, changed = self._admit(state, feature, t)
-                wildness = max(wildness, own)
-            value = within_reach(feature)
+                wildness, value = max(wildness, own), within_reach(feature)
             if feature.seat == 0:
-                new_score, new_chi = _terms(feature, value, per_round)
-                state.score += new_score - old_score
-                state.chi += new_chi - old_chi
+                own_score, own_chi = _terms(feature, value, per_round)
+                score, chi = score + own_score, chi + own_chi
             else:
                 moved |= _spread(state, feature, value) or changed
+        state.score, state.chi = score, chi
         if moved:
             _project(state)
         else:
             state.block_score += state.centre[0] - bias
+        _weigh_gaps(state, self.a)
         return 1 / (wildness * wildness * wildness * wildness)
 
     @kernel
@@ -182,7 +181,7 @@ def _spread(state: State, feature: State, value: float) -> bool:
 
 
 @kernel(fast=True)
-def _gaps(state: State, a: float) -> tuple[float, float]:
+def _weigh_gaps(state: State, a: float) -> None:
     """The score and χ of the weights for values that the row lacks."""
     count = score = chi = 0.0
     for i in range(padded(int(state.seated))):
@@ -190,7 +189,7 @@ def _gaps(state: State, a: float) -> tuple[float, float]:
     for i in range(padded(int(state.seated)) if count else 0):
         score += state.gap[i] * state.gap_point[i]
         chi += state.gap[i] / (a + state.gap_gain[i])
-    return score, chi
+    state.gap_score, state.gap_chi = score, chi
 
 
 @kernel

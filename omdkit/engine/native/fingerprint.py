@@ -120,16 +120,17 @@ class PartShape:
     members: dict[str, tuple[int, Any]]
     """Each attribute's offset into `numbers`, and its flag, None, type, length or own shape."""
     numbers: list[float]
+    methods: dict[str, Any]
 
     @property
     def key(self) -> object:
         members = [(n, at, getattr(what, "key", what)) for n, (at, what) in self.members.items()]
-        return members, list(kernel_methods(self.cls))
+        return members, list(self.methods)
 
     @property
     def kernels(self) -> list[FunctionType]:
         inner = [what for _, what in self.members.values() if isinstance(what, PartShape)]
-        return [*kernel_methods(self.cls).values(), *(k for part in inner for k in part.kernels)]
+        return [*self.methods.values(), *(k for part in inner for k in part.kernels)]
 
 
 def shape_of(part: object) -> PartShape:
@@ -150,4 +151,4 @@ def shape_of(part: object) -> PartShape:
         elif attrs.has(type(value)) and kernel_methods(type(value)):
             members[name] = at, (inner := shape_of(value))
             numbers += inner.numbers
-    return PartShape(type(part), members, numbers)
+    return PartShape(type(part), members, numbers, kernel_methods(type(part)))
