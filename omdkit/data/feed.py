@@ -22,6 +22,8 @@ class Feed:
     weight: Any = None
     batch: Batch | None = None
     """Where the rows come from. Only a batch, whose size is bounded, is kept once converted."""
+    count: int = attrs.field(default=0, init=False)
+    """Its rows, once they have been read."""
     _inputs: dict[Reading, Input] = attrs.field(factory=dict, init=False)
     _targets: Targets | None = attrs.field(default=None, init=False)
 
@@ -30,13 +32,13 @@ class Feed:
         return cls(batch.data, batch.y, batch.weight, batch)
 
     def input(self, reading: Reading) -> Input:
-        if self.batch is None:
+        if (given := self._inputs.get(reading)) is None:
             self.X = listed(self.X)
-            return as_input(self.X, reading)
-        if reading not in self._inputs:
             given = as_input(self.X, reading)
-            self._inputs[reading] = attrs.evolve(given, blocks=list(given.blocks))
-        return self._inputs[reading]
+            if self.batch is not None:
+                given = self._inputs[reading] = attrs.evolve(given, blocks=list(given.blocks))
+        self.count = given.count
+        return given
 
     def targets(self, count: int, loss: Loss) -> Targets:
         if self.y is None and loss.default_label is None and count:

@@ -6,7 +6,6 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from omdkit.data.labels import LabelColumn, as_column
 from omdkit.engine.matrix import NO_ENTRIES
@@ -38,9 +37,6 @@ class Targets:
     def loop_weights(self) -> Array:
         """Empty where each row's is 1."""
         return self.weights if self.given_weights else NO_ENTRIES
-
-    def has_bad_weight(self) -> NDArray[np.bool_] | bool:
-        return bool(self.given_weights) and ~((self.weights >= 0) & (self.weights < math.inf))
 
     def weight_problem(self, row: int) -> Problem | None:
         if not self.given_weights or 0 <= self.weights[row] < math.inf:

@@ -16,7 +16,7 @@ from omdkit.models.classes import log_probabilities
 from omdkit.models.driver import Driver
 from omdkit.models.learner import SCORE_ONLY
 from omdkit.models.single import Single
-from omdkit.models.steps import Step, all_scores
+from omdkit.models.steps import Scores, Step
 from omdkit.models.stored import Stored
 from omdkit.protocols.state import Array
 from omdkit.spec.blueprint import Blueprint
@@ -44,18 +44,19 @@ class Model(Stored):
         X is a 2-D array, a SciPy sparse matrix, a data frame or a list of dicts. A bad row raises
         a `RowError` once the rows before it are learned; `on_bad="skip"` scores it NaN and goes on.
         """
-        return self._collect(self._driver.learn(Feed(X, y, weight), skips_bad_rows(on_bad)))
+        feed = Feed(X, y, weight)
+        return self._collect(feed, self._driver.learn(feed, skips_bad_rows(on_bad)))
 
-    def _collect(self, steps: Iterator[Step]) -> Array:
-        done = []
+    def _collect(self, feed: Feed, steps: Iterator[Step]) -> Array:
+        scores = Scores(feed)
         with self._driver.whole() as front:
             try:
                 for step in steps:
-                    done.append(step.scores_only())
+                    scores.add(step)
             except RowError as error:
-                error.scores = all_scores(done, front.classes)
+                error.scores = scores.under(front.classes)
                 raise
-            return all_scores(done, front.classes)
+            return scores.under(front.classes)
 
     def learn_one(self, x: Any, y: Any = None, weight: float = 1.0) -> Any:
         """`learn` for one dict or 1-D array. Gives its score, or one a class."""
@@ -70,7 +71,7 @@ class Model(Stored):
 
     def decision_function(self, X: Any) -> Array:
         """The score that `learn` would give each row if it came next."""
-        return self._collect(self._driver.score(Feed(X), False))
+        return self._collect(feed := Feed(X), self._driver.score(feed, False))
 
     def decision_one(self, x: Any) -> Any:
         with self._lock:
@@ -82,7 +83,7 @@ class Model(Stored):
         with self._driver.whole() as front:
             answer = partial(front.classes.predictions, loss=self._driver.blueprint.loss)
             labels = [answer(step.scores) for step in self._driver.score(Feed(X), False)]
-            return np.concatenate(labels or [answer(self._collect(iter(())))])
+            return np.concatenate(labels or [answer(Scores(Feed(X)).under(front.classes))])
 
     def predict_one(self, x: Any) -> Any:
         with self._lock:

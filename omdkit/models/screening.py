@@ -102,7 +102,9 @@ def _screen(
 
     It may cover only the first rows, since a new class changes what is bad and what fits a step.
     """
-    y, bad = targets.y, bad | targets.has_bad_weight()
+    y, weights = targets.y, targets.loop_weights
+    if weights.size:
+        bad = bad | ~((weights >= 0) & (weights < np.inf))
     if classes.task == "regression":
         return bad | ~np.isfinite(y.numbers), {}
     known = set(classes.labels)
@@ -111,11 +113,13 @@ def _screen(
     is_new = y.each([label not in known for label in y.distinct])
     if not classes.room:
         return bad | is_new, {}
-    bad |= y.each([label is None for label in y.distinct])
-    strangers = np.flatnonzero(is_new & ~bad & (targets.weights > 0))
-    if classes.task == "binary" and strangers.size:  # such a row has a step to itself
-        rows, stop = strangers[:1], max(int(strangers[0]), 1)
+    bad = bad | y.each([label is None for label in y.distinct])
+    is_stranger = is_new & ~bad & (weights > 0) if weights.size else is_new & ~bad
+    if classes.task == "binary" and is_stranger.any():  # such a row has a step to itself
+        rows = is_stranger.argmax(keepdims=True)
+        stop = max(int(rows[0]), 1)
     else:
+        strangers = np.flatnonzero(is_stranger)
         firsts = np.unique(y.factors[0][strangers], return_index=True)[1]
         rows = np.sort(strangers[firsts])[: classes.room]
         stop = STEP_SCORES // (len(classes.heads) + rows.size)

@@ -1,13 +1,14 @@
 """What the driver reports of the rows that it has dealt with."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.feed import Feed
 from omdkit.data.rows import Rows
 from omdkit.data.targets import Targets
 from omdkit.errors import RowError
@@ -48,19 +49,29 @@ class Step:
         skipped = [error.row - self.start for error in self.skipped]
         return np.delete(np.arange(self.start, self.stop), skipped)
 
-    def scores_only(self) -> "Step":
-        """To keep, without holding on to converted rows."""
-        return attrs.evolve(self, rows=None, targets=None)
-
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """One value a good row, with NaN put in for each skipped one."""
         places = [error.row - self.start - k for k, error in enumerate(self.skipped)]
         return np.insert(values, places, math.nan, axis=0) if places else values
 
 
-def all_scores(steps: Iterable[Step], classes: Classes) -> Array:
-    """Under the classes that are known at the end."""
-    pieces = [step.spread(attrs.evolve(step, classes=classes).scores) for step in steps]
-    if not pieces:
-        return np.empty((0, len(classes.labels)) if classes.task == "multiclass" else 0)
-    return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+class Scores:
+    """All of a feed's scores, gathered step by step."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed, self._line, self._stop = feed, np.empty(0), 0
+        self._steps: list[Step] = []
+
+    def add(self, step: Step) -> None:
+        if step.classes.task == "multiclass":  # the columns are not known until the end
+            self._steps.append(attrs.evolve(step, rows=None, targets=None))
+            return
+        if not self._stop:
+            self._line = np.empty(self._feed.count)
+        self._line[step.start : step.stop], self._stop = step.spread(step.scores), step.stop
+
+    def under(self, classes: Classes) -> Array:
+        if classes.task != "multiclass":
+            return self._line[: self._stop]
+        pieces = [step.spread(attrs.evolve(step, classes=classes).scores) for step in self._steps]
+        return np.concatenate(pieces or [np.empty((0, len(classes.labels)))])
