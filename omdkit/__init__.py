@@ -49,7 +49,16 @@ _HOMES = {
     "read": "readers.stream",
     "register": "spec.registry",
 }
-_MODULES = ("checks", "losses", "penalties", "plugin", "regularizers", "rules", "schedules")
+_MODULES = (
+    "checks",
+    "features",
+    "losses",
+    "penalties",
+    "plugin",
+    "regularizers",
+    "rules",
+    "schedules",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,8 @@
 """Everything that the author of a part needs. The built-in parts import nothing else."""
 
+from omdkit.data.dates import Dates, Known, check_format, read_date, read_dates
 from omdkit.engine.search.comparators import best_in_hindsight, minimize_with_regularizer
+from omdkit.errors import DataWarning
 from omdkit.protocols import InputRule, Kernels, Loss, Penalty, Regularizer, Schedule, Theorem
 from omdkit.protocols.coordinatewise import CoordinateWise, DiagonalQuadratic
 from omdkit.protocols.domains import Ball, Box, Domain, Simplex, WholeSpace, p_norm
@@ -8,6 +10,7 @@ from omdkit.protocols.fields import FEATURES, Field, nonnegative, positive, with
 from omdkit.protocols.hooks import API_VERSION, hookimpl
 from omdkit.protocols.run import Comparator, Run, Sides
 from omdkit.protocols.shards import Shard, mean_weights, play_the_mean
+from omdkit.protocols.stage import Cell, Column, Entries, FeatureStage, numbered
 from omdkit.protocols.state import Array, Round, Row, State, Values, kernel
 from omdkit.protocols.traits import Trait
 
@@ -17,13 +20,20 @@ __all__ = [
     "Array",
     "Ball",
     "Box",
+    "Cell",
+    "Column",
     "Comparator",
     "CoordinateWise",
+    "DataWarning",
+    "Dates",
     "DiagonalQuadratic",
     "Domain",
+    "Entries",
+    "FeatureStage",
     "Field",
     "InputRule",
     "Kernels",
+    "Known",
     "Loss",
     "Penalty",
     "Regularizer",
@@ -40,13 +50,17 @@ __all__ = [
     "Values",
     "WholeSpace",
     "best_in_hindsight",
+    "check_format",
     "hookimpl",
     "kernel",
     "mean_weights",
     "minimize_with_regularizer",
     "nonnegative",
+    "numbered",
     "p_norm",
     "play_the_mean",
     "positive",
+    "read_date",
+    "read_dates",
     "within",
 ]

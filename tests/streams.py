@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.datasets import load_svmlight_file
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +24,27 @@ STREAMS = {
     "wine": ("winequality-white.csv.gz", "quality", "regression", False, 0.7686),
     "trump": ("trump_approval.csv", "five_thirty_eight", "regression", False, 1.5377),
     "elec2": ("elec2.csv.gz", "class", "binary", False, 0.34366),
+}
+# name: target, task, columns of ids, and the best linear peer's loss on features made by hand.
+RAW_TABLES = {
+    "occupancy": ("Occupancy", "binary", (), 0.03935),
+    "outdoor": ("object", "multiclass", (), 1.518),
+    "hotel_cancel": ("is_canceled", "binary", ("agent", "company"), 0.3789),
+    "beijing_pm25": ("pm2.5", "regression", (), 68.22),
+    "metro_traffic": ("traffic_volume", "regression", (), 908.6),
+    "king_county": ("price", "regression", ("zipcode",), 275370),
+    "nyc_flights": ("arr_delay", "regression", ("flight",), 39.15),
+    "clickbait": ("clickbait", "binary", (), 0.111),
+    "banking77": ("category", "multiclass", (), 1.113),
+    "insteval": ("y", "regression", ("s", "d", "dept"), 1.235),
+    "credit_default": (
+        "default_payment_next_month",
+        "binary",
+        ("SEX", "EDUCATION", "MARRIAGE"),
+        0.4696,
+    ),
+    "diamonds": ("price", "regression", (), 1297),
+    "pendigits": ("class", "multiclass", (), 0.5077),
 }
 
 
@@ -62,3 +84,25 @@ def mean_loss(task, scores, y):
     if task == "binary":
         return float(np.logaddexp(0, -y * scores).mean())
     return float(np.sqrt(np.square(scores - y).mean()))
+
+
+def raw_labels(name):
+    target = RAW_TABLES[name][0]
+    return pd.read_csv(data_file(f"streams/{name}.csv.gz"), usecols=[target])[target].to_numpy()
+
+
+def floored_loss(task, scores, y):
+    """As the peers were scored: no probability is under 0.001, and no class's first row counts.
+
+    A multiclass score is a mapping from each label, as text.
+    """
+    if task == "regression":
+        return mean_loss(task, np.array(scores), y)
+    if task == "binary":
+        chances = expit(np.where(y == max(y), 1, -1) * np.array(scores))
+    else:
+        rows = zip(scores, map(str, y), strict=True)
+        chances = np.array(
+            [expit(own[c]) / expit([*own.values()]).sum() if c in own else 0 for own, c in rows]
+        )
+    return float(-np.log(np.maximum(chances, 0.001))[pd.Series(y).duplicated()].mean())

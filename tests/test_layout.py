@@ -10,7 +10,7 @@ from support import run_python
 import omdkit
 
 ROOT = Path(omdkit.__file__).parent
-PARTS = "regularizers rules schedules losses penalties theorems"
+PARTS = "regularizers rules schedules losses penalties theorems features"
 LAYERS = [
     "errors version",
     "protocols",

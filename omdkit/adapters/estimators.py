@@ -9,7 +9,7 @@ from omdkit.spec.resolving import resolve_mapping
 
 _PARTS = ("reg", "rule", "schedule", "penalty")
 _OPTIONS = (
-    *("preset", "intercept", "missing", "categorical", "hash_bits", "engine"),
+    *("preset", "intercept", "missing", "categorical", "hash_bits", "features", "engine"),
     *("class_weight", "multiclass"),
 )
 
@@ -24,6 +24,8 @@ def spec_of(estimator: Any, task: str) -> dict[str, Any]:
     parts = {key: part for key in _PARTS if (part := getattr(estimator, key)) is not None}
     options = {key: getattr(estimator, key) for key in ("intercept", "missing", "hash_bits")}
     options |= {"task": task, "categorical": estimator.categorical or ()}
+    if estimator.features is not None:
+        options["features"] = estimator.features
     if estimator.preset is None and {"reg", "rule"} <= parts.keys():
         return parts | options
     preset = estimator.preset or "omdkit:auto"

@@ -15,6 +15,8 @@ __all__ = ["OMDClassifier", "OMDRegressor"]
 
 
 class _Estimator:
+    features: Any = None  # for 0.1.0's pickles
+
     def _start(self, task: str, parameters: dict[str, Any]) -> None:
         keep_parameters(self, parameters)
         self.model = build_model(self, task)
@@ -66,6 +68,7 @@ class OMDClassifier(_Estimator, base.MiniBatchClassifier):
         missing: str = "error",
         categorical: Any = None,
         hash_bits: int | None = None,
+        features: Any = None,
         engine: str | None = None,
         multiclass: bool = True,
     ) -> None:
@@ -118,6 +121,7 @@ class OMDRegressor(_Estimator, base.MiniBatchRegressor):
         missing: str = "error",
         categorical: Any = None,
         hash_bits: int | None = None,
+        features: Any = None,
         engine: str | None = None,
     ) -> None:
         self._start("regression", locals())

@@ -1,5 +1,6 @@
 """scikit-learn estimators. `fit` is one pass over the rows in their order, from a blank model."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ __all__ = ["OMDClassifier", "OMDRegressor"]
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     _task: str
+    features: Any = None  # for 0.1.0's pickles
 
     def __init__(
         self,
@@ -43,6 +45,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         missing: Any = "error",
         categorical: Any = None,
         hash_bits: Any = None,
+        features: Any = None,
         engine: Any = None,
     ) -> None:
         keep_parameters(self, locals())
@@ -70,13 +73,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "model_")
 
     def _rows(self, X: Any, reset: bool) -> Any:
-        """Frames with text stay frames. All else becomes numbers, in scikit-learn's own way."""
+        """Frames with text or dates stay frames. All else becomes numbers, as in scikit-learn."""
         if reset:
             names = list(X.columns) if is_frame(X) else []
             for name in (name for name in self.categorical or () if name not in names):
                 problem = f"X has no column {name!r}. {suggest(name, map(str, names))}"
                 raise SpecError(problem, ("categorical",))
-            self._by_name = is_frame(X) and (bool(self.categorical) or _has_text(X))
+            self._by_name = is_frame(X) and bool(self.categorical or self.features or _has_text(X))
         if self._by_name:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         finite = "allow-nan" if self.missing == "absent" else True
@@ -121,9 +124,8 @@ def _with(part: Any, path: list[str], value: Any) -> Any:
 
 
 def _has_text(frame: Any) -> bool:
-    return any(
-        word in str(kind).lower() for kind in frame.dtypes for word in ("str", "obj", "cat", "enum")
-    )
+    kinds = "str|obj|cat|enum|date|time(?!delta)"
+    return any(re.search(kinds, str(kind), re.IGNORECASE) for kind in frame.dtypes)
 
 
 class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -149,6 +151,7 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         missing: Any = "error",
         categorical: Any = None,
         hash_bits: Any = None,
+        features: Any = None,
         engine: Any = None,
         class_weight: Any = None,
     ) -> None:

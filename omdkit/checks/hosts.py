@@ -61,7 +61,7 @@ def hosts(*parts: Any) -> Iterator[Composition]:
 def _helpers(parts: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
     yield ()
     needs = {need for part in parts for need in part.needs}
-    kinds = {*PROTOCOLS} - {"theorem", *(kind_of(type(part)) for part in parts)}
+    kinds = {*PROTOCOLS} - {"theorem", "stage", *(kind_of(type(part)) for part in parts)}
     installed = (
         own for e in registry().entries if e.kind in kinds for own in tried_variants(e.target)
     )

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from omdkit.checks import engines, formulas, regularizer_traits, regularizers, steps
+from omdkit.checks import engines, formulas, regularizer_traits, regularizers, stages, steps
 from omdkit.checks.hosts import hosts, stream, tried_variants
 from omdkit.checks.kit import Case, Check, generator, require
 from omdkit.data.feed import Feed
@@ -88,6 +88,8 @@ def _part_cases(kind: str, part: Any) -> Iterator[Case]:
 def _checks(kind: str, part: Any) -> dict[str, Check]:
     if kind == "theorem":
         return {"holds_under_its_premises": _theorem_holds}
+    if kind == "stage":
+        return {check.__name__: check for check in stages.CHECKS}
     # Each check, and whether the part gets it.
     checks: dict[Any, bool] = {}
     if kind == "regularizer":

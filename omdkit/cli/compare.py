@@ -16,6 +16,7 @@ from omdkit.cli.flags import (
 )
 from omdkit.cli.outputs import check_outputs, check_plot, save_plot
 from omdkit.cli.recipes import DEFAULTS, Recipe, data_options, first_and_all, stream_for, task_of
+from omdkit.cli.stages import check_stages, header_of
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.batch import Batch
 from omdkit.data.targets import Targets
@@ -53,14 +54,15 @@ def compare(
     """Rank many models on one reading of the data. By default, every suitable preset."""
     check_plot(plot)
     check_outputs([save, save_spec, plot], [*data, *spec])
-    overrides = flags.overrides()
-    recipes = {path: Recipe(read_spec(path), overrides) for path in spec}
-    recipes |= {name: Recipe({"preset": name}, overrides) for name in preset}
-    entered = list(recipes.values()) or [Recipe({"preset": "omdkit:auto"}, overrides)]
+    overrides, stages = flags.overrides(), flags.stages()
+    recipes = {path: Recipe(read_spec(path), overrides, stages) for path in spec}
+    recipes |= {name: Recipe({"preset": name}, overrides, stages) for name in preset}
+    entered = list(recipes.values()) or [Recipe({"preset": "omdkit:auto"}, overrides, stages)]
     drafts = [recipe.draft() for recipe in entered]
     if len({draft.categorical for draft in drafts}) > 1:
         raise SpecError("the data is read once, so the specs must agree on `categorical`")
-    stream = stream_for(data, reader, drafts[0], None)
+    takes_dates = any(draft.features for draft in drafts)
+    stream = stream_for(data, reader, drafts[0], None, stages, takes_dates=takes_dates)
     with first_and_all(stream) as (first, batches), progress(stream) as show:
         if first.y is None:
             raise SpecError("models are compared on a target; pass --target")
@@ -68,11 +70,13 @@ def compare(
         flexible = all(recipe.allows_regression() for recipe in entered)
         task = (settled.pop() if len(settled) == 1 else None) or task_of(first, stream, flexible)
         options = data_options(first, stream, flags.positive)
-        blueprints = {
-            name: recipe.resolve(task=task, **options) for name, recipe in recipes.items()
-        }
+        resolved = [own.resolve(header_of(stream), task=task, **options) for own in entered]
+        options |= {"features": resolved[0].features}
+        blueprints = dict(zip(recipes, resolved, strict=False))
         blueprints = blueprints or suitable_presets(task, first, DEFAULTS | overrides | options)
         models = {name: Model(blueprint, engine) for name, blueprint in blueprints.items()}
+        for model in models.values():
+            check_stages(model, stream)
         for blueprint in blueprints.values() if save or save_spec else ():
             spec_for_file(blueprint.arguments())
         batches = _noting(order := LabelOrder(), batches, task)

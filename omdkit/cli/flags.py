@@ -12,9 +12,7 @@ from omdkit.readers.options import FORMATS, ReadOptions
 
 Command: TypeAlias = Callable[..., None]
 
-DATA_HELP = (
-    "DATA: CSV, JSON Lines, Parquet or svmlight files, or folders of them; - is standard input."
-)
+DATA_HELP = "DATA: CSV, JSON Lines, Parquet, svmlight or VW files, or folders; - is standard input."
 data_argument = click.argument("data", nargs=-1, required=True)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 plot_option = click.option("--plot", metavar="FILE", help="Draw the curves, as PNG, SVG or PDF.")
@@ -39,7 +37,7 @@ class ReaderFlags:
     drop: tuple[str, ...] = _flag("--drop", "Leave it out.", "COLUMN", multiple=True)
     weight: str | None = _flag("--weight", "Each row's weight.", "COLUMN")
     categorical: tuple[str, ...] = _flag(
-        "--categorical", "Its numbers are codes.", "COLUMN", multiple=True
+        "--categorical", "Each value is a category.", "COLUMN", multiple=True
     )
     skip_bad: bool = _flag("--skip-bad", "Skip and count bad rows.", is_flag=True)
     format: str | None = _flag("--format", "Default: detected.", type=click.Choice(FORMATS))
@@ -60,7 +58,7 @@ class ReaderFlags:
 
 @attrs.frozen
 class SpecFlags:
-    """Each overrides the same key of a spec."""
+    """Each overrides the same key of a spec, or adds a stage to its `features`."""
 
     task: str | None = _flag(
         "--task",
@@ -75,8 +73,30 @@ class SpecFlags:
     )
     hash_bits: int | None = _flag("--hash-bits", "Hash features into 2^N weights.", "N", type=int)
 
+    text: tuple[str, ...] = _flag("--text", "Read it as words.", "COLUMN", multiple=True)
+    date: tuple[str, ...] = _flag(
+        "--date",
+        "Read it as dates. FORMAT is day_first, month_first, unix or like %d/%m/%Y.",
+        "COLUMN[=FORMAT]",
+        multiple=True,
+    )
+    cross: tuple[str, ...] = _flag("--cross", "Add their products.", "A,B", multiple=True)
+
     def overrides(self) -> dict[str, Any]:
-        return {key: value for key, value in attrs.asdict(self).items() if value is not None}
+        given = attrs.asdict(self)
+        return {key: own for key, own in given.items() if not isinstance(own, tuple | None)}
+
+    def stages(self) -> tuple[tuple[str, dict[str, Any]], ...]:
+        """Each after its flag, with its columns as they were typed."""
+        dates = (own.partition("=") for own in self.date)
+        return (
+            *(("text", {"name": "omdkit:words", "column": own}) for own in self.text),
+            *(
+                ("date", {"name": "omdkit:calendar", "column": column, "format": format or None})
+                for column, _, format in dates
+            ),
+            *(("cross", {"name": "omdkit:cross", "columns": own.split(",")}) for own in self.cross),
+        )
 
 
 @attrs.frozen

@@ -20,6 +20,7 @@ from omdkit.cli.flags import (
 from omdkit.cli.outputs import check_outputs
 from omdkit.cli.recipes import first_and_all, stream_for
 from omdkit.cli.spreadsheet import as_csv
+from omdkit.cli.stages import check_stages
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.batch import Batch
 from omdkit.data.feed import Feed
@@ -32,7 +33,6 @@ from omdkit.models.classes import log_probabilities
 from omdkit.models.factory import load_model
 from omdkit.models.model import driver_of
 from omdkit.models.steps import Step
-from omdkit.protocols import limits
 from omdkit.protocols.state import Array
 from omdkit.spec.blueprint import Blueprint
 from omdkit.storage.atomic import replacing
@@ -68,6 +68,7 @@ def predict(
     record, meter = Record(), Meter(driver.blueprint)
     with ExitStack() as stack:
         first, batches = stack.enter_context(first_and_all(stream))
+        check_stages(model, stream)
         file = None if as_json else sys.stdout.buffer
         if output:
             file = stack.enter_context(replacing(output))
@@ -101,7 +102,7 @@ def predict(
 
 def _memo_from(schema: Schema) -> TableMemo | None:
     """For a model that learned from frames or dicts, if it knows all its columns."""
-    is_partial = schema.reading.hash_bits and len(schema.columns) >= limits.HASHED_COLUMNS
+    is_partial = schema.most_columns and len(schema.columns) >= schema.most_columns
     if is_partial or not schema.columns:
         return None
     kinds: dict[str, Any] = {

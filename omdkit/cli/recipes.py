@@ -8,6 +8,13 @@ from typing import Any
 import attrs
 
 from omdkit.cli.flags import ModelFlags, ReaderFlags, SpecFlags
+from omdkit.cli.stages import (
+    Flagged,
+    check_stages,
+    header_of,
+    how_columns_are_read,
+    with_flagged_stages,
+)
 from omdkit.cli.terminal import say
 from omdkit.data.batch import Batch
 from omdkit.data.labels import Label, composed
@@ -33,14 +40,16 @@ class Recipe:
 
     source: SpecFile | Mapping[str, Any]
     overrides: Mapping[str, Any]
+    stages: Flagged = ()
 
-    def resolve(self, **more: Any) -> Blueprint:
-        return resolve_spec(self.source, DEFAULTS, {**self.overrides, **more})
+    def resolve(self, header: Sequence[str] | None = None, **more: Any) -> Blueprint:
+        blueprint = resolve_spec(self.source, DEFAULTS, {**self.overrides, **more})
+        return with_flagged_stages(blueprint, self.stages, header)
 
     def draft(self) -> Blueprint:
         """Without `positive`, whose type only the data can tell."""
         overrides = {key: value for key, value in self.overrides.items() if key != "positive"}
-        return Recipe(self.source, overrides).resolve()
+        return attrs.evolve(self, overrides=overrides).resolve()
 
     def settled_task(self) -> str | None:
         draft = self.draft()
@@ -67,7 +76,7 @@ def recipe_of(model: ModelFlags, spec: SpecFlags) -> Recipe:
             raise SpecError(f"--set takes KEY=VALUE, as in --set eta=0.1, not {setting!r}")
         settings[key.strip()] = parse_value(value, f"--set {key}")
     source = read_spec(model.spec) if model.spec else {"preset": model.preset or "omdkit:auto"}
-    return Recipe(source, settings | spec.overrides())
+    return Recipe(source, settings | spec.overrides(), spec.stages())
 
 
 def stream_for(
@@ -75,10 +84,14 @@ def stream_for(
     reader: ReaderFlags,
     draft: Blueprint,
     memo: TableMemo | None,
+    stages: Flagged = (),
     **more: Any,
 ) -> Stream:
     options = reader.options(
         categorical=draft.categorical,
+        staged=tuple(name for own in draft.features if not own.keeps_columns for name in own.reads),
+        takes_dates=more.pop("takes_dates", bool(draft.features)),
+        written=tuple((flag, own["column"]) for flag, own in stages if "column" in own),
         labelled=draft.loss.default_label is None,
         max_index=10**18 if draft.hash_bits else limits.FEATURES - 1,
         **more,
@@ -147,7 +160,8 @@ def model_and_batches(
     recipe = recipe_of(flags, spec)
     model = resumed_model(flags, spec) if flags.resume else None
     draft = driver_of(model).blueprint if model else recipe.draft()
-    stream = stream_for(data, reader, draft, driver_of(model).front.schema.table if model else None)
+    memo = driver_of(model).front.schema.table if model else None
+    stream = stream_for(data, reader, draft, memo, recipe.stages)
     with first_and_all(stream) as (first, batches):
         is_open_ended = hasattr(first.data, "indptr") and not draft.hash_bits
         if is_open_ended and isinstance(draft, Composition) and draft.parts.fixed_width:
@@ -158,5 +172,10 @@ def model_and_batches(
         if model is None:
             task = recipe.settled_task() or task_of(first, stream, recipe.allows_regression())
             options = data_options(first, stream, spec.positive)
-            model = Model(recipe.resolve(task=task, **options), flags.engine)
+            model = Model(recipe.resolve(header_of(stream), task=task, **options), flags.engine)
+        elif with_flagged_stages(draft, recipe.stages, header_of(stream)) != draft:
+            raise SpecError("a resumed model keeps its spec, so it takes no new stage")
+        check_stages(model, stream)
+        if line := how_columns_are_read(model, first, stream):
+            say(line)
         yield model, stream, batches

@@ -108,7 +108,12 @@ def _check_pointers(X: Any, count: int) -> None:
 def sparse_blocks(X: Any, reading: Reading) -> Iterator[Rows]:
     rows, columns = X.shape
     indptr, marks = X.indptr, {*range(0, rows, _VIEW_ROWS), rows}
-    if X.data.dtype != np.float64 or X.indices.dtype != np.int32 or reading != Reading():
+    if (
+        X.data.dtype != np.float64
+        or X.indices.dtype != np.int32
+        or reading.missing != "error"
+        or reading.hash_bits
+    ):
         marks.update(np.searchsorted(indptr, np.arange(0, indptr[-1], BLOCK_CELLS)).tolist())
     for start, stop in pairwise(sorted(marks)):
         span = slice(indptr[start], indptr[stop])

@@ -1,6 +1,7 @@
 """Some consecutive rows of a file."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -8,8 +9,19 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.rows import Parsed
+from omdkit.data.rows import Name, Parsed
 from omdkit.errors import Problem, RowError
+
+DATE_ORDERS = b"omdkit.date_orders"
+"""The key under which an Arrow table carries what its reader settled."""
+
+
+class Records(list[Any]):
+    """Dicts that do the same."""
+
+    def __init__(self, rows: Iterable[Any], date_orders: Mapping[Name, str]) -> None:
+        super().__init__(rows)
+        self.date_orders = date_orders
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -28,11 +40,17 @@ class Batch:
     kept: Mapping[str, NDArray[Any]] = attrs.Factory(dict)
     wordy_line: int = 0
     """A line that, if it turns out bad, is probably the second row of a header."""
+    date_orders: Mapping[Name, str] = attrs.Factory(dict)
 
     @cached_property
     def X(self) -> Any:
         """A SciPy CSR array for svmlight, a list of dicts for JSON Lines, or an Arrow table."""
-        return self.data.export() if isinstance(self.data, Parsed) else self.data
+        X = self.data.export() if isinstance(self.data, Parsed) else self.data
+        if not self.date_orders:
+            return X
+        if isinstance(X, list):
+            return Records(X, self.date_orders)
+        return X.replace_schema_metadata({DATE_ORDERS: json.dumps(self.date_orders)})
 
     def __len__(self) -> int:
         return self.lines.size
@@ -53,10 +71,12 @@ class Batch:
         rows, data = np.delete(np.arange(len(self)), list(self.problems))[:stop], self.data
         y, weight = (None if column is None else column[rows] for column in (self.y, self.weight))
         X = [data[i] for i in rows] if isinstance(data, list) else data[rows]
-        return Batch(X, y, weight, self.source, self.lines[rows], self.unit)
+        lines, orders = self.lines[rows], self.date_orders
+        return Batch(X, y, weight, self.source, lines, self.unit, date_orders=orders)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():  # in 0.1.0's pickles, some start with an underscore
+        # In 0.1.0's pickles, some start with an underscore.
+        for name, value in {"date_orders": {}, **state}.items():
             object.__setattr__(self, name.removeprefix("_"), value)
 
 

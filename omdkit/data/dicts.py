@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime, time
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from omdkit.engine.matrix import Matrix
 from omdkit.errors import Problem, RowError, brief
 
 _BLOCK_ROWS = 4096
+FOR_DATES = "; features='auto' reads dates"
 
 
 def cells_of(x: Any, reading: Reading) -> tuple[dict[Cell, float], int]:
@@ -24,7 +26,7 @@ def cells_of(x: Any, reading: Reading) -> tuple[dict[Cell, float], int]:
     for key, value in x.items():
         name = key if type(key) is str else _name(key)
         if type(value) is not float and type(value) is not str:
-            value = _plain(name, value)
+            value = _plain(name, value, reading)
         if value != value or value == "":
             if reading.missing == "error":
                 raise _refusal(value_problem(name, math.nan))
@@ -51,7 +53,7 @@ def _name(key: object) -> Name:
     raise RowError(0, f"a feature's name is text or a whole number, not {brief(key)}")
 
 
-def _plain(name: Name, value: object) -> int | float | str:
+def _plain(name: Name, value: object, reading: Reading) -> int | float | str:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, int | np.integer):
@@ -60,7 +62,17 @@ def _plain(name: Name, value: object) -> int | float | str:
         return as_number(value)
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
         return math.nan
-    raise RowError(0, f"feature {name!r} is {brief(value)}, which is neither a number nor text")
+    is_date = isinstance(value, date | time | np.datetime64)
+    if is_date and reading.takes_dates:
+        return math.nan if value != value else iso_text(value)
+    cause = f"feature {name!r} is {brief(value)}, which is neither a number nor text"
+    raise RowError(0, cause + (FOR_DATES if is_date else ""))
+
+
+def iso_text(value: Any) -> str:
+    if isinstance(value, np.datetime64):
+        return str(value.astype("M8[s]")).replace("T", " ")
+    return value.isoformat(" ") if isinstance(value, datetime) else str(value.isoformat())
 
 
 def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:

@@ -1,11 +1,13 @@
 """A model's features: which column of its state each position or name has."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.hashing import bucket_names
 from omdkit.data.rows import Name, Rows
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import DataError
@@ -20,6 +22,8 @@ class Placed:
     first_new: int | None = None
     """None for rows that have no names."""
     new_names: Sequence[Name] = ()
+    filled_at: int | None = None
+    """The rows after which there is no room for names, so that the rest must be placed anew."""
 
 
 @attrs.define(eq=False)
@@ -28,9 +32,28 @@ class Features:
     fixed_width: bool
     by_position: bool
     """Whether the regularizer treats columns differently, so that key order must not matter."""
+    max_names: int | None
+    """A row that comes once there are so many has its new names hashed into as many buckets."""
     width: int = 0
     names: list[Name] = attrs.Factory(list)
     columns: dict[Name, int] = attrs.Factory(dict)
+
+    @property
+    def is_full(self) -> bool:
+        return self.max_names is not None and len(self.names) >= self.max_names
+
+    def _folded(self, names: Sequence[Name]) -> list[Name]:
+        assert self.max_names is not None
+        folded = np.array(names, object)
+        is_new = ~np.fromiter(map(self.columns.__contains__, names), np.bool_, len(names))
+        folded[is_new] = bucket_names(folded[is_new].tolist(), self.max_names)
+        return list(folded)
+
+    def folded_row(self, row: dict[Name, float]) -> dict[Name, float]:
+        summed: dict[Name, float] = {}
+        for name, value in zip(self._folded(list(row)), row.values(), strict=True):
+            summed[name] = summed.get(name, 0.0) + value
+        return summed
 
     def check_limit(self, count: int) -> None:
         if count > self.limit:
@@ -43,13 +66,23 @@ class Features:
             self.check_limit(matrix.columns)
             wide = attrs.evolve(matrix, min_width=matrix.columns) if self.fixed_width else matrix
             return Placed(wide)
-        columns = np.array([self.columns.get(name, -1) for name in rows.names], np.int64)
+        names = rows.names
+        if self.is_full:
+            names, matrix = self._folded(names), attrs.evolve(matrix, distinct=False)
+            rows = Rows(matrix, names)
+        columns = np.fromiter(map(self.columns.get, names, repeat(-1)), np.int64, len(names))
         new_names: list[Name] = []
+        filled_at = None
         if (columns < 0).any() and learned.any():
             new_names = self._arrivals(rows, columns, learned)
-            own = {name: self.width + k for k, name in enumerate(new_names)}
+            own = dict(zip(new_names, range(self.width, self.width + len(new_names)), strict=True))
             unknown = np.flatnonzero(columns < 0).tolist()
-            columns[unknown] = [own.get(rows.names[k], -1) for k in unknown]
+            columns[unknown] = list(map(own.get, map(names.__getitem__, unknown), repeat(-1)))
+            if self.max_names and self.width < self.max_names <= self.width + len(new_names):
+                holders = matrix.rows_of(
+                    np.flatnonzero(columns[matrix.indices] == self.max_names - 1)
+                )
+                filled_at = int(holders[learned[holders]][0]) + 1
         count = self.width + len(new_names)
         if (columns < 0).any():
             indices = _renumbered(matrix, columns)
@@ -61,7 +94,8 @@ class Features:
         else:
             indices = rows.shared[key] = _renumbered(matrix, columns)
         self.check_limit(count)
-        return Placed(attrs.evolve(matrix, columns=count, indices=indices), self.width, new_names)
+        matrix = attrs.evolve(matrix, columns=count, indices=indices)
+        return Placed(matrix, self.width, new_names, filled_at)
 
     def _arrivals(
         self, rows: Rows, columns: NDArray[np.int64], learned: NDArray[np.bool_]
@@ -71,7 +105,7 @@ class Features:
         entries, firsts = np.flatnonzero(wanted), np.full(columns.size, wanted.size)
         np.minimum.at(firsts, matrix.indices[entries], entries)
         firsts = np.sort(firsts[firsts < wanted.size])
-        arrivals = [names[k] for k in matrix.indices[firsts].tolist()]
+        arrivals = list(map(names.__getitem__, matrix.indices[firsts].tolist()))
         if self.by_position:
             row_of = np.searchsorted(matrix.indptr, firsts, "right").tolist()
             pairs = sorted(zip(row_of, arrivals, strict=True), key=lambda p: (p[0], _order(p[1])))
@@ -99,7 +133,7 @@ class Features:
 
     def add(self, names: Sequence[Name], first: int = 0) -> None:
         """Give names the columns from `first` on. Doing so twice changes nothing."""
-        self.columns.update({name: first + k for k, name in enumerate(names)})
+        self.columns.update(zip(names, range(first, first + len(names)), strict=True))
         self.names[first:] = names
         self.width = len(self.names)
 

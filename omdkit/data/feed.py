@@ -36,7 +36,9 @@ class Feed:
             self.X = listed(self.X)
             given = as_input(self.X, reading)
             if self.batch is not None:
-                given = self._inputs[reading] = attrs.evolve(given, blocks=list(given.blocks))
+                orders = self.batch.date_orders or given.date_orders
+                given = attrs.evolve(given, blocks=list(given.blocks), date_orders=orders)
+                self._inputs[reading] = given
         self.count = given.count
         return given
 

@@ -1,7 +1,9 @@
 """Named input in columns: pandas, polars, and whatever else exports an Arrow stream."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
+from datetime import date, time
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from omdkit.data.batch import DATE_ORDERS
+from omdkit.data.dicts import FOR_DATES, iso_text
 from omdkit.data.grid import grid_rows
 from omdkit.data.rows import BLOCK_CELLS, Cell, Input, Name, Reading, Rows
 from omdkit.errors import DataError
 
 _NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
 _TEXT = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
+_DATES = (pa.types.is_timestamp, pa.types.is_date, pa.types.is_time)
 
 
 def is_numeric(kind: Any) -> bool:
@@ -25,6 +30,20 @@ def is_text(kind: Any) -> bool:
     if pa.types.is_dictionary(kind):
         return is_text(kind.value_type) or is_numeric(kind.value_type)
     return any(test(kind) for test in _TEXT)
+
+
+def is_date(kind: Any) -> bool:
+    return (
+        is_date(kind.value_type) if pa.types.is_dictionary(kind) else any(t(kind) for t in _DATES)
+    )
+
+
+def as_iso_text(column: Any) -> Any:
+    """In the column's own zone. Fractions of a second go, as no stage is told of them."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if pa.types.is_timestamp(kind):
+        column = column.cast(kind).cast(pa.timestamp("s", kind.tz), safe=False)
+    return column.cast(pa.string())
 
 
 def index_columns(schema: Any) -> list[str]:
@@ -41,21 +60,24 @@ def block_rows(width: int) -> int:
 def frame_input(frame: Any, reading: Reading) -> Input:
     if hasattr(frame, "iloc"):  # pandas' own export would add the index as a column
         names = [name if isinstance(name, int) else str(name) for name in frame.columns.tolist()]
-        count, columns = len(frame), [_from_pandas(*item) for item in frame.items()]
+        columns = [_from_pandas(name, series, reading) for name, series in frame.items()]
+        count, orders = len(frame), {}
     else:
         table = frame if isinstance(frame, pa.Table) else _as_table(frame)
         index = set(index_columns(table.schema)) - set(reading.categorical)
         table = table.drop_columns(list(index)) if index else table
         count, names, columns = table.num_rows, table.column_names, table.columns
+        orders = json.loads((table.schema.metadata or {}).get(DATE_ORDERS, "{}"))
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise DataError(f"several columns are called {repeated[0]!r}")
     for name, column in zip(names, columns, strict=True):
-        if not (is_numeric(column.type) or is_text(column.type)):
+        kind = column.type
+        if not (is_numeric(kind) or is_text(kind) or (reading.takes_dates and is_date(kind))):
+            way_out = FOR_DATES if is_date(kind) else "; drop or convert it"
             raise DataError(
-                f"column {name!r} holds {column.type}, which is neither numbers nor text; "
-                "drop or convert it"
+                f"column {name!r} holds {kind}, which is neither numbers nor text{way_out}"
             )
-    return Input(count, "named", 0, _blocks(count, names, columns, reading), names)
+    return Input(count, "named", 0, _blocks(count, names, columns, reading), names, orders)
 
 
 def _as_table(frame: Any) -> Any:
@@ -69,13 +91,20 @@ def _as_table(frame: Any) -> Any:
         raise DataError(f"the frame cannot be read: {error}") from None
 
 
-def _from_pandas(name: object, series: Any) -> Any:
+def _from_pandas(name: object, series: Any, reading: Reading) -> Any:
     if hasattr(series, "sparse"):
         series = series.sparse.to_dense()
+    first = next(iter(series.dropna()), None) if series.dtype == object else None
+    if reading.takes_dates and isinstance(first, date | time):
+        series = series.map(_iso_if_date, na_action="ignore")  # Arrow would give all one zone
     try:
         return pa.chunked_array([pa.array(series, from_pandas=True)])
     except (pa.ArrowException, OverflowError) as error:
         raise DataError(f"column {name!r} must be all numbers or all text: {error}") from None
+
+
+def _iso_if_date(value: Any) -> Any:
+    return iso_text(value) if isinstance(value, date | time) else value
 
 
 def _blocks(count: int, names: list[Any], columns: list[Any], reading: Reading) -> Iterator[Rows]:
@@ -92,11 +121,11 @@ def _rows(count: int, names: list[Name], columns: list[Any], reading: Reading) -
     firsts, codes = [], {}
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
         firsts.append(len(cells))
-        if is_text(column.type) or name in reading.categorical:
-            codes[j], values = encoded(column)
+        if is_text(column.type) or is_date(column.type) or name in reading.categorical:
+            codes[j], values = encoded(as_iso_text(column) if is_date(column.type) else column)
             known = [np.nan if v is None or v == "" or v != v else 1.0 for v in values]
             by_column[j] = np.take(known, codes[j])
-            cells += [(name, _code(v)) for v in values[:-1]]
+            cells += [(name, v if type(v) is str else _code(v)) for v in values[:-1]]
         else:
             floats = (
                 column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)

@@ -2,15 +2,15 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from omdkit.data.arrays import dense_input, sparse_input
-from omdkit.data.batch import Batch
+from omdkit.data.batch import Batch, Records
 from omdkit.data.dicts import dict_blocks
-from omdkit.data.rows import Input, Parsed, Reading
+from omdkit.data.rows import Input, Name, Parsed, Reading
 from omdkit.errors import DataError
 
 
@@ -46,7 +46,8 @@ def as_input(X: Any, reading: Reading) -> Input:
 
         return frame_input(X, reading)
     if isinstance(X, list | tuple) and (not X or any(isinstance(x, Mapping) for x in X)):
-        return Input(len(X), "named", 0, dict_blocks(X, reading))
+        orders = X.date_orders if isinstance(X, Records) else {}
+        return Input(len(X), "named", 0, dict_blocks(X, reading), None, orders)
     if reading.categorical:
         raise DataError("`categorical` needs columns with names: a frame, dicts or a table file")
     return sparse_input(X, reading) if is_sparse(X) else dense_input(X, reading)
@@ -66,3 +67,13 @@ def as_one_row(x: Any) -> Any:
         return np.asanyarray(x)[None]
     shape = f" with shape {x.shape}" if hasattr(x, "shape") else ""
     raise DataError(f"one row is a dict or a 1-D array, not {type(x).__name__}{shape}")
+
+
+def texts_of(X: Any) -> dict[Name, list[str]]:
+    """The distinct values of each column's text, in a file's batch."""
+    texts: dict[Name, list[str]] = {}
+    blocks = as_input(X, Reading("absent", takes_dates=True)).blocks
+    for cell in chain.from_iterable(rows.cells or () for rows in blocks):
+        if isinstance(cell, tuple) and isinstance(cell[1], str):
+            texts.setdefault(cell[0], []).append(cell[1])
+    return texts

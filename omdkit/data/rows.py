@@ -27,6 +27,8 @@ class Reading:
     missing: str = "error"
     categorical: tuple[Name, ...] = ()
     hash_bits: int | None = None
+    takes_dates: bool = False
+    """Whether objects that are dates or times become ISO text, or are refused."""
 
 
 @attrs.frozen(eq=False)
@@ -74,6 +76,8 @@ class Input:
     blocks: Iterable[Rows]
     columns: Sequence[Name] | None = None
     """Those of a table, which every row has."""
+    date_orders: Mapping[Name, str] = attrs.Factory(dict)
+    """What a reader has settled, such as that a column's dates have the day first."""
 
 
 class Parsed(ABC):

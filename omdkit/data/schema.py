@@ -3,7 +3,8 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from itertools import compress, repeat
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import attrs
@@ -14,8 +15,9 @@ from omdkit.data.hashing import hash_name
 from omdkit.data.labels import composed
 from omdkit.data.notation import BOOLS, Kind, Notation
 from omdkit.data.rows import Cell, Input, Name, Reading, Rows
-from omdkit.errors import DataError, warn_of_data
-from omdkit.protocols import limits
+from omdkit.data.staging import Stages, Table
+from omdkit.errors import DataError, Problem, suggest, warn_of_data
+from omdkit.protocols.stage import Value
 
 _DIGITS = re.compile(r"-?([0-9]{1,18})(?:\.([0-9]{0,18}))?")
 
@@ -35,6 +37,8 @@ class TableMemo(TypedDict):
     encoding: str | None
     found_decimal: NotRequired[str | None]
     """The mark that the first file showed, for later ones that show none."""
+    date_orders: NotRequired[dict[str, str]]
+    """Likewise, which of the day and the month comes first."""
 
 
 class Column(NamedTuple):
@@ -50,11 +54,16 @@ NUMBERS, TEXT = Column(False), Column(True)
 @attrs.define(eq=False)
 class Schema:
     reading: Reading
+    stages: Stages
+    most_columns: int | None
+    """A model that hashes names keeps only so many of its columns'."""
     named: bool | None = None
     """None until the first row is learned."""
     input_width: int = 0
     """The columns of positional input, before any hashing."""
     columns: dict[Name, Column] = attrs.Factory(dict)
+    date_orders: dict[Name, str] = attrs.Factory(dict)
+    """Those that a reader settled."""
     table: TableMemo | None = None
     """How the model's file was read, if it came from one."""
 
@@ -68,10 +77,24 @@ class Schema:
                 f"the model's features are {forms[self.named]}, and this input is "
                 f"{forms[not self.named]}; the two cannot be matched"
             )
+        if self.stages.named and self.named is None:
+            self._check_staged(given)
         if given.form == "dense" and self.named is False and given.width != self.input_width:
             raise DataError(
                 f"the model has {self.input_width:,} features and this input has {given.width:,}"
             )
+
+    def _check_staged(self, given: Input) -> None:
+        if given.form != "named":
+            raise DataError(
+                "feature stages need columns with names: a frame, dicts or a table file"
+            )
+        for stage in self.stages.named if given.columns is not None else ():
+            for name in (name for name in stage.reads if name not in (given.columns or ())):
+                raise DataError(
+                    f"the stage {stage.name} reads the column {name!r}, and there is none. "
+                    f"{suggest(name, map(str, given.columns or ()))}"
+                )
 
     def remark_on(self, given: Input) -> None:
         """Warn once if a table lacks a column that was learned, or nearly has its name."""
@@ -94,57 +117,84 @@ class Schema:
                 "missing, and another name as a new column; rename or add what should be there"
             )
 
-    def meaning(self, cell: Cell, columns: Mapping[Name, Column]) -> tuple[Name, float]:
-        """The feature, and what the cell's entry is multiplied by."""
-        if not isinstance(cell, tuple):
-            return cell, 1.0
+    def _value(self, cell: Any, columns: Mapping[Name, Column]) -> Value:
+        """Of a cell with text or a code: a category's text, a number, or None if it is missing."""
         (name, value), column = cell, columns.get(cell[0], TEXT)
         if not isinstance(value, str):
-            value = _spelled(value, column.spelling)
-        elif column.is_text:
-            pass
-        elif name in self.reading.categorical:
-            value = _spelled(code, "") if (code := _code_of(value.strip())) is not None else value
-        elif (number := self._number(value.strip())) is not None:
-            return name, number
-        return composed(f"{name}={value}"), 1.0
+            return _spelled(value, column.spelling)
+        if column.is_text:
+            return value
+        if name in self.reading.categorical:
+            return _spelled(code, "") if (code := _code_of(value.strip())) is not None else value
+        number = self._number(value.strip())
+        return value if number is None else float(number) if number == number else None
+
+    def _known_value(self, cell: Any) -> Value:
+        return self._value(cell, self.columns)
+
+    def _reader_of(self, name: Name) -> Callable[[Any], Value] | None:
+        is_plain = self.columns.get(name, TEXT).is_text and name not in self.reading.categorical
+        return None if is_plain else self._known_value
+
+    def _meaning(self, cell: Any) -> tuple[Name, float]:
+        """The feature, and what the cell's entry is multiplied by."""
+        if isinstance(value := self._known_value(cell), str):
+            return composed(f"{cell[0]}={value}"), 1.0
+        return cell[0], value or 0.0
 
     def _number(self, text: str) -> float | None:
-        """Read as in the model's files. A missing value is left out, if such values may be."""
+        """Read as in the model's files. NaN for a missing value, if such values may be."""
         table: Mapping[str, Any] = self.table or {}
         mark = table.get("decimal") or table.get("found_decimal") or "."
         notation = Notation(mark, tuple(table.get("na", ())))
         number = math.nan if notation.is_missing(text) else notation.number(text)
         if number is None or math.isinf(number):
             return BOOLS.get(text.casefold())
-        return number if number == number else 0.0 if self.reading.missing == "absent" else None
+        return number if number == number or self.reading.missing == "absent" else None
 
-    def read(self, rows: Rows) -> Rows:
-        """The rows with features in place of their cells."""
+    def read_one(self, cells: Mapping[Cell, float]) -> dict[Name, float]:
+        """One row's features, or a `RowError`."""
+        row: dict[Name, float] = {}
+        for cell, entry in self.stages.one_row(cells, self._known_value, self.date_orders):
+            name, factor = self._meaning(cell) if isinstance(cell, tuple) else (cell, 1.0)
+            row[name] = row.get(name, 0.0) + entry * factor
+        return row
+
+    def read(self, rows: Rows, given: Input) -> Rows:
+        """The rows with features in place of their cells, and any `problems` that stages found."""
         if rows.cells is None:
             return rows
         coded = {cell[0] for cell in rows.cells if isinstance(cell, tuple)}
-        key = frozenset(
-            (name, own) for name in coded if (own := self.columns.get(name, TEXT)) != TEXT
-        )
-        if key or key not in rows.shared:  # text that is only text means the same to every model
-            rows.shared[key] = self._read(rows, rows.cells)
+        orders = {**self.date_orders, **given.date_orders}
+        key = self.stages.key, repr(orders)
+        # Text that is only text means the same to every model with these stages.
+        if not all(self.columns.get(name, TEXT) == TEXT for name in coded):
+            return self._read(rows, bool(coded), orders)
+        if key not in rows.shared:
+            rows.shared[key] = self._read(rows, bool(coded), orders)
         features: Rows = rows.shared[key]
         return features
 
-    def _read(self, rows: Rows, cells: Sequence[Cell]) -> Rows:
-        meanings = [self.meaning(cell, self.columns) for cell in cells]
-        names, matrix = [name for name, _ in meanings], rows.matrix
-        if any(factor != 1 for _, factor in meanings):
-            factors = np.array([factor for _, factor in meanings], np.float64)
+    def _read(self, rows: Rows, has_text: bool, orders: Mapping[Name, str]) -> Rows:
+        problems: Mapping[int, Problem] = {}
+        if self.stages.named or (self.stages.open and has_text):
+            rows, problems = self.stages.block(Table(rows, self._reader_of, orders))
+        cells, matrix = rows.cells or (), rows.matrix
+        names: list[Any] = list(cells)
+        factors = np.ones(len(cells))
+        for k in compress(range(len(cells)), map(isinstance, cells, repeat(tuple))):
+            names[k], factors[k] = self._meaning(cells[k])
+        if (factors != 1).any():
             matrix = attrs.evolve(matrix, values=matrix.values * factors[matrix.indices])
         if bits := self.reading.hash_bits:
             slots = np.array([hash_name(name, bits) for name in names], np.uint32)[matrix.indices]
-            return Rows(attrs.evolve(matrix, columns=1 << bits, indices=slots, distinct=False))
+            matrix = attrs.evolve(matrix, columns=1 << bits, indices=slots, distinct=False)
+            return Rows(matrix, None, problems)
         if (count := len(set(names))) < len(names):  # "a=b" may be a column, and a value of a
             owners = set(zip(names, map(column_of, cells), strict=True))
-            matrix = attrs.evolve(matrix, distinct=len(owners) == count)
-        return Rows(matrix, names, cells=cells)
+            is_distinct = len(owners) == count and len(set(cells)) == len(cells)
+            matrix = attrs.evolve(matrix, distinct=matrix.distinct and is_distinct)
+        return Rows(matrix, names, problems, cells=cells)
 
     def news(self, cells: Iterable[Cell]) -> dict[Name, Column]:
         """What learning one row would add or change."""
@@ -163,10 +213,9 @@ class Schema:
         return None if known else TEXT
 
     def _fitting(self, names: list[Name]) -> list[Name]:
-        """A hashed model keeps no names of features, and only so many of columns."""
-        if not self.reading.hash_bits:
+        if self.most_columns is None:
             return names
-        room = iter(range(limits.HASHED_COLUMNS - len(self.columns)))
+        room = iter(range(self.most_columns - len(self.columns)))
         return [name for name in names if name in self.columns or next(room, None) is not None]
 
     def preview(
@@ -177,7 +226,10 @@ class Schema:
         They stop after a row that changes what a later one may mean.
         """
         matrix, cells = rows.matrix, rows.cells or ()
-        shown = {k: own for k, c in enumerate(cells) if (own := self._shown_by(c)) is not None}
+        known, coded = self.columns, self.reading.categorical
+        names = [cell[0] if type(cell) is tuple else cell for cell in cells]
+        unsettled = [k for k, name in enumerate(names) if name not in known or name in coded]
+        shown = {k: own for k in unsettled if (own := self._shown_by(cells[k])) is not None}
         if not shown:
             return [], matrix.rows
         firsts = np.full(len(cells), matrix.rows)
@@ -201,7 +253,7 @@ class Schema:
             cell[0]
             for cell in cells
             if isinstance(cell, tuple) and after.get(cell[0], TEXT) != TEXT
-            if self.meaning(cell, after) != self.meaning(cell, self.columns)
+            if self._value(cell, after) != self._known_value(cell)
         }
         ends = (row + 1 for row, name, own in news if name in changed and own != TEXT)
         return news, min(ends, default=matrix.rows)
@@ -211,6 +263,7 @@ class Schema:
         self.named = given.form == "named"
         self.input_width = max(self.input_width, given.width)
         self.columns.update(news)
+        self.date_orders.update(given.date_orders)
 
 
 def column_of(cell: Cell) -> Name:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, Literal
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -75,7 +76,7 @@ def _batches(X: Any, y: Any, weight: Any) -> Iterator[Batch]:
             yield batch
         return
     X = list(X) if isinstance(X, Iterator) else X
-    if count := as_input(X, Reading()).count:
+    if count := as_input(X, Reading(takes_dates=True)).count:
         weights = None if weight is None else as_column(weight, count, "weight")
         yield Batch(X, as_column(y, count, "y"), weights, "X", np.arange(count), "row")
 
@@ -102,8 +103,12 @@ def _named_models(specs: Sequence[Any] | Mapping[str, Any], task: str | None) ->
 def suitable_presets(task: str, first: Batch, options: Mapping[str, Any]) -> dict[str, Blueprint]:
     """Each preset that can take any features, with the task's usual loss if it takes one."""
     loss = "omdkit:squared" if task == "regression" else "omdkit:logistic"
-    given = as_input(first.data, Reading(missing="absent", hash_bits=options.get("hash_bits")))
-    width = next(iter(given.blocks)).matrix.columns
+    # All get auto's features, so that it is the learners that are compared.
+    auto = resolve_preset("omdkit:auto", {**options, "task": task})
+    options = {"features": auto.features, "max_names": auto.max_names, **options}
+    schema = driver_of(Model(auto)).front.schema
+    given = as_input(first.data, attrs.evolve(schema.reading, missing="absent"))
+    width = schema.read(next(iter(given.blocks)), given).matrix.columns
     found: dict[str, Blueprint] = {}
     for entry in registry().of_kind("preset"):
         takes_loss = "loss" in inspect.signature(entry.target).parameters

@@ -17,12 +17,14 @@ import numpy as np
 from omdkit.data.feed import Feed
 from omdkit.data.rows import Input
 from omdkit.data.schema import Schema
+from omdkit.data.staging import Stages
 from omdkit.engine.locks import fork_safe_lock
 from omdkit.errors import RowError
 from omdkit.models.classes import Classes
 from omdkit.models.learner import LEARNERS, Front, Lesson
 from omdkit.models.screening import Block
 from omdkit.models.steps import STEP_SCORES, Step
+from omdkit.protocols import limits
 from omdkit.spec.blueprint import Blueprint
 from omdkit.storage.archive import FORMAT, Snapshot
 from omdkit.storage.schema import export_schema, import_schema
@@ -35,7 +37,10 @@ def _never(rows_done: int) -> bool:
 class Driver:
     def __init__(self, blueprint: Blueprint, engine: str | None) -> None:
         self.blueprint, self.wanted_engine = blueprint, engine
-        self.front = Front(Schema(blueprint.reading), Classes.blank(blueprint))
+        stages = Stages(blueprint.features, blueprint.categorical)
+        most_columns = limits.HASHED_COLUMNS if blueprint.hash_bits else blueprint.max_names
+        schema = Schema(blueprint.reading, stages, most_columns)
+        self.front = Front(schema, Classes.blank(blueprint))
         self.learner = LEARNERS[type(blueprint)](blueprint, self.front, engine)
         self.lock = fork_safe_lock()
 
@@ -103,13 +108,17 @@ class Driver:
     ) -> Step:
         schema, classes = self.front.schema, self.front.classes
         stop = min(stop, start + STEP_SCORES // len(classes.heads))
+        stop = min(stop, block.start + schema.stages.stop(block.rows, start - block.start))
         piece = block.piece(start, stop, classes)
         if piece.targets:
             news, count = schema.preview(piece.rows, piece.targets.loop_weights)
             piece = piece.first(count)
-            assert piece.targets is not None
-            after = classes.with_labels(list(piece.firsts))
-            heads, rows = after.heads, schema.read(piece.rows)
+        if (rows := schema.read(piece.rows, block.given)).problems:
+            good = start + np.flatnonzero(~piece.is_bad)
+            block.mark({int(good[i]): problem for i, problem in rows.problems.items()})
+            return Step(start, start, [], 0, None, None, {}, classes)
+        if piece.targets:
+            heads = (after := classes.with_labels(list(piece.firsts))).heads
             scores = np.empty((len(heads), rows.matrix.rows))
             lesson = Lesson(
                 rows, piece.targets, after, piece.firsts, scores, lambda n: should_stop(start + n)
@@ -121,7 +130,7 @@ class Driver:
             finally:
                 self.front.journal.mend()
         else:
-            heads, rows = classes.shown, schema.read(piece.rows)
+            heads = classes.shown
             scores = np.empty((len(heads), rows.matrix.rows))
             done, problem = self.learner.score(rows, heads, scores)
 

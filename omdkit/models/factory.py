@@ -31,6 +31,8 @@ def compose(
     missing: str = "error",
     categorical: Sequence[str | int] = (),
     hash_bits: int | None = None,
+    features: Any = (),
+    max_names: int | None = None,
     engine: str | None = None,
 ) -> Model:
     """A model from a regularizer, an input rule and a schedule.
@@ -45,6 +47,8 @@ def compose(
     missing: "error" makes a row with a missing value bad, and "absent" leaves the value out.
     categorical: columns whose numbers are codes, and so are treated as text.
     hash_bits: fold all features into 2**hash_bits weights.
+    features: a list of feature stages, given as parts are; "auto" reads free text and dates.
+    max_names: once there are so many names, hash new ones into as many further weights.
     engine: "compiled" or "reference"; by default the fastest that the parts allow.
     """
     arguments = locals()

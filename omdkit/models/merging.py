@@ -74,6 +74,7 @@ def _match_schemas(merged: Schema, schemas: Sequence[Schema]) -> None:
         raise DataError("some models have named features and others positional ones")
     merged.named, merged.input_width = schemas[0].named, max(own.input_width for own in schemas)
     merged.columns = {name: own for s in reversed(schemas) for name, own in s.columns.items()}
+    merged.date_orders = {k: own for s in reversed(schemas) for k, own in s.date_orders.items()}
     if memos := [own.table for own in schemas if own.table]:
         header = list(dict.fromkeys(name for memo in memos for name in memo["header"]))
         features = list(dict.fromkeys(name for memo in memos for name in memo["features"]))

@@ -127,13 +127,7 @@ class OneRow:
         width, dense = features.width, type(x) is np.ndarray
         try:
             if type(x) is dict and schema.named:
-                try:
-                    if (keys := [*x]) != self._keys:
-                        deque(map(schema.columns.__getitem__, keys), maxlen=0)  # all are known
-                        self._place(list(map(features.columns.__getitem__, keys)))
-                        self._keys = keys
-                    self._pack(self._floats, 8, label, weight, *x.values())
-                except (KeyError, struct.error):
+                if schema.stages.named or not self._pack_numbers(x, label, weight):
                     if (news := self._pack_slowly(x, label, weight)) is None:
                         return None
                     width += len(news[0])
@@ -182,14 +176,23 @@ class OneRow:
         _packer(len(columns), "I")(self._columns, 0, *columns)
         self._pointers[1], self._pack = len(columns), _packer(2 + len(columns), "d")
 
+    def _pack_numbers(self, x: dict[Any, Any], label: Any, weight: Any) -> bool:
+        """Whether it is a row of known columns that all hold numbers."""
+        try:
+            if (keys := [*x]) != self._keys:
+                deque(map(self._front.schema.columns.__getitem__, keys), maxlen=0)
+                self._place(list(map(self._learner.features.columns.__getitem__, keys)))
+                self._keys = keys
+            self._pack(self._floats, 8, label, weight, *x.values())
+        except (KeyError, struct.error):
+            return False
+        return True
+
     def _pack_slowly(self, x: dict[Any, Any], label: Any, weight: Any) -> _News | None:
-        """For text, missing values, hashing and new names."""
+        """For text, stages, missing values, hashing and new names."""
         features, schema = self._learner.features, self._front.schema
         reading, cells = schema.reading, cells_of(x, schema.reading)[0]
-        row: dict[Name, float] = {}
-        for cell, entry in cells.items():
-            name, factor = schema.meaning(cell, schema.columns)
-            row[name] = row.get(name, 0.0) + entry * factor
+        row = schema.read_one(cells)
         if reading.hash_bits:
             new_names = []
             summed: dict[int, float] = {}
@@ -199,6 +202,8 @@ class OneRow:
             columns = sorted(summed)
             values = [summed[column] for column in columns]
         else:
+            if features.is_full:
+                row = features.folded_row(row)
             new_names = [name for name in row if name not in features.columns]
             if new_names and features.by_position:
                 return None

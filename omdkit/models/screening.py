@@ -61,6 +61,9 @@ class Block:
         self._problems.update((i, why) for i, why in problems.items() if not self.is_bad[i])
         self.is_bad[list(problems)] = True
 
+    def mark(self, problems: Mapping[int, Problem]) -> None:
+        self._mark({row - self.start: problem for row, problem in problems.items()})
+
     def piece(self, start: int, stop: int, classes: Classes) -> Piece:
         """The next rows, up to `stop` at most. Unless bad rows are skipped, one of those raises."""
         first, stop = start - self.start, min(stop, self.stop, start + self._pace)
@@ -84,7 +87,7 @@ class Block:
         """The loops find NaN and infinity in passing. Once there is one, all are looked for."""
         if not self._is_scanned:
             self._mark(self.rows.not_finite())
-        self._mark({row - self.start: problem})
+        self.mark({row: problem})
         self._pace, self._is_scanned = _RESTART, True
 
     def error(self, row: int, classes: Classes) -> RowError:

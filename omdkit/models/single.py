@@ -37,8 +37,8 @@ class Single(Learner, Holder):
         if bits and 1 << bits > layout.max_features:
             most = layout.max_features.bit_length() - 1
             raise CompositionError(f"a full matrix takes at most {most}", ("hash_bits",))
-        by_position = layout.preset_features > 0
-        self.features = Features(layout.max_features, composition.parts.fixed_width, by_position)
+        by_position, is_fixed = layout.preset_features > 0, composition.parts.fixed_width
+        self.features = Features(layout.max_features, is_fixed, by_position, composition.max_names)
         self.memories = {head: Memory(layout) for head in front.classes.heads}
         """Replaced, never changed, when the heads do."""
         self._pace = _FIRST_ROWS
@@ -95,10 +95,10 @@ class Single(Learner, Holder):
             head: Job(placed.matrix, lesson.labels(head), lesson.targets.loop_weights, own)
             for head, own in zip(heads, lesson.scores, strict=True)
         }
-        done, status = 0, Status.DONE
-        while done < rows.matrix.rows and not status and not (done and lesson.should_stop(done)):
+        done, status, end = 0, Status.DONE, placed.filled_at or rows.matrix.rows
+        while done < end and not status and not (done and lesson.should_stop(done)):
             start, began = done, time.perf_counter()
-            stop = min(start + self._pace, rows.matrix.rows)
+            stop = min(start + self._pace, end)
             if len(heads) == 1 and self.runner.is_native and not lesson.firsts:
                 done, status = run(self.runner, self.first, jobs[heads[0]], start, stop, journal)
             else:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import pluggy
 
 from omdkit.protocols.parts import InputRule, Loss, Penalty, Regularizer, Schedule
+from omdkit.protocols.stage import FeatureStage
 from omdkit.protocols.theorem import Theorem
 
 API_VERSION = 1
@@ -36,6 +37,10 @@ class Hooks:
 
     @hookspec
     def omdkit_penalties(self) -> Iterable[type[Penalty]]:
+        return ()
+
+    @hookspec
+    def omdkit_stages(self) -> Iterable[type[FeatureStage]]:
         return ()
 
     @hookspec

@@ -77,7 +77,7 @@ def _cell_end(data: Any, i: int, delimiter: int) -> tuple[int, int]:
 
 
 @kernel
-def _code_of(data: Any, start: int, end: int, slot: int, table: Any, spans: Any, count: int) -> int:
+def code_of(data: Any, start: int, end: int, slot: int, table: Any, spans: Any, count: int) -> int:
     """`spans` holds the slot, start and end of each distinct cell. A new one gets `count`."""
     key = slot
     for i in range(start, end):
@@ -129,7 +129,7 @@ def _scan(arguments: _Arguments) -> int:
                 line += newlines
                 filled |= i - start > 2 * (byte_at(data, start) == _QUOTE)
                 if slot != SKIP:
-                    code = _code_of(data, start, i, slot, given.table, given.spans, count)
+                    code = code_of(data, start, i, slot, given.table, given.spans, count)
                     codes[at], numbers[at], count = width + code, 1.0, count + (code == count)
             column, i = column + 1, i + 1
             if byte_at(data, i - 1) == _NEWLINE:

@@ -25,6 +25,8 @@ class TableState:
     """Decisions that users should hear about."""
     categorical: list[str] = attrs.Factory(list)
     """The `categorical` option, by name."""
+    date_doubts: dict[str, str] = attrs.Factory(dict)
+    """Why the files do not show which order a column's dates have."""
 
 
 @attrs.frozen
@@ -111,6 +113,7 @@ def plan_columns(
         raise DataError("it has no column left for features; if it should, pass --delimiter")
 
     text = {*state.categorical, *options.categorical}
+    text.update(find_column(name, names, flag) for flag, name in options.written)
     kinds: dict[str, Kind] = {
         name: "text" if name in text else known.get(name) or kind_of(name)
         for name in [*features, target]
@@ -131,6 +134,7 @@ def plan_columns(
             delimiter=options.delimiter,
             encoding=options.encoding,
             found_decimal=memo.get("found_decimal") if memo else None,
+            date_orders=memo.get("date_orders", {}) if memo else {},
         )
     kept = [find_column(name, names, "keep") for name in options.keep]
     return Columns(

@@ -133,3 +133,11 @@ def _product_error(a: float, b: float) -> float:
     a_high, b_high = a_split - (a_split - a), b_split - (b_split - b)
     a_low, b_low = a - a_high, b - b_high
     return a_low * b_low - (((a * b - a_high * b_high) - a_low * b_high) - a_high * b_low)
+
+
+def read_float(text: str) -> float | None:
+    """For what a scanner leaves. It is `float`, less other scripts' digits and underscores."""
+    try:
+        return float(text) if text.isascii() and "_" not in text else None
+    except ValueError:
+        return None

@@ -14,7 +14,14 @@ from omdkit.data.batch import Batch, Work
 from omdkit.data.labels import as_number
 from omdkit.data.notation import BOOLS, Kind, Notation
 from omdkit.errors import DataError, brief
-from omdkit.readers.columns import TableState, known_spelling, label_array, plan_columns
+from omdkit.protocols import limits
+from omdkit.readers.columns import (
+    TableState,
+    find_column,
+    known_spelling,
+    label_array,
+    plan_columns,
+)
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import NOT_UTF8, Chunk, Source, is_undecoded
 
@@ -87,8 +94,10 @@ class _Parser:
                 state,
                 complete=False,
             )
+            staged = [find_column(name, names, flag) for flag, name in options.written]
+            staged += map(str, options.staged)
             for name in self._columns.features:
-                if name not in (*state.categorical, *options.categorical):
+                if name not in (*state.categorical, *options.categorical, *staged):
                     self._refuse_quoted_numbers(name, values[name])
         except DataError as error:
             raise DataError(f"{source}: {error}") from None
@@ -137,10 +146,13 @@ class _Parser:
         if name not in self._kinds:
             if isinstance(value, str) and self._notation.is_missing(value.strip()):
                 return None
-            self._kinds[name] = self._kind([value])
-            if self._state.memo and not self._predicting:
-                self._state.memo["kinds"][name] = self._kinds[name]
-        kind = self._kinds[name]
+            kind = self._kind([value])
+            if len(self._kinds) < limits.KEPT_KEYS:
+                self._kinds[name] = kind
+                if self._state.memo and not self._predicting:
+                    self._state.memo["kinds"][name] = kind
+        else:
+            kind = self._kinds[name]
         if isinstance(value, str):
             return self._notation.value(value.strip(), kind, name)
         if kind == "text":

@@ -7,7 +7,7 @@ import attrs
 from omdkit.data.schema import TableMemo
 from omdkit.errors import SpecError, brief, suggest
 
-FORMATS = ("csv", "jsonl", "parquet", "svmlight")
+FORMATS = ("csv", "jsonl", "parquet", "svmlight", "vw")
 
 
 def _delimiter(given: str | None) -> str | None:
@@ -29,6 +29,12 @@ class ReadOptions:
     encoding: str | None = None
     keep: tuple[str | int, ...] = ()
     """Columns to hand over as they are written."""
+    written: tuple[tuple[str, str | int], ...] = ()
+    """Columns that are text whatever they look like, each after the flag that says so."""
+    staged: tuple[str | int, ...] = ()
+    """Columns that a stage takes, as text or as numbers."""
+    takes_dates: bool = True
+    """Whether they are of use, so that it is worth settling their order."""
     labelled: bool = True
     """Whether the last column is the target when none is named."""
     predicting: bool = False

@@ -10,10 +10,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from omdkit.data.batch import Batch, Work
-from omdkit.data.frames import block_rows, encoded, index_columns, is_numeric, is_text
+from omdkit.data.frames import block_rows, encoded, index_columns, is_date, is_numeric, is_text
 from omdkit.data.notation import Kind, Notation
 from omdkit.errors import DataError
-from omdkit.readers.columns import Columns, TableState, known_spelling, label_array, plan_columns
+from omdkit.readers.columns import (
+    Columns,
+    TableState,
+    find_column,
+    known_spelling,
+    label_array,
+    plan_columns,
+)
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import CHUNK, Source
 
@@ -51,10 +58,12 @@ def _work(
 
     def kind_of(name: str) -> Kind:
         kind = stored[name].type
+        if is_date(kind) and options.takes_dates:
+            return "text"
         if not (is_numeric(kind) or is_text(kind)):
             raise DataError(
                 f"column {name!r} holds {kind}, which is neither numbers nor text; "
-                f"pass --drop {name!r}"
+                f"pass {f'--date {name!r} or ' if is_date(kind) else ''}--drop {name!r}"
             )
         return "text" if is_text(kind) else "bool" if pa.types.is_boolean(kind) else "number"
 
@@ -62,9 +71,12 @@ def _work(
     index = [name for name, field in stored.items() if field.name in labels]
     columns = plan_columns(names, kind_of, options, state, index)
     coded = {*state.categorical, *options.categorical}
+    staged = {find_column(name, names, flag) for flag, name in options.written} | {*options.staged}
+    if columns.target is not None and is_date(stored[columns.target].type):
+        raise DataError(f"the target {columns.target!r} holds dates; name another with --target")
     for name, kind in columns.kinds.items():
         typed = name not in coded and not pa.types.is_null(stored[name].type)
-        if (kind == "text") != (kind_of(name) == "text") and typed:
+        if (kind == "text") != (kind_of(name) == "text") and typed and name not in staged:
             raise DataError(f"column {name!r} should hold {kind}, and holds {stored[name].type}")
 
     wanted = list(dict.fromkeys([*columns.kinds, *columns.kept]))

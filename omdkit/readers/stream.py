@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal
 
+import attrs
 import numpy as np
 
 from omdkit.data.batch import Batch, Work
@@ -15,6 +16,7 @@ from omdkit.data.schema import TableMemo
 from omdkit.errors import DataError, file_errors
 from omdkit.readers.ahead import ahead
 from omdkit.readers.columns import TableState
+from omdkit.readers.date_orders import with_date_orders
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.packing import Part, parts_of
 from omdkit.readers.source import STDIN, Source, open_source
@@ -24,6 +26,7 @@ _SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "svmlight"),
+    ".vw": "vw",
 }
 _OTHER_TEXT = {
     rb"(?i)(\s*%.*\n)*\s*@relation\b": (
@@ -35,6 +38,10 @@ _OTHER_TEXT = {
     ),
 }
 _SVMLIGHT = re.compile(rb"^[ \t]*[-+.\w]+[ \t]+(qid|[0-9]+):[-+.\w]+([ \t#]|$)", re.MULTILINE)
+_VW_LINE = re.compile(
+    rb"\s*(?:(?:[-+.0-9][-+.:,0-9eE]*|shared)\s+)*(?:(?<=\s)\S+?|'\S*\s*)?\|\S*\s+\S"
+)
+_VW_SIGN = re.compile(rb"\|[^\s|]+\s|\|.*\s[^\s|:]*[^\s|:0-9][^\s|:]*:[-+.0-9]")
 
 
 class Stream:
@@ -62,7 +69,18 @@ class Stream:
         # then, every chunk's arrays are fresh pages. This one is never touched, so it is free.
         np.empty(30 * 2**20, np.uint8)
         with closing(ahead(self._work())) as batches:
-            yield from filter(len, batches)
+            filled = filter(len, batches)
+            if not self.options.takes_dates:
+                yield from filled
+                return
+            is_stored = all(path != STDIN and Path(path).is_file() for path in self.paths)
+            yield from with_date_orders(filled, self.table, self._again if is_stored else None)
+
+    def _again(self) -> Generator[Batch, None, None]:
+        """To look ahead. The first reading reports what is wrong further on, in its turn."""
+        options = attrs.evolve(self.options, takes_dates=False)
+        with suppress(DataError):
+            yield from Stream(self.parts, options).batches()
 
     def _work(self) -> Generator[Work, None, None]:
         for path, keys in self.parts:
@@ -79,6 +97,10 @@ class Stream:
             from omdkit.readers.svmlight import svmlight_work
 
             return svmlight_work(source, self.options)
+        if self.format == "vw":
+            from omdkit.readers.vw import vw_work
+
+            return vw_work(source, self.options)
         if self.format == "jsonl":
             from omdkit.readers.jsonl import jsonl_work
 
@@ -113,8 +135,18 @@ def _format(source: Source) -> str | None:
         return _SUFFIXES[source.suffix]
     if head.lstrip().startswith(b"{"):
         return "jsonl"
+    if _is_vw(head):
+        return "vw"
     only_labels = re.fullmatch(rb"[-+.0-9\s]*", head) and not re.search(rb"\S[ \t]+\S", head)
     return "svmlight" if only_labels or _SVMLIGHT.search(head) else "csv"
+
+
+def _is_vw(head: bytes) -> bool:
+    """And not a table with bars between its cells, which has them padded alike or not at all."""
+    lines = [line for line in head.split(b"\n")[:50] if line.strip()]
+    lines = lines[:-1] or lines
+    has_one_bar = all(line.count(b"|") == 1 for line in lines)
+    return all(map(_VW_LINE.match, lines)) and (has_one_bar or any(map(_VW_SIGN.search, lines)))
 
 
 def read(
@@ -124,7 +156,7 @@ def read(
     weight: str | int | None = None,
     drop: Sequence[str | int] = (),
     categorical: Sequence[str | int] = (),
-    format: Literal["csv", "jsonl", "parquet", "svmlight"] | None = None,
+    format: Literal["csv", "jsonl", "parquet", "svmlight", "vw"] | None = None,
     header: bool | None = None,
     skip_lines: int | None = None,
     delimiter: str | None = None,

@@ -20,7 +20,7 @@ from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import native
 from omdkit.errors import DataError, brief
 from omdkit.protocols.state import Array, kernel
-from omdkit.readers.decimals import byte_at, digit_at, scan_digits, scan_number
+from omdkit.readers.decimals import byte_at, digit_at, read_float, scan_digits, scan_number
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import NOT_UTF8, Chunk, Source, is_undecoded
 
@@ -127,12 +127,9 @@ def parse_line(line: str, max_index: int) -> tuple[float, list[int], list[float]
 
 
 def _number(text: str, expectation: str) -> float:
-    try:
-        if text.isascii() and "_" not in text:
-            return float(text)
-    except ValueError:
-        pass
-    raise DataError(f"{expectation}, not {brief(text)}")
+    if (number := read_float(text)) is None:
+        raise DataError(f"{expectation}, not {brief(text)}")
+    return number
 
 
 def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:

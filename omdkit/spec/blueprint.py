@@ -8,9 +8,9 @@ import numpy as np
 from omdkit.data.labels import Label, as_label
 from omdkit.data.rows import Reading
 from omdkit.errors import SpecError, brief, suggest
-from omdkit.protocols import Loss, limits
+from omdkit.protocols import FeatureStage, Loss, limits
 from omdkit.protocols.parts import has_link, overrides
-from omdkit.spec.building import convert_scalar, describe, under
+from omdkit.spec.building import build, convert_scalar, describe, under
 
 TASKS = ("binary", "multiclass", "regression")
 
@@ -25,6 +25,8 @@ class Blueprint:
     missing: str
     categorical: tuple[str | int, ...]
     hash_bits: int | None
+    features: tuple[FeatureStage, ...] = attrs.field(default=(), kw_only=True)
+    max_names: int | None = attrs.field(default=None, kw_only=True)
 
     @property
     def loss(self) -> Loss:
@@ -35,15 +37,15 @@ class Blueprint:
         raise NotImplementedError
 
     def arguments(self) -> dict[str, Any]:
-        """The keys of a spec, with parts as objects."""
-        return {key: getattr(self, key) for key in OPTIONS}
+        """The keys of a spec, with parts as objects. One from a pickle of 0.1.0 lacks some."""
+        return {key: getattr(self, key) for key in OPTIONS if hasattr(self, key)}
 
     def spec(self) -> dict[str, Any]:
         return {key: describe(value) for key, value in self.arguments().items()}
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.missing, self.categorical, self.hash_bits)
+        return Reading(self.missing, self.categorical, self.hash_bits, bool(self.features))
 
     @property
     def has_probabilities(self) -> bool:
@@ -83,6 +85,8 @@ def resolve_options(
     missing: Any = "error",
     categorical: Any = (),
     hash_bits: Any = None,
+    features: Any = (),
+    max_names: Any = None,
 ) -> dict[str, Any]:
     return {
         "task": _one_of("task", loss.task if task is None else task, TASKS),
@@ -90,7 +94,9 @@ def resolve_options(
         "classes": None if classes is None else _classes(classes),
         "missing": _one_of("missing", missing, ("error", "absent")),
         "categorical": _column_names(categorical),
-        "hash_bits": _hash_bits(hash_bits),
+        "hash_bits": _count("hash_bits", hash_bits, limits.FEATURES.bit_length() - 1),
+        "features": _stages(features),
+        "max_names": _count("max_names", max_names, limits.FEATURES // 4),
     }
 
 
@@ -128,11 +134,22 @@ def _column_names(values: Any) -> tuple[str | int, ...]:
     return tuple(names)
 
 
-def _hash_bits(value: object) -> int | None:
+def _count(key: str, value: object, most: int) -> int | None:
     if value is None:
         return None
-    with under("hash_bits"):
-        bits: int = convert_scalar(value, int)
-        if not 1 <= bits < limits.FEATURES.bit_length():
-            raise SpecError(f"must be from 1 to {limits.FEATURES.bit_length() - 1}, not {bits}")
-    return bits
+    with under(key):
+        count: int = convert_scalar(value, int)
+        if not 1 <= count <= most:
+            raise SpecError(f"must be from 1 to {most:,}, not {count}")
+    return count
+
+
+def _stages(given: Any) -> tuple[FeatureStage, ...]:
+    """One stage may stand for a list of it. A stage that is listed twice runs once."""
+    listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    stages: list[FeatureStage] = []
+    for k, own in enumerate(listed):
+        with under("features"), under(str(k)):
+            if (stage := build("stage", own)) not in stages:
+                stages.append(stage)
+    return tuple(stages)

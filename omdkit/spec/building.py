@@ -82,6 +82,8 @@ def _convert(value: Any, hint: Any) -> Any:
         if value is None and types.NoneType in options:
             return None
         others = [option for option in options if option is not types.NoneType]
+        if others == [str, int]:  # a column
+            return convert_scalar(value, int if isinstance(value, numbers.Real) else str)
         return _convert(value, others[0]) if len(others) == 1 else value
     if typing.get_origin(hint) is typing.Literal and value not in options:
         raise SpecError(f"cannot be {brief(value)}. {suggest(value, map(str, options))}")
@@ -131,9 +133,12 @@ def label(value: Any) -> str:
     """A part as people write it: `gradient(loss=squared, eta=1)`."""
     if isinstance(value, float):
         return f"{value:g}"
+    if isinstance(value, tuple) and value and all(isinstance(item, str) for item in value):
+        return f"[{', '.join(value)}]"
     if not is_part(value):
         return value if isinstance(value, str) else brief(value)
-    parameters = ", ".join(f"{key}={label(item)}" for key, item in parameters_of(value).items())
+    given = {key: item for key, item in parameters_of(value).items() if item is not None}
+    parameters = ", ".join(f"{key}={label(item)}" for key, item in given.items())
     return f"{value.name}({parameters})" if parameters else str(value.name)
 
 

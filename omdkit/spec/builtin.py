@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
-from omdkit import losses, penalties, regularizers, rules, schedules, theorems
+from omdkit import features, losses, penalties, regularizers, rules, schedules, theorems
 from omdkit.plugin import hookimpl
 from omdkit.spec import presets
 
@@ -38,6 +38,11 @@ def omdkit_losses() -> Iterable[Any]:
 @hookimpl
 def omdkit_penalties() -> Iterable[Any]:
     return _exports(penalties)
+
+
+@hookimpl
+def omdkit_stages() -> Iterable[Any]:
+    return _exports(features)
 
 
 @hookimpl

@@ -39,6 +39,6 @@ def _engine(entry: Entry) -> str | None:
         if entry.kind == "preset":
             if isinstance(preset := resolve_preset(entry.qualified, {}), Composition):
                 return "reference" if preset.parts.why_not_compiled() else "compiled"
-        elif entry.kind != "theorem":
+        elif entry.kind not in ("theorem", "stage"):
             return "compiled" if is_compilable(entry.target()) else "reference"
     return None

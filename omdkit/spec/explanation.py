@@ -60,6 +60,7 @@ def explain(composition: Composition, engine: str) -> str:
         "",
         f"Domain: {parts.reg.domain}, {'with' if parts.intercept else 'without'} an intercept",
         f"Task: {composition.task}",
+        *(f"Features: {label(stage)}" for stage in composition.features),
         f"Engine: {engine}" + (f", because {why}" if why else ""),
         *([f"Penalty: {_penalty_method(parts, engine)}"] if parts.penalty else []),
     ]

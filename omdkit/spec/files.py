@@ -102,6 +102,9 @@ def _key_lines(node: Any, path: tuple[str, ...]) -> dict[tuple[str, ...], int]:
     for key, value in node.value if node.id == "mapping" else ():
         lines[*path, str(key.value)] = key.start_mark.line + 1
         lines |= _key_lines(value, (*path, str(key.value)))
+    for k, item in enumerate(node.value if node.id == "sequence" else ()):
+        lines[*path, str(k)] = item.start_mark.line + 1
+        lines |= _key_lines(item, (*path, str(k)))
     return lines
 
 

@@ -12,7 +12,16 @@ import pluggy
 
 from omdkit.engine.locks import fork_safe_lock
 from omdkit.errors import PluginError, PluginWarning, SpecError, suggest
-from omdkit.protocols import InputRule, Loss, Penalty, Regularizer, Schedule, Theorem, hooks
+from omdkit.protocols import (
+    FeatureStage,
+    InputRule,
+    Loss,
+    Penalty,
+    Regularizer,
+    Schedule,
+    Theorem,
+    hooks,
+)
 
 NO_PLUGINS = "OMDKIT_NO_PLUGINS"
 LOCAL = "local"
@@ -24,6 +33,7 @@ PROTOCOLS: dict[str, type] = {
     "schedule": Schedule,
     "loss": Loss,
     "penalty": Penalty,
+    "stage": FeatureStage,
     "theorem": Theorem,
 }
 PLURALS = {kind: f"{kind}s" for kind in (*PROTOCOLS, "preset")}

@@ -29,11 +29,13 @@ def spec_for_file(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def spec_for_pickle(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The spec, and apart from it the parts that only their objects can bring back."""
-    carried = {key: own for key, own in arguments.items() if is_part(own) and not _travels(own)}
+    carried = {key: own for key, own in arguments.items() if not _travels(own)}
     return spec_for_file({**arguments, **dict.fromkeys(carried)}), carried
 
 
 def _travels(part: Any) -> bool:
+    if not is_part(part):
+        return all(map(_travels, part)) if isinstance(part, tuple) else True
     with suppress(Exception):  # whatever its parameters do when they are written or compared
         is_installed = all(describe(own)["package"] != LOCAL for own in _parts_in(part))
         written = json.loads(json.dumps(describe(part), allow_nan=False))
@@ -42,7 +44,10 @@ def _travels(part: Any) -> bool:
 
 
 def _parts_in(value: Any) -> Iterator[Any]:
-    if is_part(value):
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _parts_in(item)
+    elif is_part(value):
         yield value
         for parameter in parameters_of(value).values():
             yield from _parts_in(parameter)

@@ -5,6 +5,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+from omdkit.data.date_layouts import ORDERS
 from omdkit.data.rows import Name
 from omdkit.data.schema import NUMBERS, TEXT, Column, Schema, TableMemo, spelling_of
 from omdkit.storage.archive import stored_count
@@ -17,7 +18,7 @@ def export_schema(schema: Schema) -> dict[str, Any]:
         own = schema.columns[name]
         groups.setdefault(own.spelling or ("text" if own.is_text else "number"), []).append(name)
     about = {"named": schema.named, "input_width": schema.input_width}
-    return about | {"columns": groups, "table": schema.table}
+    return about | {"columns": groups, "date_orders": schema.date_orders, "table": schema.table}
 
 
 def import_schema(schema: Schema, header: Mapping[str, Any]) -> None:
@@ -27,6 +28,7 @@ def import_schema(schema: Schema, header: Mapping[str, Any]) -> None:
     if header.get("format", 1) == 1:
         schema.columns = _columns_of_format_1(schema, header["names"])
         return
+    schema.date_orders = _checked_orders(header.get("date_orders", {}))
     for group, names in header["columns"].items():
         is_known = re.fullmatch(r"number|text|0\d\d?\.\d\d?f", group)
         if not (is_known and isinstance(names, list) and {*map(type, names)} <= {str, int}):
@@ -35,10 +37,19 @@ def import_schema(schema: Schema, header: Mapping[str, Any]) -> None:
         schema.columns |= dict.fromkeys(names, own)
 
 
+def _checked_orders(orders: Any) -> dict[Name, str]:
+    if not (isinstance(orders, dict) and all(own in ORDERS for own in orders.values())):
+        raise ValueError(f"its date orders are {orders!r:.40}")
+    return dict(orders)
+
+
 def _checked_table(table: Any) -> TableMemo:
     if not isinstance(table, dict):
         raise ValueError(f"its table is {table!r:.40}, and not a mapping")
+    _checked_orders(table.get("date_orders", {}))
     for key, wanted in typing.get_type_hints(TableMemo).items():
+        if key == "date_orders":
+            continue
         value: Any = table.get(key) if key == "found_decimal" else table[key]
         if (holder := typing.get_origin(wanted)) in (list, dict):
             fits = type(value) is holder and all(isinstance(item, str) for item in value)

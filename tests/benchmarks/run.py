@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-SECTIONS = ("quality", "coin", "peers", "parts", "scaling", "files", "certifying", "many")
+SECTIONS = ("quality", "raw", "coin", "peers", "parts", "scaling", "files", "certifying", "many")
 
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1]))

@@ -1,18 +1,21 @@
 """Every built-in passes every check, and every check fails some part."""
 
+import itertools
+
 import attrs
 import numpy as np
 import pytest
 from support import few_of
 
-from omdkit import losses, penalties, regularizers, rules, schedules
+from omdkit import features, losses, penalties, regularizers, rules, schedules
 from omdkit.checks import CheckFailure, cases
 from omdkit.checks.selection import _entry_cases
-from omdkit.plugin import Sides, Simplex, Trait
+from omdkit.plugin import Entries, Sides, Simplex, Trait
 from omdkit.spec.registry import Entry, registry
 from omdkit.theorems import Mistakes
 
 BUILT_IN = cases("omdkit")
+CALLS = itertools.count()
 
 
 COMPILING = {
@@ -132,6 +135,12 @@ WRONG = {
             Trait.SQUARED: [losses.Huber],
         }.items()
     },
+    "features_are_named_numbers": spoiled(features.Auto, features=lambda _, cell: {"a": np.inf}),
+    "keeps_no_state": spoiled(features.Auto, features=lambda _, cell: {"a": next(CALLS)}),
+    "batch_gives_each_rows_features": spoiled(features.Auto, features=lambda _, cell: {"a": 1.0}),
+    "learns_by_row_as_by_batch": spoiled(
+        features.Auto, batch=lambda _, c: Entries.of([[str(len(c.values))]] * len(c.values))
+    ),
     "declares NONNEGATIVE": spoiled(
         Entropy, value=lambda s, w, state: Entropy.value(s, w, state) - 1
     ),

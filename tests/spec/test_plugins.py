@@ -120,7 +120,7 @@ def test_unrelated_plugins_combine_and_missing_kernels_are_explained():
         in omdkit.from_spec(spec).explain()
     )
     assert omdkit.certify(spec, *stream(50)).bounds["composite_regret"].holds
-    with pytest.raises(CompositionError, match="none in power"):
+    with pytest.raises(CompositionError, match="no kernels in power"):
         omdkit.from_spec(spec, engine="compiled")
     assert (
         omdkit.certify({"reg": "entropy", "rule": "hinge"}, *stream(50))

@@ -1,0 +1,97 @@
+"""--text, --date and --cross, and what a run says about how it reads its columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+
+from omdkit.data.batch import Batch
+from omdkit.data.date_layouts import TIME
+from omdkit.data.inputs import texts_of
+from omdkit.errors import DataError, SpecError, suggest
+from omdkit.models.model import Model, driver_of
+from omdkit.protocols.stage import Column
+from omdkit.readers.columns import find_column
+from omdkit.readers.stream import Stream
+from omdkit.spec.blueprint import Blueprint
+from omdkit.spec.building import build
+
+Flagged: TypeAlias = Sequence[tuple[str, Mapping[str, Any]]]
+"""Stages, each after its flag."""
+
+_NAMED, _SAMPLE = 3, 1000
+
+
+def header_of(stream: Stream) -> list[str] | None:
+    return stream.table.memo["header"] if stream.table.memo else None
+
+
+def with_flagged_stages(
+    blueprint: Blueprint, flagged: Flagged, header: Sequence[str] | None
+) -> Blueprint:
+    """Once the header is known, columns get its spelling."""
+    stages = list(blueprint.features)
+    for flag, given in flagged:
+        own = dict(given)
+        if header and "column" in own:
+            own["column"] = find_column(own["column"], header, flag)
+        elif header:
+            own["columns"] = [find_column(name, header, flag) for name in own["columns"]]
+        try:
+            stage = build("stage", own)
+        except SpecError as error:
+            raise SpecError(f"--{flag}: {error}") from None
+        if stage not in stages:
+            stages.append(stage)
+    return attrs.evolve(blueprint, features=tuple(stages))
+
+
+def check_stages(model: Model, stream: Stream) -> None:
+    """Refuse a stage that would find no column, and dates whose order nothing settles."""
+    schema, memo = driver_of(model).front.schema, stream.table.memo
+    if memo and not model.rounds:
+        for name in (name for name in schema.stages.columns if name not in memo["features"]):
+            is_there = name in memo["header"]
+            hint = "It is not a feature." if is_there else suggest(name, memo["features"])
+            raise DataError(f"a stage reads the column {name!r}. {hint}")
+    for name, doubt in stream.table.date_doubts.items():
+        unformatted = (s for s in schema.stages.named if getattr(s, "format", "") is None)
+        is_read = schema.stages.offers(name) or any(name in own.reads for own in unformatted)
+        if is_read and name not in schema.date_orders:
+            way_out = (
+                "write them as in 2024-12-31, since the model has not seen their order"
+                if model.rounds
+                else f"pass --date '{name}=day_first' or --date '{name}=month_first', or "
+                f"--categorical {name!r} if they are no dates"
+            )
+            raise DataError(f"in column {name!r}, {doubt}; {way_out}")
+
+
+def how_columns_are_read(model: Model, first: Batch, stream: Stream) -> str | None:
+    """By what most values of the first batch are. None for a model with no stages."""
+    stages, memo = driver_of(model).front.schema.stages, stream.table.memo
+    if not (stages.all and memo):
+        return None
+    texts, orders = texts_of(first.data), first.date_orders
+    groups: dict[str, list[str]] = {}
+    for name in memo["features"]:
+        column = Column(name, texts.get(name, [])[:_SAMPLE], orders.get(name))
+        readers = [own for own in stages.named if name in own.reads and not own.keeps_columns]
+        readers += stages.open if column.values and stages.offers(name) else ()
+        role = next(filter(None, (own.role(column) for own in readers)), None)
+        if role == "dates" and column.date_order not in (None, TIME):
+            role += f" ({str(column.date_order).replace('_', ' ')})"
+        role = role or ("categories" if memo["kinds"][name] == "text" else "numbers")
+        groups.setdefault(role, []).append(name)
+    said = [f"{_listed(names)} as {role}" for role, names in groups.items()]
+    said += (
+        f"{_listed(own.reads)} {own.role(Column('', []))}"
+        for own in stages.named
+        if own.keeps_columns
+    )
+    return f"columns: {'; '.join(said)}"
+
+
+def _listed(names: Sequence[object]) -> str:
+    shown = ", ".join(map(repr, names[:_NAMED]))
+    return f"{shown} and {len(names) - _NAMED:,} more" if len(names) > _NAMED else shown

@@ -1,0 +1,239 @@
+"""Runs a model's feature stages on a row, or on a block of rows, with the same result."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import compress, repeat
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.rows import Cell, Name, Rows
+from omdkit.errors import Problem, RowError
+from omdkit.protocols import stage as api
+from omdkit.protocols.stage import Entries, FeatureStage, Value
+
+STEP_CHARACTERS = 2**21
+"""The text that stages are given at a time, which bounds the memory of its features."""
+
+
+class Stages:
+    """In a row, a cell's features take its place. Those of stages that name columns come last."""
+
+    def __init__(self, stages: Sequence[FeatureStage], categorical: Sequence[Name]) -> None:
+        self.all, self.key = stages, repr(stages)
+        self.named = [stage for stage in stages if stage.reads]
+        self.open = [stage for stage in stages if not stage.reads]
+        self.replaced = {n for stage in self.named if not stage.keeps_columns for n in stage.reads}
+        self.columns = list(dict.fromkeys(name for stage in self.named for name in stage.reads))
+        self._not_offered = {*self.replaced, *categorical}
+
+    def offers(self, column: Name) -> bool:
+        """Whether its text goes to the stages that name no column."""
+        return bool(self.open) and column not in self._not_offered
+
+    def one_row(
+        self,
+        cells: Mapping[Cell, float],
+        value_of: Callable[[Any], Value],
+        orders: Mapping[Name, str],
+    ) -> Iterator[tuple[Cell, float]]:
+        """The cells that stay, and the new features as cells of numbers."""
+        values: dict[Name, Value] = {}
+        for cell, entry in cells.items():
+            name, value = (cell[0], value_of(cell)) if isinstance(cell, tuple) else (cell, entry)
+            values[name], stays = value, name not in self.replaced
+            for stage in self.open if isinstance(value, str) and self.offers(name) else ():
+                made = _features(stage, [api.Cell(name, value, orders.get(name))]) if stays else []
+                stays = stays and (stage.keeps_columns or not made)
+                yield from made
+            if stays:
+                yield cell, entry
+        for stage in self.named:
+            given = [api.Cell(name, values.get(name), orders.get(name)) for name in stage.reads]
+            if any(cell.value is not None for cell in given):
+                yield from _features(stage, given)
+
+    def block(self, table: "Table") -> tuple[Rows, dict[int, Problem]]:
+        """As `one_row`, and the rows that a stage refuses."""
+        matrix, pieces, anchors = table.matrix, [], []
+        stays = ~table.cells_of(self.replaced)
+        problems: dict[int, Problem] = {}
+        for name in filter(self.offers, table.with_text):
+            for stage in self.open:
+                offered = table.with_text[name][stays[table.with_text[name]]]
+                column = table.column(name, table.values[offered])
+                made = stage.batch(column)
+                if not (made.rows.size or made.bad_rows):
+                    continue
+                entries, picks = table.entries_of(offered)
+                problems |= _problems(stage, [column], made, table.row_of[entries], picks)
+                stays[offered[made.rows]] = stage.keeps_columns
+                pieces.append(made := _repeated(made, picks, offered.size))
+                anchors.append(entries[made.rows])
+        if not (pieces or self.named):
+            return table.rows, problems
+        kept = np.flatnonzero(stays[matrix.indices])
+        own = Entries(kept, matrix.indices[kept].astype(np.intp), matrix.values[kept], table.cells)  # type: ignore[arg-type]
+        pieces.append(own)
+        anchors.append(kept)
+        for stage in self.named:
+            rows, picks, columns = table.combinations(stage.reads)
+            if rows.size:
+                made = stage.batch(*columns)
+                problems = _problems(stage, columns, made, rows, picks) | problems
+                pieces.append(made := _repeated(made, picks, len(columns[0].values)))
+                anchors.append(matrix.indptr[rows[made.rows] + 1] - 1)
+        pieces = [p if p is own else p._replace(names=_composed(p.names)) for p in pieces]
+        return _gathered(table, Entries.joined(pieces), np.concatenate(anchors)), problems
+
+    def stop(self, rows: Rows, first: int) -> int:
+        """Where a step that starts at a row of a block has to end."""
+        if not self.all or not rows.cells:
+            return rows.matrix.rows
+        if (key := ("sizes", self.key)) not in rows.shared:
+            matrix = rows.matrix
+            sizes = np.array([len(str(c[1])) if type(c) is tuple else 0 for c in rows.cells])
+            each = sum(len(stage.reads) ** 2 for stage in self.named)
+            if sizes.max() * matrix.indices.size + each * matrix.rows <= STEP_CHARACTERS:
+                return matrix.rows
+            text = np.append(0, np.cumsum(sizes[matrix.indices]))[matrix.indptr]
+            rows.shared[key] = text + each * np.arange(text.size)
+        before = rows.shared[key]
+        return max(int(np.searchsorted(before, before[first] + STEP_CHARACTERS)) - 1, first + 1)
+
+
+class Table:
+    """A block's entries, by column."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        reader: Callable[[Name], Callable[[Any], Value] | None],
+        orders: Mapping[Name, str],
+    ) -> None:
+        """`reader` gives the meaning of a column's cells, or None if its text is only text."""
+        self.rows, self.matrix, self.cells = rows, rows.matrix, list(rows.cells or ())
+        self._orders = orders
+        self._names = [cell[0] if type(cell) is tuple else cell for cell in self.cells]
+        self.values = np.fromiter(
+            (cell[1] if type(cell) is tuple else _ENTRY for cell in self.cells), object
+        )
+        self._is_entry = self.values == _ENTRY
+        (written,) = np.nonzero(~self._is_entry)
+        codes, names = api.numbered(list(map(self._names.__getitem__, written.tolist())))  # type: ignore[arg-type]
+        groups = np.split(written[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes)))
+        self.with_text: dict[Name, NDArray[np.intp]] = {}
+        """Each column's cells that hold text."""
+        for name, own in zip(names, groups, strict=False):
+            if read := reader(name):
+                self.values[own] = [read(self.cells[k]) for k in own.tolist()]
+            is_text = np.fromiter(map(isinstance, self.values[own], repeat(str)), np.bool_)
+            if is_text.any():
+                self.with_text[name] = own[is_text]
+
+    @cached_property
+    def row_of(self) -> NDArray[np.intp]:
+        return np.repeat(np.arange(self.matrix.rows), np.diff(self.matrix.indptr))
+
+    def cells_of(self, names: set[Name]) -> NDArray[np.bool_]:
+        return np.fromiter(map(names.__contains__, self._names), np.bool_, len(self.cells))
+
+    def column(self, name: Name, values: NDArray[Any]) -> api.Column:
+        return api.Column(name, values.tolist(), self._orders.get(name))
+
+    def entries_of(self, cells: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Those that hold any of some cells, and which of the cells each holds."""
+        places = np.full(len(self.cells), -1)
+        places[cells] = np.arange(cells.size)
+        (entries,) = np.nonzero((picks := places[self.matrix.indices]) >= 0)
+        return entries, picks[entries]
+
+    def combinations(
+        self, names: Sequence[Name]
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp], list[api.Column]]:
+        """The rows with any of some columns, each one's place in the columns, and those.
+
+        Rows with the same text share a place.
+        """
+        matrix, row_of = self.matrix, self.row_of
+        values = np.full((len(names), matrix.rows), None, object)
+        keys, has_any = np.zeros(matrix.rows, np.int64), np.zeros(matrix.rows, np.bool_)
+        for line, name in zip(values, names, strict=True):
+            (entries,) = np.nonzero(self.cells_of({name})[matrix.indices])
+            cells, rows = matrix.indices[entries].astype(np.int64), row_of[entries]
+            is_entry = self._is_entry[cells]
+            line[rows] = np.where(
+                is_entry, matrix.values[entries].astype(object), self.values[cells]
+            )
+            has_any[rows] |= np.not_equal(line[rows], None)  # type: ignore[call-overload]
+            keys *= len(self.cells) + matrix.rows + 1
+            keys[rows] += 1 + np.where(is_entry, len(self.cells) + rows, cells)
+            keys = np.unique(keys, return_inverse=True)[1]
+        (rows,) = np.nonzero(has_any)
+        _, firsts, picks = np.unique(keys[rows], return_index=True, return_inverse=True)
+        distinct = values[:, rows[firsts]]
+        return rows, picks, [self.column(*own) for own in zip(names, distinct, strict=True)]
+
+
+_ENTRY = object()
+"""In place of a number's value, which is its entry in the matrix."""
+
+
+def _features(stage: FeatureStage, cells: Sequence[api.Cell]) -> list[tuple[Cell, float]]:
+    try:
+        made = stage.features(*cells)
+    except ValueError as error:
+        columns = " and ".join(repr(cell.column) for cell in cells)
+        raise RowError(0, f"column {columns}: {error}") from None
+    return list(zip(_composed(made), made.values(), strict=True))
+
+
+def _composed(names: Any) -> list[str]:
+    return list(map(partial(unicodedata.normalize, "NFC"), names))
+
+
+def _problems(
+    stage: FeatureStage,
+    columns: Sequence[api.Column],
+    made: Entries,
+    rows: NDArray[np.intp],
+    picks: NDArray[np.intp],
+) -> dict[int, Problem]:
+    causes = {}
+    for k in made.bad_rows:
+        try:
+            _features(stage, [column.cell(k) for column in columns])
+            causes[k] = Problem("unreadable", f"the stage {stage.name} refuses it")
+        except RowError as error:
+            causes[k] = Problem(error.kind, error.cause)
+    bad = np.isin(picks, list(causes))
+    return {row: causes[k] for row, k in zip(rows[bad].tolist(), picks[bad].tolist(), strict=True)}
+
+
+def _repeated(made: Entries, picks: NDArray[np.intp], count: int) -> Entries:
+    """Row k gets the features of row `picks[k]` of so many."""
+    order, sizes = np.argsort(made.rows, kind="stable"), np.bincount(made.rows, minlength=count)
+    begins, sizes = (np.cumsum(sizes) - sizes)[picks], sizes[picks]
+    rows = np.repeat(np.arange(picks.size), sizes)
+    own = order[np.arange(rows.size) + (begins - np.cumsum(sizes) + sizes)[rows]]
+    return Entries(rows, made.features[own], made.values[own], made.names)
+
+
+def _gathered(table: Table, made: Entries, anchors: NDArray[np.intp]) -> Rows:
+    """Each entry goes where its anchor, one of the table's own entries, was."""
+    order, matrix = np.argsort(anchors, kind="stable"), table.matrix
+    is_used = np.zeros(len(made.names), np.bool_)
+    is_used[made.features] = True
+    cells: list[Cell] = list(compress(made.names, is_used.tolist()))
+    indices = (np.cumsum(is_used) - 1).astype(np.uint32)[made.features[order]]
+    staged = attrs.evolve(
+        matrix,
+        columns=len(cells),
+        values=np.asarray(made.values[order], np.float64),
+        indptr=np.searchsorted(anchors[order], matrix.indptr).astype(np.int64),
+        indices=indices,
+    )
+    return Rows(staged, cells=cells)

@@ -1,0 +1,103 @@
+"""Words for free text and the calendar for dates, decided cell by cell."""
+
+import re
+import warnings
+from functools import cache, lru_cache
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.features.calendar import Calendar
+from omdkit.features.words import IDEOGRAPHS, UNSPACED_LETTERS, Words
+from omdkit.plugin import (
+    Cell,
+    Column,
+    DataWarning,
+    Dates,
+    Entries,
+    FeatureStage,
+    Known,
+    read_date,
+    read_dates,
+)
+
+_DIGIT = re.compile("[0-9]")  # most categories have none, and are spared the grammar of dates
+
+
+@cache
+def _free_text(is_ascii: bool) -> re.Pattern[str]:
+    """Four words, or about as much in a script without spaces."""
+    scripts = () if is_ascii else ((IDEOGRAPHS, 6), (UNSPACED_LETTERS, 16))
+    runs = (f"|(?:[^{letters}]*+[{letters}]){{{least}}}" for letters, least in scripts)
+    return re.compile(r"\s*+(?:\S++\s++){3}\S" + "".join(runs))
+
+
+@lru_cache(maxsize=1024)
+def _stages(column: str | int) -> tuple[Calendar, Words]:
+    return Calendar(column), Words(column)
+
+
+@attrs.frozen
+class Auto(FeatureStage):
+    """Reads each text cell as a date, as free text of four words or more, or as a category."""
+
+    name = "auto"
+
+    @property
+    def reads(self) -> tuple[()]:
+        return ()
+
+    def features(self, *cells: Cell) -> dict[str, float]:
+        cell, text = cells[0], str(cells[0].value)
+        if _DIGIT.search(text) and (date := read_date(cell)).known:
+            if date.known == Known.EITHER_ORDER:
+                _warn_of_order(cell.column)
+            return _stages(cell.column)[0].features_of(date)
+        is_free = _free_text(text.isascii()).match(text)
+        return _stages(cell.column)[1].features(cell) if is_free else {}
+
+    def batch(self, *columns: Column) -> Entries:
+        column, pieces = columns[0], []
+        calendar, words = _stages(column.name)
+        dates, free = _sorted_out(column)
+        if dates.known.any():
+            pieces.append(calendar.entries_of(dates))
+        if (dates.known == Known.EITHER_ORDER).any():
+            _warn_of_order(column.name)
+        if free.size:
+            entries = words.batch(_some(column, free))
+            pieces.append(entries._replace(rows=free[entries.rows]))
+        return Entries.joined(pieces)
+
+    def role(self, column: Column) -> str | None:
+        dates, free = _sorted_out(column)
+        dated = int(np.count_nonzero(dates.known))
+        shares = {"dates": dated, "words": free.size, None: len(column.values) - dated - free.size}
+        return max(shares, key=shares.__getitem__)
+
+
+def _sorted_out(column: Column) -> tuple[Dates, NDArray[np.intp]]:
+    """Each cell's date, and the rows of free text."""
+    texts: Any = column.values
+    table = np.zeros((3, len(texts)), np.int64)
+    if (rows := np.flatnonzero(list(map(bool, map(_DIGIT.search, texts))))).size:
+        table[:, rows] = read_dates(_some(column, rows))
+    pattern = _free_text(all(map(str.isascii, texts)))
+    is_free = np.fromiter(map(bool, map(pattern.match, texts)), np.bool_, len(texts))
+    return Dates(*table), np.flatnonzero(is_free & (table[0] == Known.NOTHING))
+
+
+def _some(column: Column, rows: NDArray[np.intp]) -> Column:
+    return column._replace(values=list(map(column.values.__getitem__, rows.tolist())))
+
+
+def _warn_of_order(column: str | int) -> None:
+    stage = {"name": "calendar", "column": column, "format": "day_first"}
+    warnings.warn(
+        f"some dates in column {column!r} could have their day or their month first, so only "
+        f"their time is used; pass features=['auto', {stage}], or 'month_first'",
+        DataWarning,
+        stacklevel=1,
+    )

@@ -1,0 +1,83 @@
+"""Settles from a file whether its dates, such as 03/04/2024, have the day or the month first."""
+
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+import attrs
+
+from omdkit.data.batch import Batch
+from omdkit.data.date_layouts import DAY_FIRST, MONTH_FIRST, TIME
+from omdkit.data.dates import orders_shown
+from omdkit.data.inputs import texts_of
+from omdkit.readers.columns import TableState
+
+_THREE_NUMBERS = re.compile(r"(?<![0-9])[0-9]{1,2}([-/.]) ?[0-9]{1,2}\1")
+_GLANCE = 20
+"""The distinct values among which a column of such dates has one."""
+
+
+def with_date_orders(
+    batches: Iterable[Batch],
+    state: TableState,
+    again: Callable[[], Generator[Batch, None, None]] | None,
+) -> Iterator[Batch]:
+    """Each file's first batch decides. If it cannot, an earlier file does, or else a later row.
+
+    `again` reads all the files once more, where that can be done.
+    """
+    orders: dict[Any, str] = dict(state.memo.get("date_orders", {})) if state.memo else {}
+    source = None
+    for batch in batches:
+        if state.memo and batch.source != source:
+            source, shown = batch.source, _shown(batch)
+            orders = orders | _decided(shown, state)
+            doubts = {n: own[None] for n, own in shown.items() if None in own and n not in orders}
+            doubts = {name: text for name, text in doubts.items() if name not in state.date_doubts}
+            if doubts and again:
+                orders |= _found_later(doubts, again(), state)
+            for name, text in doubts.items():
+                if name not in orders:
+                    state.date_doubts.setdefault(
+                        name, f"dates such as {text!r} could have the day or the month first"
+                    )
+        if state.memo and orders:
+            state.memo["date_orders"] = orders
+            batch = attrs.evolve(batch, date_orders=orders)
+        yield batch
+
+
+def _shown(batch: Batch) -> dict[str, dict[str | None, str]]:
+    return {
+        str(name): orders_shown(texts)
+        for name, texts in texts_of(batch.data).items()
+        if any(map(_THREE_NUMBERS.search, texts[:_GLANCE]))
+    }
+
+
+def _decided(shown: Mapping[str, Mapping[str | None, str]], state: TableState) -> dict[str, str]:
+    orders = {}
+    for name, own in shown.items():
+        if TIME in own and DAY_FIRST not in own:
+            orders[name] = TIME
+        elif DAY_FIRST in own and MONTH_FIRST in own:
+            state.date_doubts[name] = (
+                f"{own[DAY_FIRST]!r} has the day first and {own[MONTH_FIRST]!r} the month"
+            )
+        elif order := next((key for key in (DAY_FIRST, MONTH_FIRST) if key in own), None):
+            orders[name] = order
+    return orders
+
+
+def _found_later(
+    names: Iterable[str], batches: Generator[Batch, None, None], state: TableState
+) -> dict[str, str]:
+    waiting = set(names)
+    orders: dict[str, str] = {}
+    with closing(batches):
+        for batch in batches:
+            orders |= _decided({n: own for n, own in _shown(batch).items() if n in waiting}, state)
+            if not (waiting := waiting - {*orders, *state.date_doubts}):
+                break
+    return orders
