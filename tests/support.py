@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import omdkit
+from omdkit.data.inputs import as_input
 from omdkit.engine.compiled import CompiledEngine
+from omdkit.errors import RowError
 from omdkit.models.model import driver_of, single_of
 from omdkit.spec.building import variants
 from omdkit.spec.registry import registry
@@ -166,3 +168,18 @@ def few_of(cases, is_quick):
 
 def presets(*quick):
     return few_of([entry.name for entry in builtins("preset")], quick.__contains__)
+
+
+def features_of(x, *stages, **options):
+    """A row's features, which must be the same from the stages' two forms."""
+    model = omdkit.compose("hybrid", "newton", features=list(stages), missing="absent", **options)
+    schema = driver_of(model).front.schema
+    given = as_input(x if hasattr(x, "columns") else [x], schema.reading)
+    (block,) = given.blocks
+    rows = schema.read(block, given)
+    if problem := {**rows.problems, **block.problems}.get(0):
+        raise RowError(0, problem.cause)
+    found = {rows.names[j]: value for j, value in zip(*rows.matrix.row(0), strict=True)}
+    cells = {block.cells[j]: value for j, value in zip(*block.matrix.row(0), strict=True)}
+    assert [*schema.read_one(cells).items()] == [*found.items()]
+    return found

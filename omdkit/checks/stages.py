@@ -37,7 +37,7 @@ def _columns(stage: FeatureStage) -> list[Column]:
 def _features(stage: FeatureStage, columns: Sequence[Column], row: int) -> Mapping[str, Any] | None:
     """None for a bad row."""
     try:
-        return stage.features(*(column.cell(row) for column in columns))
+        return stage.features([column.cell(row) for column in columns])
     except ValueError:
         return None
 
@@ -72,7 +72,7 @@ def batch_gives_each_rows_features(stage: FeatureStage) -> None:
     whole = _columns(stage)
     for size in (_ROWS, 1):
         columns = [column._replace(values=column.values[:size]) for column in whole]
-        made = stage.batch(*columns)
+        made = stage.batch(columns)
         for row in range(size):
             wanted, cells = _features(stage, columns, row), _values(columns, row)
             claim = "`bad_rows` are those for which `features` raises"

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 import attrs
 
 from omdkit.data.batch import Batch
-from omdkit.data.date_layouts import TIME
 from omdkit.data.inputs import texts_of
 from omdkit.errors import DataError, SpecError, suggest
 from omdkit.models.model import Model, driver_of
@@ -79,8 +78,6 @@ def how_columns_are_read(model: Model, first: Batch, stream: Stream) -> str | No
         readers = [own for own in stages.named if name in own.reads and not own.keeps_columns]
         readers += stages.open if column.values and stages.offers(name) else ()
         role = next(filter(None, (own.role(column) for own in readers)), None)
-        if role == "dates" and column.date_order not in (None, TIME):
-            role += f" ({str(column.date_order).replace('_', ' ')})"
         role = role or ("categories" if memo["kinds"][name] == "text" else "numbers")
         groups.setdefault(role, []).append(name)
     said = [f"{_listed(names)} as {role}" for role, names in groups.items()]

@@ -90,6 +90,8 @@ def train(
         print_json(result | {"rounds": model.rounds, "engine": model.engine, "spec": model.spec})
     else:
         print(summary.describe(model, result, record, "progressive"), flush=True)
+    if (most := model.spec["max_names"]) and len(names) > most:
+        say(f"note: names past the first {most:,} are hashed; --set max_names=N keeps more")
     say(*(f"warning: {warning}" for warning in result["warnings"]))
 
 

@@ -56,7 +56,8 @@ _USUAL = "|".join(
         rf"(?:{_WEEKDAY},? )?(?:{'|'.join(_DATES)})(?:(?:{'|'.join(_AFTER_A_DATE)}){_ZONE})?",
         rf"{_WEEKDAY} {_NAME} +{_DAY} {_CLOCK}{_ZONE} {_YEAR}",
         rf"{_NAME}(?:-{_ANY_YEAR}| {_YEAR})|{_YEAR}-(?P<month>00)",
-        rf"{_CLOCK}(?P<zone>z)?(?:(?<=:00:00){_OFFSET})?",
+        rf"{_CLOCK}z?",
+        rf"(?P<hour>00):(?P<minute>00):{_SECOND}{_OFFSET}",  # 09:00-17:00 would be a range
     )
 )
 _DIRECTIVES = {

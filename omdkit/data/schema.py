@@ -11,11 +11,12 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.by_column import ByColumn
 from omdkit.data.hashing import hash_name
 from omdkit.data.labels import composed
 from omdkit.data.notation import BOOLS, Kind, Notation
 from omdkit.data.rows import Cell, Input, Name, Reading, Rows
-from omdkit.data.staging import Stages, Table
+from omdkit.data.staging import Stages
 from omdkit.errors import DataError, Problem, suggest, warn_of_data
 from omdkit.protocols.stage import Value
 
@@ -178,7 +179,7 @@ class Schema:
     def _read(self, rows: Rows, has_text: bool, orders: Mapping[Name, str]) -> Rows:
         problems: Mapping[int, Problem] = {}
         if self.stages.named or (self.stages.open and has_text):
-            rows, problems = self.stages.block(Table(rows, self._reader_of, orders))
+            rows, problems = self.stages.block(ByColumn(rows, self._reader_of, orders))
         cells, matrix = rows.cells or (), rows.matrix
         names: list[Any] = list(cells)
         factors = np.ones(len(cells))

@@ -81,7 +81,7 @@ def warnings_for(
         yield (
             f"hardly any value repeats in {', '.join(map(repr, lone[:5]))}"
             f"{' and others' if len(lone) > 5 else ''}, so nothing carries over to new rows; "
-            f"pass --drop {lone[0]!r}, or split it into columns whose values do repeat"
+            f"pass --drop {lone[0]!r}, or --text {lone[0]!r} if parts of its values do repeat"
         )
     constant = figures.get("constant", {})
     key = next((key for key in ("log_loss", "rmse", "error_rate") if key in constant), None)

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -49,16 +50,16 @@ class Auto(FeatureStage):
     def reads(self) -> tuple[()]:
         return ()
 
-    def features(self, *cells: Cell) -> dict[str, float]:
+    def features(self, cells: Sequence[Cell]) -> dict[str, float]:
         cell, text = cells[0], str(cells[0].value)
         if _DIGIT.search(text) and (date := read_date(cell)).known:
             if date.known == Known.EITHER_ORDER:
                 _warn_of_order(cell.column)
             return _stages(cell.column)[0].features_of(date)
         is_free = _free_text(text.isascii()).match(text)
-        return _stages(cell.column)[1].features(cell) if is_free else {}
+        return _stages(cell.column)[1].features(cells) if is_free else {}
 
-    def batch(self, *columns: Column) -> Entries:
+    def batch(self, columns: Sequence[Column]) -> Entries:
         column, pieces = columns[0], []
         calendar, words = _stages(column.name)
         dates, free = _sorted_out(column)
@@ -67,14 +68,15 @@ class Auto(FeatureStage):
         if (dates.known == Known.EITHER_ORDER).any():
             _warn_of_order(column.name)
         if free.size:
-            entries = words.batch(_some(column, free))
+            entries = words.batch([_some(column, free)])
             pieces.append(entries._replace(rows=free[entries.rows]))
         return Entries.joined(pieces)
 
     def role(self, column: Column) -> str | None:
         dates, free = _sorted_out(column)
         dated = int(np.count_nonzero(dates.known))
-        shares = {"dates": dated, "words": free.size, None: len(column.values) - dated - free.size}
+        calendar, words = (stage.role(column) for stage in _stages(column.name))
+        shares = {calendar: dated, words: free.size, None: len(column.values) - dated - free.size}
         return max(shares, key=shares.__getitem__)
 
 

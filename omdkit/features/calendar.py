@@ -1,6 +1,6 @@
 """The parts of a date or a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import attrs
@@ -83,7 +83,7 @@ class Calendar(FeatureStage):
         validator=attrs.validators.min_len(1),
     )
 
-    def features(self, *cells: Cell) -> dict[str, float]:
+    def features(self, cells: Sequence[Cell]) -> dict[str, float]:
         date, value = read_date(cells[0], self.format), cells[0].value
         if date.known == Known.EITHER_ORDER:
             raise ValueError(
@@ -98,7 +98,7 @@ class Calendar(FeatureStage):
             )
         return self.features_of(date)
 
-    def batch(self, *columns: Column) -> Entries:
+    def batch(self, columns: Sequence[Column]) -> Entries:
         dates = read_dates(columns[0], self.format)
         (doubtful,) = np.nonzero((dates.known != Known.DATE) & (dates.known != Known.TIME))
         texts = map(str.strip, map(str, map(columns[0].values.__getitem__, doubtful.tolist())))
@@ -106,7 +106,8 @@ class Calendar(FeatureStage):
         return self.entries_of(dates)._replace(bad_rows=doubtful[~is_missing].tolist())
 
     def role(self, column: Column) -> str:
-        return "dates"
+        order = None if self.format or column.date_order == "time" else column.date_order
+        return f"dates ({order.replace('_', ' ')})" if order else "dates"
 
     def features_of(self, date: Dates) -> dict[str, float]:
         found = {}

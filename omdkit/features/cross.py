@@ -1,5 +1,6 @@
 """Products of columns."""
 
+from collections.abc import Sequence
 from itertools import combinations, repeat
 from typing import Any, NamedTuple
 
@@ -49,7 +50,7 @@ class Cross(FeatureStage):
     def reads(self) -> tuple[str | int, ...]:
         return self.columns
 
-    def features(self, *cells: Cell) -> dict[str, float]:
+    def features(self, cells: Sequence[Cell]) -> dict[str, float]:
         factors = [
             (f"{name}={value}", 1.0) if isinstance(value, str) else (name, value)
             for name, value, _ in cells
@@ -57,7 +58,7 @@ class Cross(FeatureStage):
         ]
         return {f"{a}*{b}": x * y for (a, x), (b, y) in combinations(factors, 2)}
 
-    def batch(self, *columns: Column) -> Entries:
+    def batch(self, columns: Sequence[Column]) -> Entries:
         pieces = []
         for a, b in combinations(map(_Factors.of, columns), 2):
             with np.errstate(over="ignore"):

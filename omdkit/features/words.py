@@ -4,13 +4,15 @@ Texts flow through `map`s of functions written in C, so a batch runs no Python f
 kernels have other Unicode tables than Python, and one row must give what a batch gives.
 """
 
+import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, repeat
 
 import attrs
+import numpy as np
 
 from omdkit.plugin import Cell, Column, Entries, FeatureStage, within
 
@@ -18,6 +20,8 @@ IDEOGRAPHS = "\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U
 """Chinese and Japanese."""
 UNSPACED_LETTERS = "\u0e01-\u0eff\u0f40-\u0fbc\u1000-\u109f\u1780-\u17d3"
 """Thai, Lao, Tibetan, Burmese and Khmer."""
+_SHORT = 32
+"""A text with more features has them scaled down to the norm of so many."""
 
 
 class _Spacing(dict[int, str]):
@@ -30,7 +34,7 @@ class _Spacing(dict[int, str]):
             letter = ""
         elif category == "So":
             letter = f" {letter} "
-        elif category[0] not in "LMN":
+        elif category[0] not in "LMN" and letter != "_":
             letter = " "
         self[code] = letter
         return letter
@@ -66,12 +70,15 @@ class Words(FeatureStage):
     )
     """If not 0, also each run of so many characters, which sees through typos and endings."""
 
-    def features(self, *cells: Cell) -> dict[str, float]:
+    def features(self, cells: Sequence[Cell]) -> dict[str, float]:
         (tokens,) = self._tokens([cells[0].value])
-        return dict.fromkeys(map(f"{self.column}:".__add__, tokens), 1.0)
+        value = math.sqrt(_SHORT / max(len(tokens), _SHORT))
+        return dict.fromkeys(map(f"{self.column}:".__add__, tokens), value)
 
-    def batch(self, *columns: Column) -> Entries:
-        return Entries.of(self._tokens(columns[0].values), f"{self.column}:")
+    def batch(self, columns: Sequence[Column]) -> Entries:
+        entries = Entries.of(self._tokens(columns[0].values), f"{self.column}:")
+        values = np.sqrt(_SHORT / np.maximum(np.bincount(entries.rows), _SHORT))
+        return entries._replace(values=values[entries.rows])
 
     def _tokens(self, values: Collection[object]) -> Iterator[Collection[str]]:
         """Each value's, once each."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, count
-from typing import ClassVar, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,7 @@ class Entries(NamedTuple):
     rows: NDArray[np.intp]
     features: NDArray[np.intp]
     values: Array
-    names: Sequence[str]
+    names: Sequence[Any]
     bad_rows: Sequence[int] = ()
 
     @classmethod
@@ -64,9 +64,9 @@ class Entries(NamedTuple):
         )
 
 
-def numbered(texts: Sequence[str]) -> tuple[NDArray[np.intp], list[str]]:
+def numbered(texts: Sequence[Any]) -> tuple[NDArray[np.intp], list[Any]]:
     """Each text's index into the distinct ones, with one look-up a text."""
-    firsts: dict[str, int] = {}
+    firsts: dict[Any, int] = {}
     places = np.fromiter(map(firsts.setdefault, texts, count()), np.intp, len(texts))
     return (np.cumsum(places == np.arange(places.size)) - 1)[places], list(firsts)
 
@@ -87,15 +87,15 @@ class FeatureStage(Part, Protocol):
         return (self.column,)  # type: ignore[attr-defined]
 
     @abstractmethod
-    def features(self, *cells: Cell) -> Mapping[str, float]:
+    def features(self, cells: Sequence[Cell]) -> Mapping[str, float]:
         """Of a row that has any of its columns. A `ValueError` with the cause makes the row bad."""
 
-    def batch(self, *columns: Column) -> Entries:
+    def batch(self, columns: Sequence[Column]) -> Entries:
         """`features` of many rows, in the same order. Override it for speed."""
         found, bad_rows = [], []
         for row in range(len(columns[0].values)):
             try:
-                found.append(self.features(*(column.cell(row) for column in columns)))
+                found.append(self.features([column.cell(row) for column in columns]))
             except ValueError:
                 found.append({})
                 bad_rows.append(row)

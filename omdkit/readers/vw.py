@@ -49,6 +49,8 @@ class _Arguments(NamedTuple):
     indptr: NDArray[np.int64]
     codes: NDArray[np.int64]
     values: Array
+    places: NDArray[np.int64]
+    """A value without a name is called by its place among such in its namespace. Others have −1."""
     table: NDArray[np.int32]
     spans: NDArray[np.int64]
 
@@ -66,8 +68,8 @@ def _token_end(data: Any, i: int, stop: int) -> int:
 @kernel
 def _scan(arguments: _Arguments) -> int:
     """The number of distinct tokens. The data's last newline bounds every scan."""
-    data, heads, indptr, codes, values, table, spans = unpack(arguments)
-    i = k = count = space = 0
+    data, heads, indptr, codes, values, places, table, spans = unpack(arguments)
+    i = k = count = space = nameless = 0
     for line in range(heads.size):
         start = i
         while byte_at(data, i) != _BAR and byte_at(data, i) != _NEWLINE:
@@ -79,7 +81,7 @@ def _scan(arguments: _Arguments) -> int:
             if byte_at(data, i) == _BAR:
                 i = _token_end(data, i + 1, _BAR)
                 space = code_of(data, start + 1, i, _NAMESPACE, table, spans, count)
-                count += space == count
+                count, nameless = count + (space == count), 0
             elif byte_at(data, i) == _SPACE or byte_at(data, i) == _TAB:
                 i += 1
             else:
@@ -91,6 +93,7 @@ def _scan(arguments: _Arguments) -> int:
                         values[k] = number
                     else:
                         end = i
+                places[k], nameless = nameless if end == start else -1, nameless + (end == start)
                 codes[k] = code_of(data, start, end, space, table, spans, count)
                 count, k = count + (codes[k] == count), k + 1
         i, indptr[line + 1] = i + 1, k
@@ -119,6 +122,8 @@ def _head(text: str) -> tuple[float, float, str]:
 def _namespace(text: str) -> tuple[str, float]:
     """What its features' names start with, and its scale."""
     name, colon, written = text.partition(":")
+    if colon and not name:
+        raise DataError(f"a namespace with a scale needs a name, and {brief(text)} has none")
     if (scale := read_float(written) if colon else 1.0) is None or not math.isfinite(scale):
         raise DataError(f"the scale of a namespace is a finite number, not {brief(written)}")
     return f"{name}^" if name else "", scale
@@ -127,7 +132,7 @@ def _namespace(text: str) -> tuple[str, float]:
 def _feature(text: str) -> tuple[str, float]:
     """A value that is no number makes a category."""
     name, colon, written = text.partition(":")
-    if not name or (colon and not written):
+    if colon and not (name and written):
         raise DataError(f"expected name or name:value, not {brief(text)}")
     number = read_float(written) if colon else 1.0
     return (f"{name}={written}", 1.0) if number is None else (name, number)
@@ -141,6 +146,7 @@ def _scanned(chunk: Chunk) -> tuple[_Arguments, list[list[int]]]:
         indptr=np.zeros(chunk.lines + 1, np.int64),
         codes=np.empty(most, np.int64),
         values=np.empty(most),
+        places=np.empty(most, np.int64),
         table=np.zeros(2 * most, np.int32),
         spans=np.empty(3 * most, np.int64),
     )
@@ -175,7 +181,14 @@ def parse_chunk(chunk: Chunk, source: str, keep: Sequence[str | int] = ()) -> Ba
     heads, indptr = given.heads[lines], np.append(0, given.indptr[lines + 1])
     with np.errstate(all="ignore"):
         values = values * numbers[codes, 1]
-    matrix = Matrix(lines.size, len(names), values, indptr, numbers[codes, 0].astype(np.uint32))
+    indices, places = numbers[codes, 0].astype(np.uint32), given.places[: codes.size]
+    if (nameless := np.flatnonzero(places >= 0)).size:
+        pairs, each = np.unique(codes[nameless] << 32 | places[nameless], return_inverse=True)
+        called = (
+            f"{spaces.get(spans[p >> 32][0], '?')[0]}{p & 0xFFFFFFFF}" for p in pairs.tolist()
+        )
+        indices[nameless] = np.array([names.setdefault(own, len(names)) for own in called])[each]
+    matrix = Matrix(lines.size, len(names), values, indptr, indices)
     wrong = np.flatnonzero(np.isin(codes, list(causes)))[::-1]
     problems = dict(zip(matrix.rows_of(wrong).tolist(), codes[wrong].tolist(), strict=True))
     problems |= {i: heads[i] for i in np.flatnonzero(np.isin(heads, list(causes))).tolist()}

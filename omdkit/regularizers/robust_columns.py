@@ -192,3 +192,18 @@ def pivot_of(column: State, t: float, old_frame: float, may_centre: bool) -> flo
     """The value whose score stays as it is when the weight shrinks or starts afresh."""
     is_usual = old_frame != PLAIN or column.frame != PLAIN or (may_centre and column.count + 1 == t)
     return float(column.mean) if is_usual else 0.0
+
+
+@kernel
+def crowding(new: float) -> float:
+    """What a row's new features multiply their a by, lest a long text be overconfident."""
+    return max(1.0, new / 16)
+
+
+@kernel
+def new_doubt(kept: float) -> float:
+    """The variance that a centred column's weight gains as its range grows.
+
+    Categories that come and go with time hide a trend's wrong slope, and so seem to confirm it.
+    """
+    return 2 * min(1 - kept, 0.1)

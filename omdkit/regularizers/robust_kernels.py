@@ -11,16 +11,18 @@ from omdkit.regularizers.robust_columns import (
     PLAIN,
     admit,
     begin,
+    crowding,
     fill_of,
     is_calm,
+    new_doubt,
     pivot_of,
     settle,
     within_reach,
 )
 
 # What `look` leaves for `commit`: the diagonal's, block's and gaps' parts of the score and of χ,
-# whether every entry is calm, and whether the row's new features all get seats.
-_NOTES = "score", "chi", "block_score", "block_chi", "gap_score", "gap_chi", "calm", "fits"
+# whether every entry is calm, whether the row's new features all get seats, and their a if not.
+_NOTES = "score", "chi", "block_score", "block_chi", "gap_score", "gap_chi", "calm", "fits", "prior"
 SUREST = 1e-12
 """The most that one row may shrink a variance to, which keeps rounding from making it 0."""
 
@@ -69,7 +71,8 @@ class RobustKernels(Kernels):
         _project(state)
         _weigh_gaps(state, self.a)
         if not calm:
-            chi += seated / self.a + (new - seated) / self.a_diagonal
+            state.prior = self.a_diagonal * crowding(new * state.started)
+            chi += seated / self.a + (new - seated) / state.prior
         return score + state.gap_score + state.block_score, chi + state.gap_chi + state.block_chi
 
     @kernel
@@ -119,7 +122,7 @@ class RobustKernels(Kernels):
                 continue
             if feature.count == 0:
                 begin(feature)
-                feature.variance, state.started, changed = 1 / self.a_diagonal, 1.0, True
+                feature.variance, state.started, changed = 1 / state.prior, 1.0, True
                 if state.fits or j < state.intercept:
                     feature.variance = 1 / self.a
                     seats.take_seat(state, feature, j)
@@ -153,6 +156,8 @@ class RobustKernels(Kernels):
                 seats.restart(state, i, width, pivot, 1 / self.a)
             elif kept < 1:
                 seats.widen(state, i, kept, self.a)
+                if feature.frame != PLAIN:
+                    seats.loosen(state, feature, i, new_doubt(kept))
             seats.describe_gap(state, feature, i)
             return wildness, True
         state.centre[0] += feature.point * ((pivot - fill) / width)

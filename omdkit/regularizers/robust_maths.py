@@ -64,13 +64,20 @@ def gaps(state: State, x: Array) -> Values:
     return seats[(state.frame[inside] == DISTANT) & (x[inside] == 0)]
 
 
+def _diagonal_prior(reg: Any, state: State, x: Array) -> float:
+    """For the features that are new in x."""
+    new = np.count_nonzero((x != 0) & (state.count == 0))
+    return float(reg.a_diagonal * columns.crowding(new * state.started))
+
+
 def measure(reg: Any, state: State) -> Metric:
     """With no row in view, it is that of a row of every column's mean."""
     x = state.row if state.row.any() else state.mean
     (seats, inside), (held, direction, scored) = seating(state), entries(state, x)
     is_new, gap = (x != 0) & (state.count == 0), gaps(state, x)
     stiffness, point = 1 / (state.variance + (state.variance == 0)), state.point.copy()
-    stiffness[is_new] = reg.a if not state.started and is_new.sum() <= reg.block else reg.a_diagonal
+    fits = not state.started and is_new.sum() <= reg.block
+    stiffness[is_new] = reg.a if fits else _diagonal_prior(reg, state, x)
     stiffness[inside], point[inside] = 1 / state.variances[seats], state.centre[seats]
     # A value that was held back is a column in a wider unit, or one that is shifted.
     b = np.where(state.width > 0, state.width, np.abs(x) + (x == 0))
@@ -97,7 +104,8 @@ class Update:
         reg, state, x = self.reg, self.state, self.state.row
         present = np.flatnonzero(x).tolist()
         fits = not state.started and len(present) <= reg.block
-        trust = max([1.0, *(self._admit(j, round.t, fits) for j in present)]) ** -4
+        prior = _diagonal_prior(reg, state, x)
+        trust = max([1.0, *(self._admit(j, round.t, fits, prior) for j in present)]) ** -4
         state.started = float(state.started or bool(present))
 
         (seats, inside), (_, direction, scored), gap = (
@@ -136,13 +144,13 @@ class Update:
         self.root -= np.outer(white, gain) * (h / (total + np.sqrt(total)))
         return np.asarray(gain)
 
-    def _admit(self, j: int, t: float, fits: bool) -> float:
+    def _admit(self, j: int, t: float, fits: bool, prior: float) -> float:
         reg, state, may_centre = self.reg, self.state, bool(self.state.intercept)
         if not state.width[j]:
             with column_at(state, j, state.row[j]) as column:
                 columns.begin(column)
             is_seated = fits or j < state.intercept
-            state.variance[j] = 1 / (reg.a if is_seated else reg.a_diagonal)
+            state.variance[j] = 1 / (reg.a if is_seated else prior)
             if is_seated:
                 self.take_seat(j)
             return 0.0
@@ -167,6 +175,9 @@ class Update:
             state.centre -= gain * (added * state.centre[i] / (1 + added * gain[i]))
             state.centre[i] /= kept
             self.root[:, i] /= kept
+            if column.frame != PLAIN:
+                axis[0] = (state.anchor[i] - column.mean) / column.width
+                self.root = np.vstack([self.root, np.sqrt(columns.new_doubt(kept)) * axis])
         return float(wildness)
 
     def _restart(self, i: int, width: float, anchor: float, variance: float) -> None:

@@ -27,7 +27,7 @@ def describe_gap(state: State, feature: State, i: int) -> None:
 def restart(state: State, i: int, width: float, anchor: float, variance: float) -> None:
     """The intercept takes over the weight's part of the score at `anchor`, and the weight is 0.
 
-    What the others learned stays: they keep their marginal, by Agee and Turner's update (1972).
+    What the others learned stays: they keep their marginal.
     """
     lower, variances, n = state.lower, state.variances, int(state.seated)
     move = (anchor - state.anchor[i]) / width
@@ -35,17 +35,32 @@ def restart(state: State, i: int, width: float, anchor: float, variance: float) 
     for k in range(i, n):
         lower[k, 0] += move * lower[k, i]
         lower[k, i] = 1.0 * (k == i)
-    lost, spare = state.column, variances[i]
     for k in range(i):
-        lost[k], lower[i, k] = lower[i, k], 0.0
-    for r in range(i - 1, -1, -1):
+        state.column[k], lower[i, k] = lower[i, k], 0.0
+    _add_doubt(state, i, variances[i])
+    variances[i], state.anchor[i] = variance, anchor
+    state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+
+
+@kernel
+def _add_doubt(state: State, n: int, spare: float) -> None:
+    """A⁻¹ += spare·vvᵀ, for v the first n entries of `column` (Agee and Turner 1972)."""
+    lower, variances, lost = state.lower, state.variances, state.column
+    for r in range(n - 1, -1, -1):
         total = variances[r] + spare * lost[r] * lost[r]
         for k in range(r):
             lost[k] -= lost[r] * lower[r, k]
             lower[r, k] += spare * lost[r] / total * lost[k]
         spare, variances[r] = spare * variances[r] / total, total
-    variances[i], state.anchor[i] = variance, anchor
-    state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+
+
+@kernel
+def loosen(state: State, feature: State, i: int, variance: float) -> None:
+    """Add to a weight's variance, and leave the score at its column's mean as sure as it was."""
+    for k in range(i):
+        state.column[k] = 0.0
+    state.column[i], state.column[0] = 1.0, (state.anchor[i] - feature.mean) / feature.width
+    _add_doubt(state, i + 1, variance)
 
 
 @kernel

@@ -135,11 +135,11 @@ WRONG = {
             Trait.SQUARED: [losses.Huber],
         }.items()
     },
-    "features_are_named_numbers": spoiled(features.Auto, features=lambda _, cell: {"a": np.inf}),
-    "keeps_no_state": spoiled(features.Auto, features=lambda _, cell: {"a": next(CALLS)}),
-    "batch_gives_each_rows_features": spoiled(features.Auto, features=lambda _, cell: {"a": 1.0}),
+    "features_are_named_numbers": spoiled(features.Auto, features=lambda _, cells: {"a": np.inf}),
+    "keeps_no_state": spoiled(features.Auto, features=lambda _, cells: {"a": next(CALLS)}),
+    "batch_gives_each_rows_features": spoiled(features.Auto, features=lambda _, cells: {"a": 1.0}),
     "learns_by_row_as_by_batch": spoiled(
-        features.Auto, batch=lambda _, c: Entries.of([[str(len(c.values))]] * len(c.values))
+        features.Auto, batch=lambda _, columns: Entries.of([["first"]])
     ),
     "declares NONNEGATIVE": spoiled(
         Entropy, value=lambda s, w, state: Entropy.value(s, w, state) - 1

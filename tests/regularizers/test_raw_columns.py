@@ -1,6 +1,7 @@
 """`auto` on columns as they come: wild, shifted, holed, useless, or past their range."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from streams import mean_loss
 
@@ -143,3 +144,27 @@ def test_on_unruly_columns_engines_agree_units_do_not_matter_and_lemma_1_holds(s
     for rows in (X, X * units):
         np.testing.assert_allclose(omdkit.from_spec(spec).learn(rows, y), wanted, atol=1e-6)
     assert omdkit.certify(omdkit.from_spec(spec), X, y).holds
+
+
+@pytest.mark.parametrize("kind", ["seasons", "batches"])
+def test_categories_that_come_and_go_do_not_lock_in_a_trends_first_slope(kind):
+    """Without `new_doubt` the errors are 2.1 and 1.5 times the noise."""
+    rng, t = np.random.default_rng(0), np.arange(20_000)
+    codes = t // 30 % 200 if kind == "seasons" else t // 100
+    effects = np.sin(np.arange(200) * np.pi / 100) if kind == "seasons" else rng.normal(size=200)
+    y = t / 2000 + 5 * effects[codes] + rng.normal(size=t.size)
+    X = pd.DataFrame({"time": t + 1e5, "code": codes})
+    model = omdkit.preset("auto", task="regression", categorical=["code"])
+    assert mean_loss("regression", model.learn(X, y), y) < 1.3
+
+
+def test_after_the_first_row_many_new_features_share_the_prior_of_sixteen():
+    def first_step(count):
+        model = omdkit.compose("robust", "newton", intercept=False)
+        model.learn_one({"first": 1.0}, 0.0)
+        model.learn_one(row := dict.fromkeys(range(count), 1.0), 1.0)
+        return model.decision_one(row)
+
+    for count in (4, 16, 17, 1000):
+        chi = min(count, 16) / 0.3
+        assert first_step(count) == pytest.approx(chi / (1 + chi))
