@@ -76,7 +76,7 @@ class SpecFlags:
     text: tuple[str, ...] = _flag("--text", "Read it as words.", "COLUMN", multiple=True)
     date: tuple[str, ...] = _flag(
         "--date",
-        "Read it as dates. FORMAT is day_first, month_first, unix or like %d/%m/%Y.",
+        "Read it as dates. FORMAT is day_first, month_first, unix, excel or like %d/%m/%Y.",
         "COLUMN[=FORMAT]",
         multiple=True,
     )

@@ -53,13 +53,6 @@ class ByColumn:
     def column(self, name: Name, values: NDArray[Any]) -> api.Column:
         return api.Column(name, values.tolist(), self._orders.get(name))
 
-    def entries_of(self, cells: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Those that hold any of some cells, and which of the cells each holds."""
-        places = np.full(len(self.cells), -1)
-        places[cells] = np.arange(cells.size)
-        (entries,) = np.nonzero((picks := places[self.matrix.indices]) >= 0)
-        return entries, picks[entries]
-
     def combinations(
         self, names: Sequence[Name]
     ) -> tuple[NDArray[np.intp], NDArray[np.intp], list[api.Column]]:

@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from omdkit.data.date_layouts import ORDERS, ZEROS, Layout, Spans, grammar, layout_of
 from omdkit.protocols.stage import Cell, Column, Value, numbered
 
-_UNIX = {"unix": 1, "%s": 1, "unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
+_UNITS: dict[str | None, Callable[[Any], Any]] = {
+    **dict.fromkeys(("unix", "%s"), lambda seconds: seconds // 1),
+    "unix_ms": lambda count: count // 1e3,
+    "unix_us": lambda count: count // 1e6,
+    "unix_ns": lambda count: count // 1e9,
+    "excel": lambda days: ((days - 25_569) * 86_400 + 0.5) // 1,
+}
+"""Formats that are a number, each with its whole seconds since 1970."""
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 _NUMBER = re.compile(r" *[-+]?[0-9]{1,30}(\.[0-9]*)?(e\+?[0-9]{1,2})? *")
 _WIDTHS = {"%Y": 4, "%j": 3} | dict.fromkeys(("%y", "%m", "%d", "%H", "%M", "%S"), 2)
@@ -37,13 +44,13 @@ class Dates(NamedTuple):
 
 
 def check_format(format: str | None) -> None:
-    if format in (None, *_UNIX, *ORDERS):
+    if format in (None, *_UNITS, *ORDERS):
         return
     fields = {name.rstrip("0123456789") for name in grammar(format).groupindex}
     if not fields & {"year", "hour"} or (
         "year" not in fields and fields & {"day", "month", "name"}
     ):
-        names = ", ".join(name for name in (*ORDERS[:2], *_UNIX) if name != "%s")
+        names = ", ".join(str(name) for name in (*ORDERS[:2], *_UNITS) if name != "%s")
         raise ValueError(
             f"a format is one of {names}, or gives the year or the hour, as %d/%m/%Y %H:%M does; "
             f"not {format!r}"
@@ -53,8 +60,8 @@ def check_format(format: str | None) -> None:
 def read_date(cell: Cell, format: str | None = None) -> Dates:
     """`format` is strptime's, an order such as "day_first", or a unit such as "unix_ms"."""
     value = cell.value
-    if format in _UNIX and _is_number(value):
-        seconds = float(value) // _UNIX[format]  # type: ignore[arg-type]
+    if format in _UNITS and _is_number(value):
+        seconds = _UNITS[format](float(value))  # type: ignore[arg-type]
         fits = _FIRST_SECOND <= seconds <= _LAST_SECOND
         return Dates(Known.DATE * fits, int(seconds) if fits else 0, 0)
     text = value if isinstance(value, str) else _digits_format(format).format(value)
@@ -68,10 +75,11 @@ def read_dates(column: Column, format: str | None = None) -> Dates:
     values = np.array(column.values, object)
     is_text = np.fromiter(map(isinstance, values, repeat(str)), np.bool_, values.size)
     table = np.zeros((3, values.size), np.int64)
-    if format in _UNIX:
+    if format in _UNITS:
         is_number = ~is_text
         is_number[is_text] = list(map(bool, map(_NUMBER.fullmatch, values[is_text])))
-        seconds = values[is_number].astype(np.float64) // _UNIX[format]
+        with np.errstate(all="ignore"):
+            seconds = _UNITS[format](values[is_number].astype(np.float64))
         fits = (seconds >= _FIRST_SECOND) & (seconds <= _LAST_SECOND)
         table[:2, is_number] = Known.DATE * fits, np.where(fits, seconds, 0)
         values[is_number] = ""
@@ -109,7 +117,7 @@ def _digits_format(format: str | None) -> str:
 
 
 def _strptime(format: str | None) -> str | None:
-    return None if format in _UNIX or format in ORDERS else format
+    return None if format in _UNITS or format in ORDERS else format
 
 
 def _layout(shape: str, format: str | None) -> Layout | None:

@@ -20,6 +20,7 @@ from omdkit.data.staging import Stages
 from omdkit.errors import DataError, Problem, suggest, warn_of_data
 from omdkit.protocols.stage import Value
 
+_NOTED_CATEGORIES = 2**14
 _DIGITS = re.compile(r"-?([0-9]{1,18})(?:\.([0-9]{0,18}))?")
 
 
@@ -67,6 +68,8 @@ class Schema:
     """Those that a reader settled."""
     table: TableMemo | None = None
     """How the model's file was read, if it came from one."""
+    _categories: dict[Cell, Name] = attrs.field(factory=dict, init=False)
+    """Spares single rows the stages."""
 
     def check(self, given: Input) -> None:
         if self.named is not None and self.named != (given.form == "named"):
@@ -155,11 +158,23 @@ class Schema:
 
     def read_one(self, cells: Mapping[Cell, float]) -> dict[Name, float]:
         """One row's features, or a `RowError`."""
+        noted = self._categories
+        plain: dict[Any, float] = {noted.get(cell, cell): entry for cell, entry in cells.items()}
+        if len(plain) == len(cells) and tuple not in map(type, plain) and not self.stages.named:
+            return plain
         row: dict[Name, float] = {}
         for cell, entry in self.stages.one_row(cells, self._known_value, self.date_orders):
             name, factor = self._meaning(cell) if isinstance(cell, tuple) else (cell, 1.0)
             row[name] = row.get(name, 0.0) + entry * factor
+            if isinstance(cell, tuple) and self._is_settled(cell[0]):
+                noted[cell] = name
         return row
+
+    def _is_settled(self, name: Name) -> bool:
+        """Whether a cell of this column that stayed a category always will, and is worth noting."""
+        is_text = self.columns.get(name) == TEXT and name not in self.reading.categorical
+        is_whole = not any(stage.keeps_columns for stage in self.stages.open)
+        return is_text and is_whole and len(self._categories) < _NOTED_CATEGORIES
 
     def read(self, rows: Rows, given: Input) -> Rows:
         """The rows with features in place of their cells, and any `problems` that stages found."""

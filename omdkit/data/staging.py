@@ -62,18 +62,14 @@ class Stages:
         matrix, pieces, anchors = table.matrix, [], []
         stays = ~table.cells_of(self.replaced)
         problems: dict[int, Problem] = {}
-        for name in filter(self.offers, table.with_text):
-            for stage in self.open:
-                offered = table.with_text[name][stays[table.with_text[name]]]
-                column = table.column(name, table.values[offered])
-                made = stage.batch([column])
-                if not (made.rows.size or made.bad_rows):
-                    continue
-                entries, picks = table.entries_of(offered)
-                problems |= _problems(stage, [column], made, table.row_of[entries], picks)
-                stays[offered[made.rows]] = stage.keeps_columns
-                pieces.append(made := _repeated(made, picks, offered.size))
-                anchors.append(entries[made.rows])
+        for stage in self.open:
+            made, refused = self._offer(stage, table, stays)
+            if refused:
+                problems = _by_row(refused, table.row_of, matrix.indices) | problems
+            if made.rows.size:
+                stays[made.rows] = stage.keeps_columns
+                pieces.append(made := _repeated(made, matrix.indices, len(table.cells)))
+                anchors.append(made.rows)
         if not (pieces or self.named):
             return table.rows, problems
         kept = np.flatnonzero(stays[matrix.indices])
@@ -84,11 +80,26 @@ class Stages:
             rows, picks, columns = table.combinations(stage.reads)
             if rows.size:
                 made = stage.batch(columns)
-                problems = _problems(stage, columns, made, rows, picks) | problems
+                problems = _by_row(_causes(stage, columns, made), rows, picks) | problems
                 pieces.append(made := _repeated(made, picks, len(columns[0].values)))
                 anchors.append(matrix.indptr[rows[made.rows] + 1] - 1)
         pieces = [p if p is own else p._replace(names=_composed(p.names)) for p in pieces]
         return _gathered(table, Entries.joined(pieces), np.concatenate(anchors)), problems
+
+    def _offer(
+        self, stage: FeatureStage, table: ByColumn, stays: NDArray[np.bool_]
+    ) -> tuple[Entries, dict[int, Problem]]:
+        """The features of each distinct cell, as if it were a row; and the cells refused."""
+        pieces = []
+        refused: dict[int, Problem] = {}
+        for name in filter(self.offers, table.with_text):
+            if (offered := table.with_text[name][stays[table.with_text[name]]]).size:
+                made = stage.batch(columns := [table.column(name, table.values[offered])])
+                pieces.append(made._replace(rows=offered[made.rows]))
+                refused |= {
+                    int(offered[k]): why for k, why in _causes(stage, columns, made).items()
+                }
+        return Entries.joined(pieces), refused
 
     def stop(self, rows: Rows, first: int) -> int:
         """Where a step that starts at a row of a block has to end."""
@@ -119,12 +130,8 @@ def _composed(names: Any) -> list[str]:
     return list(map(partial(unicodedata.normalize, "NFC"), names))
 
 
-def _problems(
-    stage: FeatureStage,
-    columns: Sequence[api.Column],
-    made: Entries,
-    rows: NDArray[np.intp],
-    picks: NDArray[np.intp],
+def _causes(
+    stage: FeatureStage, columns: Sequence[api.Column], made: Entries
 ) -> dict[int, Problem]:
     causes = {}
     for k in made.bad_rows:
@@ -133,11 +140,17 @@ def _problems(
             causes[k] = Problem("unreadable", f"the stage {stage.name} refuses it")
         except RowError as error:
             causes[k] = Problem(error.kind, error.cause)
+    return causes
+
+
+def _by_row(
+    causes: Mapping[int, Problem], rows: NDArray[np.intp], picks: NDArray[Any]
+) -> dict[int, Problem]:
     bad = np.isin(picks, list(causes))
     return {row: causes[k] for row, k in zip(rows[bad].tolist(), picks[bad].tolist(), strict=True)}
 
 
-def _repeated(made: Entries, picks: NDArray[np.intp], count: int) -> Entries:
+def _repeated(made: Entries, picks: NDArray[Any], count: int) -> Entries:
     """Row k gets the features of row `picks[k]` of so many."""
     order, sizes = np.argsort(made.rows, kind="stable"), np.bincount(made.rows, minlength=count)
     begins, sizes = (np.cumsum(sizes) - sizes)[picks], sizes[picks]

@@ -104,11 +104,12 @@ def suitable_presets(task: str, first: Batch, options: Mapping[str, Any]) -> dic
     """Each preset that can take any features, with the task's usual loss if it takes one."""
     loss = "omdkit:squared" if task == "regression" else "omdkit:logistic"
     # All get auto's features, so that it is the learners that are compared.
-    auto = resolve_preset("omdkit:auto", {**options, "task": task})
+    auto = resolve_preset("omdkit:auto", {**options, "task": task, "missing": "absent"})
     options = {"features": auto.features, "max_names": auto.max_names, **options}
     schema = driver_of(Model(auto)).front.schema
-    given = as_input(first.data, attrs.evolve(schema.reading, missing="absent"))
-    width = schema.read(next(iter(given.blocks)), given).matrix.columns
+    given = attrs.evolve(as_input(first.data, schema.reading), date_orders=first.date_orders)
+    rows = next(iter(given.blocks))
+    width = schema.read(rows.take(slice(0, schema.stages.stop(rows, 0))), given).matrix.columns
     found: dict[str, Blueprint] = {}
     for entry in registry().of_kind("preset"):
         takes_loss = "loss" in inspect.signature(entry.target).parameters

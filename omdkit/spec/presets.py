@@ -19,7 +19,7 @@ def _spec(reg: Spec, rule: Spec, schedule: str = "constant") -> Spec:
 def auto(loss: LossSpec = None, task: str | None = None) -> Spec:
     """Newton steps on raw data, with nothing to tune. The loss is logistic, squared or poisson."""
     usual = _part("squared" if task == "regression" else "logistic")
-    most = 2**18 if task == "multiclass" else 2**20  # each class has a weight for every name
+    most = 2**17 if task == "multiclass" else 2**19  # each class has a weight for every name
     options = {"task": task, "features": [_part("auto")], "max_names": most}
     return _spec(_part("robust"), _part("newton", loss=loss or usual)) | options
 

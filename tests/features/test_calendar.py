@@ -58,6 +58,7 @@ def test_one_moment_has_the_same_features_however_it_is_spelled(value):
         *((1_711_397_100, "unix"), (1_711_397_100.9, "%s"), ("1711397100", "unix")),
         *((1_711_397_100_000, "unix_ms"), (1_711_397_100_500_000_000, "unix_ns")),
         *(("085 2024 8.05pm", "%j %Y %I.%M%p"), (202403252005, "%Y%m%d%H%M")),
+        (45376.836805555, "excel"),
         *((MOMENT, "%d/%m/%Y"), (MOMENT, "unix"), ("24/03/25 20:05", "%y/%m/%d %H:%M")),
     ],
 )

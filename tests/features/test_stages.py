@@ -240,3 +240,16 @@ def test_a_stage_from_a_script_pickles_and_must_be_registered_to_be_saved(tmp_pa
     assert pickle.loads(pickle.dumps(model)).predict_one({"name": "Al"}) == 1
     with pytest.raises(omdkit.errors.ModelFileError, match="pass Initial to omdkit.register"):
         model.save(tmp_path / "model.omd")
+
+
+def test_a_plugins_stage_is_found_by_name_and_saved(tmp_path):
+    x = {"a": "Oslo", "b": "8:30"}
+    both = {"a:length": 4, "a=Oslo": 1, "b:length": 4, "b:hour=8": 1}
+    assert features_of(x, "length", "auto") == both
+    model = omdkit.preset("auto", features=["length", "auto"])
+    model.learn([x, {"a": "Rio"}], [1, 0])
+    model.save(tmp_path / "model.omd")
+    loaded = omdkit.load(tmp_path / "model.omd")
+    assert loaded.spec["features"][0] == {"name": "length", "package": "omdkit-sample"}
+    scores = [loaded.decision_one(x), loaded.decision_one(x)]
+    assert scores == pytest.approx(model.decision_function([x, x]))

@@ -21,7 +21,7 @@ LINES = [
     "0.25 3 'first |a x |b x |a y:2",
     "1 0.5 tag|a x x:3 x",
     "1 1 0 'zero| 12:0.5 7 |n 12",
-    "1\t|a\tx:.5\t y:+2  | z|b|c w:0",
+    "1 |a\tx:.5\t y:+2  | z|b|c w:0",
     "1 | :0.5 :2 x :3 |n:2 :4 :5",
     "3 |Ünï çödé:2 退款 it's a^b",
     "'unlabelled |a x",

@@ -89,6 +89,23 @@ class MistakesCostLoss(plugin.Theorem):
         return plugin.Sides(run.total(run.y * run.scores <= 0), run.total(run.losses()))
 
 
+@attrs.frozen
+class Length(plugin.FeatureStage):
+    """How long each text is, beside what else is made of it"""
+
+    name = "length"
+    keeps_columns = True
+    reads = ()
+
+    def features(self, cells):
+        return {f"{cells[0].column}:length": float(len(cells[0].value))}
+
+
+@plugin.hookimpl
+def omdkit_stages():
+    return [Length]
+
+
 @plugin.hookimpl
 def omdkit_losses():
     return [SquaredHinge]

@@ -46,7 +46,7 @@ def test_opens_and_goes_on_as_it_did(path, engine):
 
 def test_there_is_one_for_each_regularizer_and_each_kind_of_input():
     names = {path.stem for path in (RELEASED / f"format{FORMAT}").glob("*.omd")}
-    assert names >= {*INPUTS, *(entry.name for entry in builtins("regularizer"))}
+    assert names >= {*INPUTS, "staged", *(entry.name for entry in builtins("regularizer"))}
 
 
 def test_files_of_format_1_gain_a_schema_from_their_names():
@@ -79,6 +79,12 @@ def examples(folder):
     yield "hashed", omdkit.preset("auto", hash_bits=6), events, words
     yield "hashed_positions", omdkit.preset("auto", hash_bits=6), X, y
     yield "multiclass", omdkit.preset("auto", task="multiclass"), events, np.arange(45) % 3
+    cross = {"name": "cross", "columns": ["city", "f0"]}
+    notes = [
+        x | {"note": f"Order {k % 7} is late, 退款", "sent": f"2024-03-{k % 28 + 1} {k % 24}:00"}
+        for k, x in enumerate(events)
+    ]
+    yield "staged", omdkit.preset("auto", features=["auto", cross], max_names=90), notes, words
     yield "game", omdkit.MirrorDescent("adagrad", (4,), "sqrt", penalty="l1"), X, y
 
     table = pd.DataFrame({"y": words, "id": range(45), "size": X[:, 0], "code": np.arange(45) % 4})

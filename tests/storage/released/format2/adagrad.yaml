@@ -13,3 +13,5 @@ classes: null
 missing: error
 categorical: []
 hash_bits: null
+features: []
+max_names: null

@@ -12,3 +12,6 @@ classes: null
 missing: error
 categorical: []
 hash_bits: null
+features:
+- {name: auto, package: omdkit}
+max_names: 131072

@@ -17,3 +17,5 @@ classes: null
 missing: error
 categorical: []
 hash_bits: null
+features: []
+max_names: null

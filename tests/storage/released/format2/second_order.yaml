@@ -1,4 +1,4 @@
-reg: {name: second_order, package: omdkit, a: 1.0, lookahead: true}
+reg: {name: second_order, package: omdkit, a: 1.0, lookahead: true, b: 2.0}
 rule:
   name: gradient
   package: omdkit
@@ -13,3 +13,5 @@ classes: null
 missing: error
 categorical: []
 hash_bits: null
+features: []
+max_names: null
