@@ -202,8 +202,8 @@ def crowding(new: float) -> float:
 
 @kernel
 def new_doubt(kept: float) -> float:
-    """The variance that a centred column's weight gains as its range grows.
+    """The variance that a centred column's weight gains as its range grows, in a full block.
 
-    Categories that come and go with time hide a trend's wrong slope, and so seem to confirm it.
+    Diagonal features that come and go with time hide a trend's wrong slope, and so confirm it.
     """
     return 2 * min(1 - kept, 0.1)

@@ -156,7 +156,7 @@ class RobustKernels(Kernels):
                 seats.restart(state, i, width, pivot, 1 / self.a)
             elif kept < 1:
                 seats.widen(state, i, kept, self.a)
-                if feature.frame != PLAIN:
+                if feature.frame != PLAIN and state.seated == self.block:
                     seats.loosen(state, feature, i, new_doubt(kept))
             seats.describe_gap(state, feature, i)
             return wildness, True

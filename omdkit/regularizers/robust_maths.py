@@ -175,7 +175,7 @@ class Update:
             state.centre -= gain * (added * state.centre[i] / (1 + added * gain[i]))
             state.centre[i] /= kept
             self.root[:, i] /= kept
-            if column.frame != PLAIN:
+            if column.frame != PLAIN and state.seated == reg.block:
                 axis[0] = (state.anchor[i] - column.mean) / column.width
                 self.root = np.vstack([self.root, np.sqrt(columns.new_doubt(kept)) * axis])
         return float(wildness)

@@ -125,7 +125,7 @@ def test_certify_exits_1_on_a_violation(cli, liar, tmp_path):
 def test_check_exits_1_with_a_counterexample(cli, liar):
     assert cli("check", "loss:hinge", "--json").json["failed"] == 0
     assert (
-        "FAIL regularizer liar(strength=1, radius=None): strong_convexity\n     expected: "
+        "FAIL regularizer liar(strength=1): strong_convexity\n     expected: "
         in cli("check", "liar", code=1).out
     )
     assert "Did you mean 'entropy'" in cli("check", "entrpy", code=2).err
