@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
+from operator import or_
 from typing import Any
 
 import attrs
@@ -25,14 +26,22 @@ from omdkit.plugin import (
 )
 
 _DIGIT = re.compile("[0-9]")  # most categories have none, and are spared the grammar of dates
+_LAST_OF_THREE = re.compile(r"\A\s*+\S++\s++([^\W\d]\S*+\s++[^\W\d]\S*+)")
 
 
 @cache
-def _free_text(is_ascii: bool) -> re.Pattern[str]:
+def _long_text(is_ascii: bool) -> re.Pattern[str]:
     """Four words, or about as much in a script without spaces."""
     scripts = () if is_ascii else ((IDEOGRAPHS, 6), (UNSPACED_LETTERS, 16))
     runs = (f"|(?:[^{letters}]*+[{letters}]){{{least}}}" for letters, least in scripts)
     return re.compile(r"\s*+(?:\S++\s++){3}\S" + "".join(runs))
+
+
+def _are_free(texts: Sequence[str]) -> Iterator[bool]:
+    """Three words are a phrase if the last two are in lower case, and otherwise a name."""
+    are_long = map(bool, map(_long_text(all(map(str.isascii, texts))).match, texts))
+    are_phrases = map(str.islower, map("".join, map(_LAST_OF_THREE.findall, texts)))
+    return map(or_, are_long, are_phrases)
 
 
 @lru_cache(maxsize=1024)
@@ -42,7 +51,7 @@ def _stages(column: str | int) -> tuple[Calendar, Words]:
 
 @attrs.frozen
 class Auto(FeatureStage):
-    """Reads each text cell as a date, as free text of four words or more, or as a category."""
+    """Reads each text cell as a date, as free text, or as a category."""
 
     name = "auto"
 
@@ -56,7 +65,7 @@ class Auto(FeatureStage):
             if date.known == Known.EITHER_ORDER:
                 _warn_of_order(cell.column)
             return _stages(cell.column)[0].features_of(date)
-        is_free = _free_text(text.isascii()).match(text)
+        (is_free,) = _are_free([text])
         return _stages(cell.column)[1].features(cells) if is_free else {}
 
     def batch(self, columns: Sequence[Column]) -> Entries:
@@ -86,8 +95,7 @@ def _sorted_out(column: Column) -> tuple[Dates, NDArray[np.intp]]:
     table = np.zeros((3, len(texts)), np.int64)
     if (rows := np.flatnonzero(list(map(bool, map(_DIGIT.search, texts))))).size:
         table[:, rows] = read_dates(_some(column, rows))
-    pattern = _free_text(all(map(str.isascii, texts)))
-    is_free = np.fromiter(map(bool, map(pattern.match, texts)), np.bool_, len(texts))
+    is_free = np.fromiter(_are_free(texts), np.bool_, len(texts))
     return Dates(*table), np.flatnonzero(is_free & (table[0] == Known.NOTHING))
 
 

@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import chain, repeat
+from itertools import chain, filterfalse, pairwise, repeat
 
 import attrs
 import numpy as np
@@ -44,16 +44,11 @@ _SPACING = _Spacing()
 
 
 @cache
-def _patterns(pairs: bool, is_ascii: bool) -> list[re.Pattern[str]]:
-    unspaced = "" if is_ascii else IDEOGRAPHS + UNSPACED_LETTERS
-    letter = f"[^ {unspaced}]"
-    patterns = [f"{letter}+"]
-    if pairs:
-        patterns.append(f"(?<!{letter})(?=({letter}++ {letter}++))")
-    if unspaced:
-        runs = f"[{unspaced}]", f"[{unspaced}]{{2}}", f"[{UNSPACED_LETTERS}]{{3}}"
-        patterns += (f"(?=({run}))" for run in runs)
-    return [re.compile(pattern) for pattern in patterns]
+def _script_patterns() -> list[re.Pattern[str]]:
+    """Words among scripts without spaces, and then those scripts' runs of characters."""
+    unspaced = IDEOGRAPHS + UNSPACED_LETTERS
+    runs = f"[{unspaced}]", f"[{unspaced}]{{2}}", f"[{UNSPACED_LETTERS}]{{3}}"
+    return [re.compile(f"[^ {unspaced}]+"), *(re.compile(f"(?=({run}))") for run in runs)]
 
 
 @attrs.frozen
@@ -71,27 +66,41 @@ class Words(FeatureStage):
     """If not 0, also each run of so many characters, which sees through typos and endings."""
 
     def features(self, cells: Sequence[Cell]) -> dict[str, float]:
-        (tokens,) = self._tokens([cells[0].value])
-        value = math.sqrt(_SHORT / max(len(tokens), _SHORT))
-        return dict.fromkeys(map(f"{self.column}:".__add__, tokens), value)
+        (words,), *runs = self._tokens([cells[0].value])
+        pairs = map(" ".join, pairwise(words)) if self.pairs else ()
+        names = dict.fromkeys(map(f"{self.column}:".__add__, chain(words, pairs, *chain(*runs))))
+        return dict.fromkeys(names, math.sqrt(_SHORT / max(len(names), _SHORT)))
 
     def batch(self, columns: Sequence[Column]) -> Entries:
-        entries = Entries.of(self._tokens(columns[0].values), f"{self.column}:")
-        values = np.sqrt(_SHORT / np.maximum(np.bincount(entries.rows), _SHORT))
-        return entries._replace(values=values[entries.rows])
+        words, *runs = map(Entries.of, self._tokens(columns[0].values))
+        found = Entries.joined([words, _pairs(words), *runs] if self.pairs else [words, *runs])
+        kept = np.sort(np.unique(found.rows << 32 | found.features, return_index=True)[1])
+        rows, names = found.rows[kept], list(map(f"{self.column}:".__add__, found.names))
+        values = np.sqrt(_SHORT / np.maximum(np.bincount(rows), _SHORT))
+        return Entries(rows, found.features[kept], values[rows], names)
 
-    def _tokens(self, values: Collection[object]) -> Iterator[Collection[str]]:
-        """Each value's, once each."""
+    def _tokens(self, values: Collection[object]) -> list[Iterable[list[str]]]:
+        """Each value's words, and then each value's runs of every kind."""
         steps: Iterable[str] = map(partial(unicodedata.normalize, "NFKC"), _as_text(values))
-        steps = map(str.translate, map(str.lower, steps), repeat(_SPACING))
-        texts = list(map(" ".join, map(str.split, steps)))
-        patterns = _patterns(self.pairs, all(map(str.isascii, texts)))
-        found: list[Iterable[Iterable[str]]] = [map(own.findall, texts) for own in patterns]
+        texts = list(map(str.translate, map(str.lower, steps), repeat(_SPACING)))
+        found: list[Iterable[list[str]]] = [map(str.split, texts)]
+        foreign = "".join(filterfalse(str.isascii, texts))
+        if foreign and _script_patterns()[1].search(foreign):
+            found = [map(pattern.findall, texts) for pattern in _script_patterns()]
         if self.characters:
-            padded = map(str.replace, map(" {} ".format, texts), repeat(" "), repeat("_"))
+            padded = map("_{}_".format, map("_".join, map(str.split, texts)))
             runs = map(re.compile(f"(?=(.{{{self.characters}}}))").findall, padded)
-            found.append(map(partial(map, "#".__add__), runs))
-        return map(dict.fromkeys, map(chain, *found))
+            found.append(map(list, map(partial(map, "#".__add__), runs)))
+        return found
+
+
+def _pairs(words: Entries) -> Entries:
+    (firsts,) = np.nonzero(words.rows[:-1] == words.rows[1:])
+    keys = words.features[firsts] << 32 | words.features[firsts + 1]
+    distinct, features = np.unique(keys, return_inverse=True)
+    spelled = np.array(words.names, object)
+    names = (spelled + " ")[distinct >> 32] + spelled[distinct & 0xFFFFFFFF]
+    return Entries(words.rows[firsts], features, words.values[firsts], names.tolist())
 
 
 def _as_text(values: Collection[object]) -> Iterator[str]:

@@ -43,12 +43,12 @@ class Entries(NamedTuple):
     bad_rows: Sequence[int] = ()
 
     @classmethod
-    def of(cls, names: Iterable[Collection[str]], prefix: str = "") -> "Entries":
-        """From each row's distinct names, which all have the value 1."""
+    def of(cls, names: Iterable[Collection[str]]) -> "Entries":
+        """From each row's names, which all have the value 1."""
         each = list(names)
         codes, distinct = numbered(list(chain.from_iterable(each)))
         rows = np.repeat(np.arange(len(each)), np.fromiter(map(len, each), np.intp, len(each)))
-        return cls(rows, codes, np.ones(codes.size), list(map(prefix.__add__, distinct)))
+        return cls(rows, codes, np.ones(codes.size), distinct)
 
     @classmethod
     def joined(cls, pieces: Sequence["Entries"]) -> "Entries":

@@ -51,6 +51,8 @@ class _Arguments(NamedTuple):
     values: Array
     places: NDArray[np.int64]
     """A value without a name is called by its place among such in its namespace. Others have −1."""
+    latest: NDArray[np.int64]
+    """The entry that each code last had, from 1."""
     table: NDArray[np.int32]
     spans: NDArray[np.int64]
 
@@ -68,7 +70,7 @@ def _token_end(data: Any, i: int, stop: int) -> int:
 @kernel
 def _scan(arguments: _Arguments) -> int:
     """The number of distinct tokens. The data's last newline bounds every scan."""
-    data, heads, indptr, codes, values, places, table, spans = unpack(arguments)
+    data, heads, indptr, codes, values, places, latest, table, spans = unpack(arguments)
     i = k = count = space = nameless = 0
     for line in range(heads.size):
         start = i
@@ -94,8 +96,12 @@ def _scan(arguments: _Arguments) -> int:
                     else:
                         end = i
                 places[k], nameless = nameless if end == start else -1, nameless + (end == start)
-                codes[k] = code_of(data, start, end, space, table, spans, count)
-                count, k = count + (codes[k] == count), k + 1
+                codes[k] = code = code_of(data, start, end, space, table, spans, count)
+                count += code == count
+                if end > start and latest[code] > indptr[line]:
+                    values[latest[code] - 1] += values[k]
+                else:
+                    latest[code] = k = k + 1
         i, indptr[line + 1] = i + 1, k
     return count
 
@@ -147,6 +153,7 @@ def _scanned(chunk: Chunk) -> tuple[_Arguments, list[list[int]]]:
         codes=np.empty(most, np.int64),
         values=np.empty(most),
         places=np.empty(most, np.int64),
+        latest=np.zeros(most, np.int64),
         table=np.zeros(2 * most, np.int32),
         spans=np.empty(3 * most, np.int64),
     )
@@ -188,7 +195,8 @@ def parse_chunk(chunk: Chunk, source: str, keep: Sequence[str | int] = ()) -> Ba
             f"{spaces.get(spans[p >> 32][0], '?')[0]}{p & 0xFFFFFFFF}" for p in pairs.tolist()
         )
         indices[nameless] = np.array([names.setdefault(own, len(names)) for own in called])[each]
-    matrix = Matrix(lines.size, len(names), values, indptr, indices)
+    is_distinct = not nameless.size and len(names) == sum(slot >= 0 for slot, _, _ in spans)
+    matrix = Matrix(lines.size, len(names), values, indptr, indices, is_distinct)
     wrong = np.flatnonzero(np.isin(codes, list(causes)))[::-1]
     problems = dict(zip(matrix.rows_of(wrong).tolist(), codes[wrong].tolist(), strict=True))
     problems |= {i: heads[i] for i in np.flatnonzero(np.isin(heads, list(causes))).tolist()}

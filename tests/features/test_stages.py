@@ -43,15 +43,24 @@ def staged(**options):
 
 
 @pytest.mark.parametrize(
-    "text", ["New York", "Salt Lake City", "Married-civ-spouse", "N14228", "北京市", "a,b,c,d,e"]
+    "text",
+    [
+        "New York",
+        "Rio de Janeiro",
+        "18 to 24",
+        "Married-civ-spouse",
+        "N14228",
+        "北京市",
+        "a,b,c,d,e",
+    ],
 )
 def test_short_values_stay_categories(text):
     assert features_of({"c": text, "n": 2.5}, "auto") == {f"c={text}": 1, "n": 2.5}
 
 
 def test_auto_decides_cell_by_cell_and_is_overruled():
-    x = {"a": "where is my order", "b": "今天天气很好", "c": "8:30"}
-    assert {"a:order", "a:my order", "b:天气", "c:hour=8"} < features_of(x, "auto").keys()
+    x = {"a": "Cancel my order", "d": "Where Is My Order", "b": "今天天气很好", "c": "8:30"}
+    assert {"d:where", "a:my order", "b:天气", "c:hour=8"} < features_of(x, "auto").keys()
     as_written = {f"{name}={value}": 1 for name, value in x.items()}
     assert features_of(x, "auto", categorical=[*x]) == features_of(x) == as_written
     words = {"name": "words", "column": "c"}
