@@ -20,13 +20,14 @@ from omdkit.cli.flags import (
 from omdkit.cli.outputs import check_outputs
 from omdkit.cli.recipes import first_and_all, stream_for
 from omdkit.cli.spreadsheet import as_csv
-from omdkit.cli.stages import check_stages
+from omdkit.cli.stages import check_stages, date_order
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.batch import Batch
 from omdkit.data.feed import Feed
 from omdkit.data.schema import Schema, TableMemo
 from omdkit.data.targets import Targets
 from omdkit.data.tasks import plain_label
+from omdkit.errors import SpecError
 from omdkit.evaluation.metrics import Meter
 from omdkit.evaluation.training import Record
 from omdkit.models.classes import log_probabilities
@@ -44,6 +45,12 @@ from omdkit.storage.atomic import replacing
 @flag_groups(reader=ReaderFlags)
 @click.option("--output", metavar="FILE", help="Default: standard output.")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy it to the output. Repeatable.")
+@click.option(
+    "--date",
+    metavar="COLUMN=ORDER",
+    multiple=True,
+    help="day_first or month_first, where the data does not show it. Repeatable.",
+)
 @engine_option
 @json_option
 def predict(
@@ -52,6 +59,7 @@ def predict(
     reader: ReaderFlags,
     output: str | None,
     keep: tuple[str, ...],
+    date: tuple[str, ...],
     engine: str | None,
     as_json: bool,
 ) -> None:
@@ -60,11 +68,15 @@ def predict(
     With --json, standard output holds the metrics alone, and predictions need --output.
     """
     check_outputs([output], [model_file, *data])
+    if None in (orders := tuple(map(date_order, date))):
+        raise SpecError("--date takes COLUMN=day_first or COLUMN=month_first")
     model = load_model(model_file, engine)
     driver, rows = driver_of(model), 0
     table = driver.front.schema.table
     memo = table or _memo_from(driver.front.schema)
-    stream = stream_for(data, reader, driver.blueprint, memo, predicting=True, keep=keep)
+    stream = stream_for(
+        data, reader, driver.blueprint, memo, predicting=True, keep=keep, date_orders=orders
+    )
     record, meter = Record(), Meter(driver.blueprint)
     with ExitStack() as stack:
         first, batches = stack.enter_context(first_and_all(stream))

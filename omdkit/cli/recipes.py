@@ -11,6 +11,7 @@ from omdkit.cli.flags import ModelFlags, ReaderFlags, SpecFlags
 from omdkit.cli.stages import (
     Flagged,
     check_stages,
+    date_order,
     header_of,
     how_columns_are_read,
     with_flagged_stages,
@@ -157,11 +158,14 @@ def resumed_model(flags: ModelFlags, spec: SpecFlags) -> Model:
 def model_and_batches(
     data: Sequence[str], flags: ModelFlags, spec: SpecFlags, reader: ReaderFlags
 ) -> Iterator[tuple[Model, Stream, Iterator[Batch]]]:
+    orders = tuple(filter(None, map(date_order, spec.date))) if flags.resume else ()
+    if orders:
+        spec = attrs.evolve(spec, date=tuple(own for own in spec.date if not date_order(own)))
     recipe = recipe_of(flags, spec)
     model = resumed_model(flags, spec) if flags.resume else None
     draft = driver_of(model).blueprint if model else recipe.draft()
     memo = driver_of(model).front.schema.table if model else None
-    stream = stream_for(data, reader, draft, memo, recipe.stages)
+    stream = stream_for(data, reader, draft, memo, recipe.stages, date_orders=orders)
     with first_and_all(stream) as (first, batches):
         is_open_ended = hasattr(first.data, "indptr") and not draft.hash_bits
         if is_open_ended and isinstance(draft, Composition) and draft.parts.fixed_width:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from omdkit.data.batch import Batch
+from omdkit.data.date_layouts import DAY_FIRST, MONTH_FIRST
 from omdkit.data.inputs import texts_of
 from omdkit.errors import DataError, SpecError, suggest
 from omdkit.models.model import Model, driver_of
@@ -45,9 +46,17 @@ def with_flagged_stages(
     return attrs.evolve(blueprint, features=tuple(stages))
 
 
+def date_order(flag: str) -> tuple[str, str] | None:
+    """With a saved model, --date can only say how this data's dates are written."""
+    column, _, order = flag.partition("=")
+    return (column, order) if order in (DAY_FIRST, MONTH_FIRST) else None
+
+
 def check_stages(model: Model, stream: Stream) -> None:
     """Refuse a stage that would find no column, and dates whose order nothing settles."""
     schema, memo = driver_of(model).front.schema, stream.table.memo
+    if stream.format == "vw" and schema.stages.named and not model.rounds:
+        raise DataError("a stage reads columns, and Vowpal Wabbit's namespaces are not columns")
     if memo and not model.rounds:
         for name in (name for name in schema.stages.columns if name not in memo["features"]):
             is_there = name in memo["header"]
@@ -57,13 +66,9 @@ def check_stages(model: Model, stream: Stream) -> None:
         unformatted = (s for s in schema.stages.named if getattr(s, "format", "") is None)
         is_read = schema.stages.offers(name) or any(name in own.reads for own in unformatted)
         if is_read and name not in schema.date_orders:
-            way_out = (
-                "write them as in 2024-12-31, since the model has not seen their order"
-                if model.rounds
-                else f"pass --date '{name}=day_first' or --date '{name}=month_first', or "
-                f"--categorical {name!r} if they are no dates"
-            )
-            raise DataError(f"in column {name!r}, {doubt}; {way_out}")
+            flags = f"--date '{name}=day_first' or --date '{name}=month_first'"
+            other = "" if model.rounds else f", or --categorical {name!r} if they are no dates"
+            raise DataError(f"in column {name!r}, {doubt}; pass {flags}{other}")
 
 
 def how_columns_are_read(model: Model, first: Batch, stream: Stream) -> str | None:

@@ -38,12 +38,15 @@ def is_date(kind: Any) -> bool:
     )
 
 
-def as_iso_text(column: Any) -> Any:
+def _as_iso_text(name: Name, column: Any) -> Any:
     """In the column's own zone. Fractions of a second go, as no stage is told of them."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if pa.types.is_timestamp(kind):
         column = column.cast(kind).cast(pa.timestamp("s", kind.tz), safe=False)
-    return column.cast(pa.string())
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException as error:  # such as a zone that this machine does not know
+        raise DataError(f"column {name!r} cannot be read as dates: {error}") from None
 
 
 def index_columns(schema: Any) -> list[str]:
@@ -122,7 +125,8 @@ def _rows(count: int, names: list[Name], columns: list[Any], reading: Reading) -
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
         firsts.append(len(cells))
         if is_text(column.type) or is_date(column.type) or name in reading.categorical:
-            codes[j], values = encoded(as_iso_text(column) if is_date(column.type) else column)
+            written = _as_iso_text(name, column) if is_date(column.type) else column
+            codes[j], values = encoded(written)
             known = [np.nan if v is None or v == "" or v != v else 1.0 for v in values]
             by_column[j] = np.take(known, codes[j])
             cells += [(name, v if type(v) is str else _code(v)) for v in values[:-1]]

@@ -11,7 +11,7 @@ from omdkit.data.batch import Batch
 from omdkit.data.date_layouts import DAY_FIRST, MONTH_FIRST, TIME
 from omdkit.data.dates import orders_shown
 from omdkit.data.inputs import texts_of
-from omdkit.readers.columns import TableState
+from omdkit.readers.columns import TableState, find_column
 
 _THREE_NUMBERS = re.compile(r"(?<![0-9])[0-9]{1,2}([-/.]) ?[0-9]{1,2}\1")
 _GLANCE = 20
@@ -21,18 +21,22 @@ _GLANCE = 20
 def with_date_orders(
     batches: Iterable[Batch],
     state: TableState,
+    given: Mapping[str, str],
     again: Callable[[], Generator[Batch, None, None]] | None,
 ) -> Iterator[Batch]:
-    """Each file's first batch decides. If it cannot, an earlier file does, or else a later row.
+    """Unless `given`, each file's first batch decides.
 
-    `again` reads all the files once more, where that can be done.
+    If it cannot, an earlier file does, or else a later row: `again` reads all the files once
+    more, where that can be done.
     """
     orders: dict[Any, str] = dict(state.memo.get("date_orders", {})) if state.memo else {}
     source = None
     for batch in batches:
         if state.memo and batch.source != source:
             source, shown = batch.source, _shown(batch)
-            orders = orders | _decided(shown, state)
+            told = {find_column(n, state.memo["header"], "date"): own for n, own in given.items()}
+            shown = {name: own for name, own in shown.items() if name not in told}
+            orders = orders | _decided(shown, state) | told
             doubts = {n: own[None] for n, own in shown.items() if None in own and n not in orders}
             doubts = {name: text for name, text in doubts.items() if name not in state.date_doubts}
             if doubts and again:

@@ -35,6 +35,8 @@ class ReadOptions:
     """Columns that a stage takes, as text or as numbers."""
     takes_dates: bool = True
     """Whether they are of use, so that it is worth settling their order."""
+    date_orders: tuple[tuple[str, str], ...] = ()
+    """Columns whose order is given, each with it."""
     labelled: bool = True
     """Whether the last column is the target when none is named."""
     predicting: bool = False

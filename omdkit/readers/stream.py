@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-import attrs
 import numpy as np
 
 from omdkit.data.batch import Batch, Work
@@ -68,19 +67,22 @@ class Stream:
         # Once glibc has seen a block this large freed, it reuses the memory of smaller ones. Until
         # then, every chunk's arrays are fresh pages. This one is never touched, so it is free.
         np.empty(30 * 2**20, np.uint8)
-        with closing(ahead(self._work())) as batches:
-            filled = filter(len, batches)
+        with closing(self._as_read()) as batches:
             if not self.options.takes_dates:
-                yield from filled
+                yield from batches
                 return
             is_stored = all(path != STDIN and Path(path).is_file() for path in self.paths)
-            yield from with_date_orders(filled, self.table, self._again if is_stored else None)
+            again = self._again if is_stored else None
+            yield from with_date_orders(batches, self.table, dict(self.options.date_orders), again)
+
+    def _as_read(self) -> Generator[Batch, None, None]:
+        with closing(ahead(self._work())) as batches:
+            yield from filter(len, batches)
 
     def _again(self) -> Generator[Batch, None, None]:
         """To look ahead. The first reading reports what is wrong further on, in its turn."""
-        options = attrs.evolve(self.options, takes_dates=False)
         with suppress(DataError):
-            yield from Stream(self.parts, options).batches()
+            yield from Stream(self.parts, self.options, self.table.memo)._as_read()  # noqa: SLF001
 
     def _work(self) -> Generator[Work, None, None]:
         for path, keys in self.parts:

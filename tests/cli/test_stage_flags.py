@@ -104,6 +104,13 @@ def test_an_order_that_the_file_does_not_show_needs_the_flag(cli, tmp_path):
         assert "--date 'sent=day_first'" in refusal
     for format in ("day_first", DAY_FIRST):
         assert scores(cli, "a.csv", "--date", f"sent={format}") == pytest.approx(clean)
+    cli("train", "iso.csv", "--save", "m.omd")
+    assert "--date 'sent=day_first'" in cli("predict", "m.omd", "a.csv", code=2).err
+    told = "a.csv", "--date", "sent=day_first"
+    assert cli("predict", "m.omd", *told).out == cli("predict", "m.omd", "iso.csv").out
+    assert scores(cli, "--resume=m.omd", *told) == pytest.approx(
+        scores(cli, "--resume=m.omd", "iso.csv")
+    )
     cli("train", "a.csv", "--categorical", "sent")
     cli("train", "a.csv", "--set", "features=[]")
     (tmp_path / "b.csv").write_text("sent,y\n25/03/2024,1.5\n03/26/2024,2\n")
@@ -111,7 +118,7 @@ def test_an_order_that_the_file_does_not_show_needs_the_flag(cli, tmp_path):
 
 
 def test_a_date_and_a_time_in_columns_of_their_own(cli):
-    sent = pd.date_range("2004-03-10", periods=600, freq="35min")
+    sent = pd.date_range("2004-03-10", periods=2000, freq="35min")
 
     def written(path, date, time):
         table = {"date": sent.strftime(date), "time": sent.strftime(time), "y": sent.hour / 2}
@@ -119,7 +126,7 @@ def test_a_date_and_a_time_in_columns_of_their_own(cli):
         return path
 
     clean = scores(cli, written("a.csv", "%F", "%T"))
-    assert clean[-100:] == pytest.approx(sent.hour[-100:] / 2, abs=0.3)
+    assert clean[-100:] == pytest.approx(sent.hour[-100:] / 2, abs=0.25)
     assert scores(cli, written("b.csv", "%d/%m/%Y", "%H.%M.%S")) == pytest.approx(clean)
     assert scores(cli, written("c.csv", "%d-%b-%y", "%I:%M %p")) == pytest.approx(clean)
 

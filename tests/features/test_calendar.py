@@ -182,3 +182,9 @@ def test_an_order_that_is_in_doubt_is_never_guessed():
 def test_bad_parameters(parameters, message):
     with pytest.raises(SpecError, match=message):
         calendar("2024-01-01", **parameters)
+
+
+def test_an_unknown_zone_is_reported_with_its_column():
+    table = pa.table({"t": pa.array([0], pa.timestamp("s", "Mars/Olympus"))})
+    with pytest.raises(omdkit.errors.DataError, match="column 't' cannot be read as dates"):
+        omdkit.preset("auto").learn(table, [1])

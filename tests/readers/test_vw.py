@@ -139,6 +139,7 @@ def test_train_and_predict(cli, tmp_path):
     assert np.loadtxt("scores") == pytest.approx(omdkit.preset("auto").learn(rows, y, weights))
     assert cli("predict", "model.omd", "new.vw", "--keep", "tag").out.splitlines()[2][:3] == "r1,"
     assert "line 1: the label is missing" in cli("train", "new.vw", code=2).err
+    assert "namespaces are not columns" in cli("train", "rows", "--cross", "n,c", code=2).err
     with pytest.raises(DataError, match="no columns but the tag; leave --target out"):
         list(omdkit.read("new.vw", "y"))
 
