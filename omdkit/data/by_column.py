@@ -20,10 +20,11 @@ class ByColumn:
     def __init__(
         self,
         rows: Rows,
-        reader: Callable[[Name], Callable[[Any], Value] | None],
+        value_of: Callable[[Any], Value],
+        is_only_text: Callable[[Name], bool],
         orders: Mapping[Name, str],
     ) -> None:
-        """`reader` gives the meaning of a column's cells, or None if its text is only text."""
+        """`value_of` gives a cell's meaning, which in some columns is just its text."""
         self.rows, self.matrix, self.cells = rows, rows.matrix, list(rows.cells or ())
         self._orders = orders
         self._names = [cell[0] if type(cell) is tuple else cell for cell in self.cells]
@@ -37,8 +38,8 @@ class ByColumn:
         self.with_text: dict[Name, NDArray[np.intp]] = {}
         """Each column's cells that hold text."""
         for name, own in zip(names, groups, strict=False):
-            if read := reader(name):
-                self.values[own] = [read(self.cells[k]) for k in own.tolist()]
+            if not (is_only_text(name) and all(map(isinstance, self.values[own], repeat(str)))):
+                self.values[own] = [value_of(self.cells[k]) for k in own.tolist()]
             is_text = np.fromiter(map(isinstance, self.values[own], repeat(str)), np.bool_)
             if is_text.any():
                 self.with_text[name] = own[is_text]

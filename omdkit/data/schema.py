@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import compress, repeat
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.by_column import ByColumn
+from omdkit.data.codes import code_of, spelled, spelling_of
 from omdkit.data.hashing import hash_name
 from omdkit.data.labels import composed
 from omdkit.data.notation import BOOLS, Kind, Notation
@@ -21,7 +22,6 @@ from omdkit.errors import DataError, Problem, suggest, warn_of_data
 from omdkit.protocols.stage import Value
 
 _NOTED_CATEGORIES = 2**14
-_DIGITS = re.compile(r"-?([0-9]{1,18})(?:\.([0-9]{0,18}))?")
 
 
 class TableMemo(TypedDict):
@@ -125,20 +125,19 @@ class Schema:
         """Of a cell with text or a code: a category's text, a number, or None if it is missing."""
         (name, value), column = cell, columns.get(cell[0], TEXT)
         if not isinstance(value, str):
-            return _spelled(value, column.spelling)
+            return spelled(value, column.spelling)
         if column.is_text:
             return value
         if name in self.reading.categorical:
-            return _spelled(code, "") if (code := _code_of(value.strip())) is not None else value
+            return spelled(code, "") if (code := code_of(value.strip())) is not None else value
         number = self._number(value.strip())
         return value if number is None else float(number) if number == number else None
 
     def _known_value(self, cell: Any) -> Value:
         return self._value(cell, self.columns)
 
-    def _reader_of(self, name: Name) -> Callable[[Any], Value] | None:
-        is_plain = self.columns.get(name, TEXT).is_text and name not in self.reading.categorical
-        return None if is_plain else self._known_value
+    def _is_only_text(self, name: Name) -> bool:
+        return self.columns.get(name, TEXT).is_text and name not in self.reading.categorical
 
     def _meaning(self, cell: Any) -> tuple[Name, float]:
         """The feature, and what the cell's entry is multiplied by."""
@@ -172,7 +171,7 @@ class Schema:
 
     def _is_settled(self, name: Name) -> bool:
         """Whether a cell of this column that stayed a category always will, and is worth noting."""
-        is_text = self.columns.get(name) == TEXT and name not in self.reading.categorical
+        is_text = name in self.columns and self._is_only_text(name)
         is_whole = not any(stage.keeps_columns for stage in self.stages.open)
         return is_text and is_whole and len(self._categories) < _NOTED_CATEGORIES
 
@@ -194,7 +193,8 @@ class Schema:
     def _read(self, rows: Rows, has_text: bool, orders: Mapping[Name, str]) -> Rows:
         problems: Mapping[int, Problem] = {}
         if self.stages.named or (self.stages.open and has_text):
-            rows, problems = self.stages.block(ByColumn(rows, self._reader_of, orders))
+            table = ByColumn(rows, self._known_value, self._is_only_text, orders)
+            rows, problems = self.stages.block(table)
         cells, matrix = rows.cells or (), rows.matrix
         names: list[Any] = list(cells)
         factors = np.ones(len(cells))
@@ -288,22 +288,3 @@ def column_of(cell: Cell) -> Name:
 
 def _folded(name: Name) -> str:
     return re.sub(r"[\s_-]", "", composed(str(name)).casefold())
-
-
-def _code_of(text: str) -> int | float | None:
-    found = _DIGITS.fullmatch(text)
-    return None if not found else int(text) if found[2] is None else float(text)
-
-
-def _spelled(code: int | float, spelling: str) -> str:
-    """3 and 3.0 are one code."""
-    if spelling and abs(code) < 2**53 and _code_of(padded := format(code, spelling)) == code:
-        return padded
-    return str(int(code) if isinstance(code, float) and code.is_integer() else code)
-
-
-def spelling_of(text: str) -> str:
-    """The format that gives a code's text from its number, unless it is the plain one."""
-    if not (found := _DIGITS.fullmatch(text)) or text == _spelled(_code_of(text) or 0, ""):
-        return ""
-    return f"0{len(text) if found[1][0] == '0' else 1}.{len(found[2] or '')}f"

@@ -5,9 +5,10 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+from omdkit.data.codes import spelling_of
 from omdkit.data.date_layouts import ORDERS
 from omdkit.data.rows import Name
-from omdkit.data.schema import NUMBERS, TEXT, Column, Schema, TableMemo, spelling_of
+from omdkit.data.schema import NUMBERS, TEXT, Column, Schema, TableMemo
 from omdkit.storage.archive import stored_count
 
 

@@ -82,6 +82,8 @@ def test_cross_takes_each_pair_that_the_row_has():
     assert features_of(x, CROSS) == own | pairs
     assert features_of({"city": 2, "price": 3}, CROSS) == {"city": 2, "price": 3, "city*price": 6}
     assert features_of({"city": 2, "price": 3}, CROSS, categorical=["city"])["city=2*price"] == 3
+    coded = pd.DataFrame({"city": pd.Categorical([2]), "price": [3]})
+    assert features_of(coded, CROSS)["city=2*price"] == 3
 
 
 def test_a_stage_sees_what_the_schema_makes_of_a_cell():
