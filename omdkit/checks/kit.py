@@ -34,7 +34,7 @@ def close(a: Any, b: Any, tolerance: float = 1e-8) -> bool:
 
 def at_most(a: float, b: float, size: float = 0.0) -> bool:
     """`size` is that of any terms that cancel inside a or b."""
-    return a <= b + 1e-9 * (abs(a) + abs(b) + abs(size)) + 1e-12
+    return bool(a <= b + 1e-9 * (abs(a) + abs(b) + abs(size)) + 1e-12)
 
 
 def generator() -> np.random.Generator:
