@@ -1,9 +1,10 @@
 """Named input in columns: pandas, polars, and whatever else exports an Arrow stream."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
-from datetime import date, time
+from datetime import date, datetime, time
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,10 @@ def _as_iso_text(name: Name, column: Any) -> Any:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if pa.types.is_timestamp(kind):
         column = column.cast(kind).cast(pa.timestamp("s", kind.tz), safe=False)
+        if re.fullmatch(r"[-+]\d\d:\d\d", kind.tz or ""):  # Arrow 18 knows zones only by name
+            ahead = pa.scalar(datetime.strptime(kind.tz, "%z").utcoffset(), pa.duration("s"))
+            clock = pc.add(column.cast(pa.timestamp("s")), ahead)
+            return pc.binary_join_element_wise(clock.cast(pa.string()), kind.tz, "")
     try:
         return column.cast(pa.string())
     except pa.ArrowException as error:  # such as a zone that this machine does not know
@@ -97,6 +102,8 @@ def _as_table(frame: Any) -> Any:
 def _from_pandas(name: object, series: Any, reading: Reading) -> Any:
     if hasattr(series, "sparse"):
         series = series.sparse.to_dense()
+    if hasattr(series, "cat") and getattr(series.cat.categories, "tz", None):
+        series = series.astype(series.cat.categories.dtype)  # Arrow 18 would drop the zone
     first = next(iter(series.dropna()), None) if series.dtype == object else None
     if reading.takes_dates and isinstance(first, date | time):
         series = series.map(_iso_if_date, na_action="ignore")  # Arrow would give all one zone

@@ -51,3 +51,11 @@ def test_many_rows_are_learned_as_one_by_one():
     wanted = pd.DataFrame(map(one.predict_proba_one, rows), frame.index)
     pd.testing.assert_frame_equal(many.predict_proba_many(frame), wanted)
     assert many.predict_many(frame).tolist() == list(map(one.predict_one, rows))
+
+
+def test_text_dates_and_crosses_reach_the_model():
+    features = ["auto", {"name": "cross", "columns": ["a", "b"]}]
+    x = {"note": "where is my order", "sent": pd.Timestamp("2024-03-25 08:00"), "a": 2, "b": 3}
+    for estimator in (OMDClassifier(features=features), OMDRegressor(features=features).clone()):
+        estimator.learn_one(x, 1)
+        assert {"note:order", "sent:hour=8", "a*b"} < set(estimator.model.feature_names)

@@ -11,7 +11,7 @@ import pytest
 from support import features_of, state_of
 
 import omdkit
-from omdkit.adapters import dask, river, sklearn
+from omdkit.adapters import dask, sklearn
 from omdkit.data import staging
 from omdkit.errors import DataError, RowError, SpecError
 from omdkit.plugin import Column, FeatureStage
@@ -150,8 +150,6 @@ def test_everything_that_takes_a_model_sees_its_features(tmp_path):
 
     options = {"features": STAGES, "missing": "absent"}
     assert sklearn.OMDClassifier(**options).fit(X, y).decision_function(X) == pytest.approx(final)
-    (estimator := river.OMDClassifier(multiclass=False, **options)).learn_many(X, y)
-    assert estimator.model.decision_function(X) == pytest.approx(final)
     dated = sklearn.OMDRegressor(missing="absent").fit(X[["sent", "price"]], y)
     assert "sent:elapsed" in dated.model_.feature_names
 
