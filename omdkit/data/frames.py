@@ -73,6 +73,7 @@ def frame_input(frame: Any, reading: Reading) -> Input:
     else:
         table = frame if isinstance(frame, pa.Table) else _as_table(frame)
         index = set(index_columns(table.schema)) - set(reading.categorical)
+        index -= {own.name for own in table.schema if reading.takes_dates and is_date(own.type)}
         table = table.drop_columns(list(index)) if index else table
         count, names, columns = table.num_rows, table.column_names, table.columns
         orders = json.loads((table.schema.metadata or {}).get(DATE_ORDERS, "{}"))

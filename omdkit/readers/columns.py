@@ -76,8 +76,12 @@ def plan_columns(
     ignored: Sequence[str] = (),
     complete: bool = True,
     blank: Sequence[str] = (),
+    dated: Sequence[str] = (),
 ) -> Columns:
-    """`ignored` are row labels, used only if a flag names them. No row lacks a `complete` key."""
+    """`ignored` are row labels, used only if a flag names them or they are `dated`.
+
+    No row lacks a `complete` key.
+    """
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise DataError(f"several columns are called {repeated[0]!r}; give each its own name")
     memo = state.memo
@@ -90,11 +94,12 @@ def plan_columns(
         state.categorical = [find_column(n, names, "categorical") for n in options.categorical]
     known, present = memo["kinds"] if memo else {}, set(names)
     drop = {find_column(name, names, "drop") for name in options.drop}
-    drop.update(set(ignored) - {*known, *state.categorical, target, weight})
+    written = {find_column(name, names, flag) for flag, name in options.written}
+    drop.update(set(ignored) - {*known, *state.categorical, *written, *dated, target, weight})
     drop.update(memo["drop"] if memo else ())
     blank = [name for name in blank if name not in drop and name not in known]
     if target is None and memo is None and options.labelled:
-        unfit = {*drop, *blank, *ignored, weight}
+        unfit = {*drop, *blank, *ignored, *dated, weight}
         target = next((name for name in reversed(names) if name not in unfit), None)
     if target is not None and target == weight:
         raise DataError(f"column {target!r} cannot be both the target and the weight")
@@ -112,8 +117,7 @@ def plan_columns(
     elif not features and complete:
         raise DataError("it has no column left for features; if it should, pass --delimiter")
 
-    text = {*state.categorical, *options.categorical}
-    text.update(find_column(name, names, flag) for flag, name in options.written)
+    text = {*state.categorical, *options.categorical, *written}
     kinds: dict[str, Kind] = {
         name: "text" if name in text else known.get(name) or kind_of(name)
         for name in [*features, target]

@@ -106,7 +106,7 @@ def _notes(
         yield "found no header, so columns are called column0, column1 and so on"
     if notation.decimal == ",":
         yield "read ',' as the decimal mark"
-    if any(sample.get(name) for name in ignored):
+    if any(sample.get(name) and name not in columns.kinds for name in ignored):
         yield "left out the first column, which has no name"
     for name in (name for name, kind in columns.kinds.items() if kind == "text"):
         spellings: dict[str, str] = {}

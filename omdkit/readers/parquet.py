@@ -69,7 +69,8 @@ def _work(
 
     labels = set(index_columns(own))
     index = [name for name, field in stored.items() if field.name in labels]
-    columns = plan_columns(names, kind_of, options, state, index)
+    dated = [name for name, field in stored.items() if options.takes_dates and is_date(field.type)]
+    columns = plan_columns(names, kind_of, options, state, index, dated=dated)
     coded = {*state.categorical, *options.categorical}
     staged = {find_column(name, names, flag) for flag, name in options.written} | {*options.staged}
     if columns.target is not None and is_date(stored[columns.target].type):

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from streams import RAW_TABLES, data_file, floored_loss, raw_labels
 from support import few_of
@@ -149,3 +150,16 @@ def test_raw_tables_come_near_peers_with_features_made_by_hand(
     found = list(map(json.loads, (tmp_path / "scores").read_text().splitlines()))
     most = 0.9 if name in ("clickbait", "banking77", "metro_traffic") else 1.2
     assert floored_loss(task, found, raw_labels(name)) < most * peer
+
+
+@pytest.mark.parametrize("name", ["sent", None])
+def test_a_stored_index_of_times_is_a_feature(cli, name):
+    clean = scores(cli, hourly("a.csv", "%F %T", 100))
+    frame = pd.read_csv("a.csv", parse_dates=["sent"]).set_index("sent").rename_axis(name)
+    frame.to_parquet("a.parquet")
+    frame.to_csv("b.csv")
+    assert scores(cli, "a.parquet") == pytest.approx(clean)
+    assert scores(cli, "b.csv", "--date", 0) == pytest.approx(clean)
+    table = pa.Table.from_pandas(frame).drop_columns(["y"])
+    model = omdkit.preset("auto", task="regression")
+    assert model.learn(table, frame["y"]) == pytest.approx(clean)
