@@ -105,8 +105,8 @@ def _from_pandas(name: object, series: Any, reading: Reading) -> Any:
         series = series.sparse.to_dense()
     if hasattr(series, "cat") and getattr(series.cat.categories, "tz", None):
         series = series.astype(series.cat.categories.dtype)  # Arrow 18 would drop the zone
-    first = next(iter(series.dropna()), None) if series.dtype == object else None
-    if reading.takes_dates and isinstance(first, date | time):
+    may_hold_dates = reading.takes_dates and series.dtype == object
+    if may_hold_dates and isinstance(next(iter(series.dropna()), None), date | time):
         series = series.map(_iso_if_date, na_action="ignore")  # Arrow would give all one zone
     try:
         return pa.chunked_array([pa.array(series, from_pandas=True)])

@@ -40,6 +40,8 @@ class Columns:
     """For the features, the target and the weight."""
     blank: list[str]
     """Left out for having neither a name nor values, and held to that."""
+    staged: set[str]
+    """Those that a stage takes, as text or as numbers."""
 
 
 def _folded(name: str) -> str:
@@ -141,9 +143,8 @@ def plan_columns(
             date_orders=memo.get("date_orders", {}) if memo else {},
         )
     kept = [find_column(name, names, "keep") for name in options.keep]
-    return Columns(
-        names, features, target, weight, kept, kinds, [n for n in blank if n not in kinds]
-    )
+    blank, staged = [n for n in blank if n not in kinds], {*written, *map(str, options.staged)}
+    return Columns(names, features, target, weight, kept, kinds, blank, staged)
 
 
 def label_array(values: Sequence[Any], kind: Kind) -> NDArray[Any]:

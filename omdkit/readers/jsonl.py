@@ -15,13 +15,7 @@ from omdkit.data.labels import as_number
 from omdkit.data.notation import BOOLS, Kind, Notation
 from omdkit.errors import DataError, brief
 from omdkit.protocols import limits
-from omdkit.readers.columns import (
-    TableState,
-    find_column,
-    known_spelling,
-    label_array,
-    plan_columns,
-)
+from omdkit.readers.columns import TableState, known_spelling, label_array, plan_columns
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import NOT_UTF8, Chunk, Source, is_undecoded
 
@@ -94,10 +88,8 @@ class _Parser:
                 state,
                 complete=False,
             )
-            staged = [find_column(name, names, flag) for flag, name in options.written]
-            staged += map(str, options.staged)
             for name in self._columns.features:
-                if name not in (*state.categorical, *options.categorical, *staged):
+                if name not in (*state.categorical, *options.categorical, *self._columns.staged):
                     self._refuse_quoted_numbers(name, values[name])
         except DataError as error:
             raise DataError(f"{source}: {error}") from None

@@ -13,14 +13,7 @@ from omdkit.data.batch import Batch, Work
 from omdkit.data.frames import block_rows, encoded, index_columns, is_date, is_numeric, is_text
 from omdkit.data.notation import Kind, Notation
 from omdkit.errors import DataError
-from omdkit.readers.columns import (
-    Columns,
-    TableState,
-    find_column,
-    known_spelling,
-    label_array,
-    plan_columns,
-)
+from omdkit.readers.columns import Columns, TableState, known_spelling, label_array, plan_columns
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import CHUNK, Source
 
@@ -72,12 +65,11 @@ def _work(
     dated = [name for name, field in stored.items() if options.takes_dates and is_date(field.type)]
     columns = plan_columns(names, kind_of, options, state, index, dated=dated)
     coded = {*state.categorical, *options.categorical}
-    staged = {find_column(name, names, flag) for flag, name in options.written} | {*options.staged}
     if columns.target is not None and is_date(stored[columns.target].type):
         raise DataError(f"the target {columns.target!r} holds dates; name another with --target")
     for name, kind in columns.kinds.items():
         typed = name not in coded and not pa.types.is_null(stored[name].type)
-        if (kind == "text") != (kind_of(name) == "text") and typed and name not in staged:
+        if (kind == "text") != (kind_of(name) == "text") and typed and name not in columns.staged:
             raise DataError(f"column {name!r} should hold {kind}, and holds {stored[name].type}")
 
     wanted = list(dict.fromkeys([*columns.kinds, *columns.kept]))
