@@ -40,7 +40,7 @@ class Columns:
     """For the features, the target and the weight."""
     blank: list[str]
     """Left out for having neither a name nor values, and held to that."""
-    staged: set[str]
+    staged: set[str] = attrs.Factory(set)
     """Those that a stage takes, as text or as numbers."""
 
 
