@@ -54,8 +54,11 @@ def is_defined(reg, rule, schedule, penalty):
         return False
     if reg.name in ("hybrid", "robust") and schedule.name != "constant":
         return False
+    forgets = getattr(reg, "forget", None) or getattr(reg, "walk", None)
+    if forgets and reg.name != "robust" and (schedule.name != "constant" or penalty):
+        return False
     if rule.name == "newton":
-        steps = reg.name in ("hybrid", "robust") or (
+        steps = reg.name in ("hybrid", "robust", "kalman") or (
             reg.name == "second_order" and not reg.lookahead and not reg.b
         )
         curved = rule.loss.name in ("squared", "logistic", "poisson")

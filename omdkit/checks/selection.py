@@ -127,7 +127,7 @@ def _regularizer_checks(reg: Regularizer) -> dict[Check, bool]:
         regularizers.gradient_undoes_the_mirror: overrides(reg, Regularizer, "gradient"),
         regularizers.rows_are_declared: Trait.ROWS not in reg.needs,
         regularizer_traits.plays_any_penalty: True,
-        engines.merge_keeps_the_weights: merges,
+        engines.merge_keeps_the_weights: merges and Trait.FORGETS not in reg.provides,
     }
 
 

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import attrs
 
+from omdkit.engine.memory import ROUND_COUNT
 from omdkit.protocols import InputRule, Kernels, Loss, Part, Penalty, Regularizer, Schedule
 from omdkit.protocols.composite import has_closed_form
-from omdkit.protocols.coordinatewise import CoordinateWise
+from omdkit.protocols.coordinatewise import CoordinateWise, DiagonalQuadratic
 from omdkit.protocols.fields import FEATURES, Field
 from omdkit.protocols.state import Array, Round, Values, is_kernel, kernel
 from omdkit.protocols.traits import Trait
@@ -63,6 +64,8 @@ class Assembly:
             declared = {name: field for name, field in declared.items() if field.role == "state"}
         else:
             declared |= kernels.fields
+        if Trait.ROUND_COUNT in self.reg.needs:
+            declared["rounds"] = ROUND_COUNT
         return {"reg": declared, "rule": self.rule.fields, "schedule": self.schedule.fields}
 
     def why_not_compiled(self) -> str | None:
@@ -76,6 +79,7 @@ class Assembly:
 
 LOSS_KERNELS = ("value", "derivative", "curvature", "admits")
 _KERNELS: dict[type, tuple[str, ...]] = {
+    DiagonalQuadratic: ("look", "commit", "play", "mirror", "curvature", "update", "remembered"),
     CoordinateWise: ("look", "commit", "play", "mirror", "curvature", "update"),
     Kernels: ("look", "commit"),
     InputRule: ("step", "update"),

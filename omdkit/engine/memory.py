@@ -19,6 +19,8 @@ from omdkit.protocols.state import Array, State
 ROUNDS, WIDTH, CAPACITY, HEADER = range(4)
 LINE = 8  # floats in a cache line
 _STACK_FLOATS = 2048
+ROUND_COUNT = Field(role="scratch")
+"""Stands for the header's count of rounds among a part's fields."""
 
 
 @attrs.frozen
@@ -40,6 +42,9 @@ class Layout:
         self.stack = 0
         for owner, declared in fields.items():
             for name, field in declared.items():
+                if field is ROUND_COUNT:
+                    self.places[owner][name] = Place("fixed", ROUNDS, field)
+                    continue
                 area = _area(field)
                 if area == "fixed" and field.shape:
                     used[area] = _round_up(used[area])

@@ -19,6 +19,8 @@ from omdkit.protocols import Regularizer
 from omdkit.protocols.fields import FEATURES
 from omdkit.protocols.parts import overrides
 from omdkit.protocols.shards import Shard
+from omdkit.protocols.traits import Trait
+from omdkit.spec.building import label
 from omdkit.storage.state import rebuild_caches
 
 
@@ -59,6 +61,11 @@ def merge(models: Iterable[Model]) -> Model:
 
 def check_mergeable(model: Model) -> None:
     parts = single_of(model, "merges").composition.parts
+    if Trait.FORGETS in parts.reg.provides:
+        raise CompositionError(
+            f"{label(parts.reg)} forgets, so what it learns depends on one order of the rows and "
+            "cannot be merged; train one model on the whole stream, or one that does not forget"
+        )
     if not overrides(parts.reg, Regularizer, "merge"):
         raise CompositionError(f"{parts.reg.name} does not say how to merge: it has no `merge`")
     for part in (parts.rule, parts.schedule):

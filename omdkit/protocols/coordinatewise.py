@@ -62,19 +62,31 @@ class DiagonalQuadratic(CoordinateWise):
     def provides(self) -> Collection[str]:
         return (Trait.NONNEGATIVE, Trait.HOMOGENEOUS, Trait.TAKES_THRESHOLD, Trait.TAKES_PENALTY)
 
+    @kernel
+    def remembered(self, theta: Values, state: State) -> Values:
+        """θ − d, where d is the input that has been forgotten. g then gains ⟨d, w⟩.
+
+        One that overrides this provides `Trait.FORGETS` alone, and needs a constant schedule.
+        """
+        return theta
+
+    def _forgotten(self, state: State) -> Values:
+        return -self.remembered(np.zeros_like(state.theta), state)
+
     def value(self, w: Array, state: State) -> float:
-        return 0.5 * float(np.vdot(w * self.curvature(state), w))
+        return float(np.vdot(0.5 * (w * self.curvature(state)) + self._forgotten(state), w))
 
     def gradient(self, w: Array, state: State) -> Values:
-        return w * self.curvature(state)
+        return w * self.curvature(state) + self._forgotten(state)
 
     def conjugate(self, theta: Array, state: State) -> float:
-        return 0.5 * float(np.vdot(theta / self.curvature(state), theta))
+        held = self.remembered(theta, state)
+        return 0.5 * float(np.vdot(held / self.curvature(state), held))
 
     @kernel
     def mirror(self, theta: Values, state: State) -> Values:
-        return theta / self.curvature(state)
+        return self.remembered(theta, state) / self.curvature(state)
 
     @kernel
     def play(self, theta: Values, state: State, round: Round) -> Values:
-        return round.shrink(theta, round.scale * self.curvature(state))
+        return round.shrink(self.remembered(theta, state), round.scale * self.curvature(state))

@@ -9,6 +9,7 @@ class Trait(StrEnum):
     # Provided by the setting: a model, or a `MirrorDescent` game.
     ROWS = "rows of features x"
     INTERCEPT_FLAG = "to be told, as state.intercept, whether slot 0 is the intercept"
+    ROUND_COUNT = "to be told, as state.rounds, how many rounds have been learned"
     MATRICES = "a space of matrices, as in MirrorDescent(shape=(m, n))"
     SQUARE_MATRICES = "a space of square matrices, as in MirrorDescent(shape=(n, n))"
     NO_PENALTY = "no penalty"
@@ -25,6 +26,7 @@ class Trait(StrEnum):
     TAKES_PENALTY = "a diagonal quadratic regularizer on the whole space"
     TAKES_NEWTON_STEPS = "a regularizer that takes Newton steps"
     REFRAMES = "a regularizer that may change a column's frame between scoring and learning a row"
+    FORGETS = "a regularizer that lets old rounds fade"
     GRAM = "the regularizer ½wᵀAw, with A = aI + Σ h x xᵀ"
     GRAM_DIAGONAL = "the regularizer ½wᵀAw, with A the diagonal of aI + Σ h x xᵀ"
     LOOKS_AHEAD = "a matrix A that includes the current row"

@@ -5,6 +5,7 @@ from omdkit.regularizers.diagonal import Diagonal
 from omdkit.regularizers.entropy import Entropy
 from omdkit.regularizers.euclidean import Euclidean
 from omdkit.regularizers.hybrid import Hybrid
+from omdkit.regularizers.kalman import Kalman
 from omdkit.regularizers.pnorm import PNorm
 from omdkit.regularizers.robust import Robust
 from omdkit.regularizers.scale_invariant import ScaleInvariant
@@ -17,6 +18,7 @@ __all__ = [
     "Entropy",
     "Euclidean",
     "Hybrid",
+    "Kalman",
     "PNorm",
     "Robust",
     "ScaleInvariant",

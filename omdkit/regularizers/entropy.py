@@ -1,5 +1,5 @@
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 import numpy as np
@@ -20,37 +20,67 @@ from omdkit.plugin import (
     kernel,
     play_the_mean,
 )
+from omdkit.regularizers import forgetting
 
 
 @attrs.frozen
 class Entropy(Regularizer, Kernels):
-    """Σ wᵢ ln wᵢ + ln d, on the simplex"""
+    """Σ wᵢ ln wᵢ + ln d, on the simplex
+
+    With `forget`, the inputs so far are multiplied by it in each round, and kept as `recent`.
+    """
 
     name = "entropy"
-    provides = (
-        Trait.FIXED,
-        Trait.GROWING,
-        Trait.NONNEGATIVE,
-        Trait.FIXED_WIDTH,
-        Trait.TAKES_THRESHOLD,
-    )
-    fields = {"odds": Field((FEATURES,), "scratch")}
+    examples = ({"forget": 0.9},)
     domain = Simplex()
+    forget: float | None = forgetting.factor()
+
+    __getattr__ = forgetting.none_if_unset("forget")
+
+    @property
+    def kept(self) -> float:
+        return float(self.forget or 1.0)
+
+    @property
+    def forgets(self) -> bool:
+        return self.kept < 1
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        recent = forgetting.per_feature_if(self.forgets, "recent")
+        return {"odds": Field((FEATURES,), "scratch"), **recent}
+
+    @property
+    def needs(self) -> Collection[str]:
+        return forgetting.NEEDS if self.forgets else ()
+
+    @property
+    def provides(self) -> Collection[str]:
+        steady = Trait.FIXED, Trait.GROWING, Trait.NONNEGATIVE, Trait.TAKES_THRESHOLD
+        return (Trait.FIXED_WIDTH, *([Trait.FORGETS] if self.forgets else steady))
+
+    def _remembered(self, theta: Values, state: State) -> Values:
+        return theta - state.theta + state.recent if self.forgets else theta
 
     def value(self, w: Array, state: State) -> float:
-        held = w[w > 0]
-        return float(held @ np.log(held)) + math.log(w.size)
+        held, shift = w[w > 0], float(np.vdot(self._remembered(0 * w, state), w))
+        return float(held @ np.log(held)) + math.log(w.size) - shift
 
     def gradient(self, w: Array, state: State) -> Values:
-        return np.log(np.maximum(w, np.finfo(float).tiny))  # up to a constant, which changes no w
+        """Up to a constant, which changes no w."""
+        return np.log(np.maximum(w, np.finfo(float).tiny)) - self._remembered(0 * w, state)
 
     def conjugate(self, theta: Array, state: State) -> float:
-        top = theta.max()
-        return float(top + np.log(np.exp(theta - top).mean()))
+        top = (held := self._remembered(theta, state)).max()
+        return float(top + np.log(np.exp(held - top).mean()))
 
     def mirror(self, theta: Array, state: State) -> Array:
-        odds: Array = np.exp(theta - theta.max())
+        odds: Array = np.exp((held := self._remembered(theta, state)) - held.max())
         return odds / float(odds.sum())
+
+    def update(self, state: State, z: Array, w: Array, round: Round) -> None:
+        if self.forgets:
+            state.recent = self.kept * state.recent + z
 
     def play(self, theta: Array, state: State, round: Round) -> Array:
         return self.mirror(theta * (1.0 / round.scale), state)  # l1 is constant on the simplex
@@ -66,10 +96,10 @@ class Entropy(Regularizer, Kernels):
 
     @kernel(fast=True)
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
-        top, rate = _top(state, round.width), 1.0 / round.scale
+        top, rate = self._top(state, round.width), 1.0 / round.scale
         total = score = largest = 0.0
         for j in range(round.width):
-            state.odds[j] = odds = math.exp(_below(state.at(j, 0.0).theta, top, rate))
+            state.odds[j] = odds = math.exp(_below(self._input(state, j), top, rate))
             total += odds
         for j, value in x:
             score += state.odds[j] * value
@@ -78,17 +108,24 @@ class Entropy(Regularizer, Kernels):
 
     @kernel
     def commit(self, state: State, x: Row, round: Round) -> None:
+        for j in range(round.width if self.forgets else 0):
+            state.at(j, 0.0).recent *= self.kept
         for j, value in x:
             state.at(j, value).theta += round.c * value
+            if self.forgets:
+                state.at(j, value).recent += round.c * value
 
+    @kernel
+    def _input(self, state: State, j: int) -> float:
+        return float(state.at(j, 0.0).recent if self.forgets else state.at(j, 0.0).theta)
 
-@kernel
-def _top(state: State, width: int) -> float:
-    """max θ, in two chains that run side by side."""
-    even = odd = state.at(width - 1, 0.0).theta
-    for j in range(0, width - 1, 2):
-        even, odd = max(even, state.at(j, 0.0).theta), max(odd, state.at(j + 1, 0.0).theta)
-    return float(max(even, odd))
+    @kernel
+    def _top(self, state: State, width: int) -> float:
+        """The greatest input, in two chains that run side by side."""
+        even = odd = self._input(state, width - 1)
+        for j in range(0, width - 1, 2):
+            even, odd = max(even, self._input(state, j)), max(odd, self._input(state, j + 1))
+        return max(even, odd)
 
 
 @kernel

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from omdkit.plugin import Array, Values, kernel
+from omdkit.plugin import Array, Row, State, Values, kernel
 
 
 @cache
@@ -65,6 +65,31 @@ def rotate(work: Values, upper: Values, i: int, n: int, keep: float, take: float
         old, entry = upper[i, k], work[k]
         work[k] = entry - pivot * old
         upper[i, k] = keep * old + take * entry
+
+
+@kernel
+def spread(x: Row, work: Values, width: int) -> None:
+    for j in range(width):
+        work[j] = 0.0
+    for j, value in x:
+        work[j] = value
+
+
+@kernel
+def join(state: State, prior: float, width: int, c: float, h: float) -> None:
+    """`with_row` for the row in `state.work`, where D is `prior` + `gain`."""
+    work = state.work
+    for i in range(width):
+        pivot = work[i]
+        if pivot != 0:
+            feature = state.at(i, pivot)
+            before, added = prior + feature.gain, h * pivot * pivot
+            inverse = 1 / (before + added)
+            keep, centre = before * inverse, feature.centre
+            feature.gain += added
+            feature.centre = keep * centre + c * pivot * inverse
+            rotate(work, state.upper, i, width, keep, h * pivot * inverse)
+            c, h = keep * (c - h * pivot * centre), keep * h
 
 
 def unit_inverse(upper: Array) -> Values:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 import numpy as np
@@ -12,6 +12,7 @@ from omdkit.plugin import (
     Shard,
     State,
     Trait,
+    nonnegative,
     positive,
     within,
 )
@@ -19,6 +20,7 @@ from omdkit.regularizers import robust_columns, robust_maths, robust_merge
 from omdkit.regularizers.block import padded
 from omdkit.regularizers.metric import Metric, MovingQuadratic
 from omdkit.regularizers.robust_kernels import RobustKernels
+from omdkit.regularizers.robust_walk import WalkingKernels
 
 
 @attrs.frozen
@@ -27,17 +29,28 @@ class Robust(MovingQuadratic):
 
     A starts as a·I over a `block` of features and a_diagonal·I beyond, in units of each column's
     width. The frames make A and the centre depend on the row. docs/auto.md gives the rules.
+    `walk` is the variance that a weight gains in a round, and `walk_intercept` the intercept's.
     """
 
     name = "robust"
-    examples = ({"block": 2}, {"block": 4})
-    provides = (Trait.NONNEGATIVE, Trait.TAKES_NEWTON_STEPS, Trait.REFRAMES)
+    examples = ({"block": 2}, {"block": 4}, {"block": 3, "walk": 0.5, "walk_intercept": 0.1})
     needs = (Trait.ROWS, Trait.CONSTANT, Trait.INTERCEPT_FLAG)
     a: float = attrs.field(default=0.05, validator=positive)
     a_diagonal: float = attrs.field(default=0.3, validator=positive)
     block: int = attrs.field(
         default=64, validator=within("from 1 to 2048", lambda n: 1 <= n <= 2048)
     )
+    walk: float = attrs.field(default=0.0, validator=nonnegative)
+    walk_intercept: float = attrs.field(default=0.0, validator=nonnegative)
+
+    @property
+    def forgets(self) -> bool:
+        return bool(self.walk or self.walk_intercept)
+
+    @property
+    def provides(self) -> Collection[str]:
+        own = Trait.NONNEGATIVE, Trait.TAKES_NEWTON_STEPS, Trait.REFRAMES
+        return (*own, Trait.FORGETS) if self.forgets else own
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -61,6 +74,8 @@ class Robust(MovingQuadratic):
 
     @property
     def kernels(self) -> Kernels:
+        if self.forgets:
+            return WalkingKernels(*attrs.astuple(self))
         return RobustKernels(self.a, self.a_diagonal, self.block)
 
     def _measure(self, state: State) -> Metric:

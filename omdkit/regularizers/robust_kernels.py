@@ -110,6 +110,12 @@ class RobustKernels(Kernels):
             state.centre[k] -= slope * state.gain[k]
         if most > max(state.bar, seats.EARNED):
             seats.promote(state, x, self.block)
+        self.wander(state, x, round.t)
+
+    @kernel
+    def wander(self, state: State, x: Row, t: float) -> None:
+        """Ends the round, for a subclass whose weights take a random walk."""
+        return
 
     @kernel
     def _admit_row(self, state: State, x: Row, t: float) -> float:

@@ -17,6 +17,7 @@ from omdkit.regularizers.metric import Metric
 from omdkit.regularizers.robust_columns import DISTANT, PLAIN
 from omdkit.regularizers.robust_kernels import SUREST
 from omdkit.regularizers.robust_seats import EARNED
+from omdkit.regularizers.robust_walk import period_of
 
 
 @contextmanager
@@ -136,6 +137,26 @@ class Update:
         state.centre[0] += (change / state.width[outside]).sum()
         self._promote(outside)
         self.store()
+        if reg.forgets:
+            self._wander(round.t)
+            self.store()
+
+    def _wander(self, t: float) -> None:
+        reg, state, first = self.reg, self.state, int(self.state.intercept)
+        outside = (state.seat == 0) & (state.row != 0)
+        state.variance[outside] += np.clip(
+            1 / reg.a_diagonal - state.variance[outside], 0, reg.walk
+        )
+        (seats, inside), period = seating(state), period_of(int(state.seated))
+        room = 1 / reg.a - np.square(self.root[:, seats]).sum(axis=0)
+        added = np.clip(room, 0, reg.walk * period * (t % period == 0))
+        added[:first] = np.clip(1 / reg.a - state.variances[0], 0, reg.walk_intercept)
+        axes = np.eye(state.holder.size)[seats]
+        if first:
+            axes[1:, 0] = ((state.anchor[seats] - shifts(state)[0][inside]) / state.width[inside])[
+                1:
+            ]
+        self.root = np.vstack([self.root, np.sqrt(added)[:, None] * axes])
 
     def _observe(self, x: Array, h: float) -> Array:
         """A += h·xxᵀ, by Potter's update. Gives the old A⁻¹x."""

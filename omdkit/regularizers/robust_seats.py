@@ -56,10 +56,11 @@ def _add_doubt(state: State, n: int, spare: float) -> None:
 
 @kernel
 def loosen(state: State, feature: State, i: int, variance: float) -> None:
-    """Add to a weight's variance, and leave the score at its column's mean as sure as it was."""
+    """Add to a weight's variance, and leave the score at its column's shift as sure as it was."""
     for k in range(i):
         state.column[k] = 0.0
-    state.column[i], state.column[0] = 1.0, (state.anchor[i] - feature.mean) / feature.width
+    state.column[0] = (state.anchor[i] - shift_of(feature)) / feature.width
+    state.column[i] = 1.0
     _add_doubt(state, i + 1, variance)
 
 

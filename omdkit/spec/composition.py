@@ -15,7 +15,7 @@ from omdkit.spec.blueprint import OPTIONS, Blueprint, resolve_options
 from omdkit.spec.building import build, convert_scalar, is_part, label, under, variants
 from omdkit.spec.registry import PROTOCOLS, kind_of, registry
 
-_SETTING = (Trait.ROWS, Trait.INTERCEPT_FLAG)
+_SETTING = (Trait.ROWS, Trait.INTERCEPT_FLAG, Trait.ROUND_COUNT)
 
 
 @attrs.frozen

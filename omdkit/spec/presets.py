@@ -16,12 +16,15 @@ def _spec(reg: Spec, rule: Spec, schedule: str = "constant") -> Spec:
     return {"reg": reg, "rule": rule, "schedule": _part(schedule)}
 
 
-def auto(loss: LossSpec = None, task: str | None = None) -> Spec:
+def auto(
+    loss: LossSpec = None, task: str | None = None, walk: float = 0.0, walk_intercept: float = 0.0
+) -> Spec:
     """Newton steps on raw data, with nothing to tune. The loss is logistic, squared or poisson."""
     usual = _part("squared" if task == "regression" else "logistic")
     most = 2**17 if task == "multiclass" else 2**19  # each class has a weight for every name
     options = {"task": task, "features": [_part("auto")], "max_names": most}
-    return _spec(_part("robust"), _part("newton", loss=loss or usual)) | options
+    reg = _part("robust", walk=walk, walk_intercept=walk_intercept)
+    return _spec(reg, _part("newton", loss=loss or usual)) | options
 
 
 def perceptron() -> Spec:
@@ -64,34 +67,34 @@ def adagrad(loss: LossSpec = "squared", eta: float = 1.0, delta: float = 1.0) ->
     return _spec(_part("adagrad", delta=delta), _part("gradient", loss=loss, eta=eta))
 
 
-def vaw(a: float = 1.0) -> Spec:
+def vaw(a: float = 1.0, forget: float | None = None) -> Spec:
     """The Vovk–Azoury–Warmuth forecaster: ridge regression that counts the current row."""
-    return _spec(_part("second_order", a=a), _part("vaw"))
+    return _spec(_part("second_order", a=a, forget=forget), _part("vaw"))
 
 
-def rls(a: float = 1.0) -> Spec:
+def rls(a: float = 1.0, forget: float | None = None) -> Spec:
     """Recursive least squares: ridge regression on all past rows."""
-    return _spec(_part("second_order", a=a, lookahead=False), _part("vaw"))
+    return _spec(_part("second_order", a=a, lookahead=False, forget=forget), _part("vaw"))
 
 
-def second_order_perceptron(a: float = 1.0) -> Spec:
+def second_order_perceptron(a: float = 1.0, forget: float | None = None) -> Spec:
     """The second-order Perceptron (Cesa-Bianchi et al. 2005)."""
-    return _spec(_part("second_order", a=a), _part("perceptron"))
+    return _spec(_part("second_order", a=a, forget=forget), _part("perceptron"))
 
 
-def arow(a: float = 1.0) -> Spec:
+def arow(a: float = 1.0, forget: float | None = None) -> Spec:
     """AROW (Crammer et al. 2009), with a as its r."""
-    return _spec(_part("second_order", a=a, lookahead=False), _part("hinge"))
+    return _spec(_part("second_order", a=a, lookahead=False, forget=forget), _part("hinge"))
 
 
-def narow(b: float = 1.0) -> Spec:
+def narow(b: float = 1.0, forget: float | None = None) -> Spec:
     """NAROW (Orabona and Crammer 2010): AROW that stops shrinking a direction at 1/b."""
-    return _spec(_part("second_order", b=b), _part("hinge"))
+    return _spec(_part("second_order", b=b, forget=forget), _part("hinge"))
 
 
-def diagonal_arow(a: float = 1.0) -> Spec:
+def diagonal_arow(a: float = 1.0, forget: float | None = None) -> Spec:
     """AROW with a diagonal matrix, for any number of features."""
-    return _spec(_part("diagonal", a=a), _part("hinge"))
+    return _spec(_part("diagonal", a=a, forget=forget), _part("hinge"))
 
 
 def adaptive_filter(p: float = 2.0) -> Spec:
