@@ -10,11 +10,13 @@ from omdkit.version import VERSION
 
 if TYPE_CHECKING:
     from omdkit.evaluation.comparison import compare
+    from omdkit.evaluation.progressive import evaluate
     from omdkit.guarantees.certification import certify
-    from omdkit.models.factory import compose, from_spec, load, loads, preset
+    from omdkit.models.factory import compose, from_spec, load, loads, mix, preset
     from omdkit.models.game import MirrorDescent
     from omdkit.models.merging import merge
     from omdkit.models.model import Model
+    from omdkit.models.tickets import Ticket
     from omdkit.readers.stream import read
     from omdkit.spec.registry import register
 
@@ -26,13 +28,16 @@ __all__ = [
     "Model",
     "OmdkitError",
     "RowError",
+    "Ticket",
     "certify",
     "compare",
     "compose",
+    "evaluate",
     "from_spec",
     "load",
     "loads",
     "merge",
+    "mix",
     "preset",
     "read",
     "register",
@@ -40,9 +45,11 @@ __all__ = [
 
 # Each is imported on first use, so that a command starts up with only what it needs.
 _HOMES = {
-    **dict.fromkeys(("compose", "from_spec", "load", "loads", "preset"), "models.factory"),
+    **dict.fromkeys(("compose", "from_spec", "load", "loads", "mix", "preset"), "models.factory"),
     "MirrorDescent": "models.game",
     "Model": "models.model",
+    "Ticket": "models.tickets",
+    "evaluate": "evaluation.progressive",
     "certify": "guarantees.certification",
     "compare": "evaluation.comparison",
     "merge": "models.merging",

@@ -45,6 +45,10 @@ def grid(reg):
         yield {"reg": reg, "rule": rule, "schedule": schedule, "penalty": penalty}
 
 
+def forgets(reg):
+    return bool(getattr(reg, "forget", None) or getattr(reg, "walk", None))
+
+
 def is_defined(reg, rule, schedule, penalty):
     """The conditions as the published maths words them, with no use of traits."""
     bounded = rule.loss.name not in ("squared", "log_wealth", "poisson")
@@ -54,8 +58,7 @@ def is_defined(reg, rule, schedule, penalty):
         return False
     if reg.name in ("hybrid", "robust") and schedule.name != "constant":
         return False
-    forgets = getattr(reg, "forget", None) or getattr(reg, "walk", None)
-    if forgets and reg.name != "robust" and (schedule.name != "constant" or penalty):
+    if forgets(reg) and reg.name != "robust" and (schedule.name != "constant" or penalty):
         return False
     if rule.name == "newton":
         steps = reg.name in ("hybrid", "robust", "kalman") or (

@@ -91,8 +91,9 @@ def test_only_the_native_package_knows_numba():
 
 def test_the_public_surface():
     assert omdkit.__all__ == [
-        *("MirrorDescent", "Model", "OmdkitError", "RowError", "certify", "compare", "compose"),
-        *("from_spec", "load", "loads", "merge", "preset", "read", "register"),
+        *("MirrorDescent", "Model", "OmdkitError", "RowError", "Ticket", "certify", "compare"),
+        *("compose", "evaluate", "from_spec", "load", "loads", "merge", "mix", "preset", "read"),
+        "register",
     ]
     run_python(
         "-c",

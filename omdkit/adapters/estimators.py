@@ -5,12 +5,13 @@ from typing import Any
 
 from omdkit.errors import SpecError
 from omdkit.models.model import Model
+from omdkit.spec.files import resolve_spec
 from omdkit.spec.resolving import resolve_mapping
 
 _PARTS = ("reg", "rule", "schedule", "penalty")
 _OPTIONS = (
     *("preset", "intercept", "missing", "categorical", "hash_bits", "features", "engine"),
-    *("class_weight", "multiclass"),
+    *("class_weight", "multiclass", "spec"),
 )
 
 
@@ -26,6 +27,13 @@ def spec_of(estimator: Any, task: str) -> dict[str, Any]:
     options |= {"task": task, "categorical": estimator.categorical or ()}
     if estimator.features is not None:
         options["features"] = estimator.features
+    if estimator.spec is not None:
+        if estimator.preset is not None or parts:
+            raise SpecError(
+                "says what the model is, so leave `preset` and the parts out", ("spec",)
+            )
+        stated = {key: own for key, own in options.items() if own not in (None, "error", ())}
+        return resolve_spec(estimator.spec, overrides=stated).arguments()
     if estimator.preset is None and {"reg", "rule"} <= parts.keys():
         return parts | options
     preset = estimator.preset or "omdkit:auto"

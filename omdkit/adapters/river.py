@@ -15,7 +15,8 @@ __all__ = ["OMDClassifier", "OMDRegressor"]
 
 
 class _Estimator:
-    features: Any = None  # for 0.1.0's pickles
+    features: Any = None  # these two are for 0.1.0's pickles
+    spec: Any = None
 
     def _start(self, task: str, parameters: dict[str, Any]) -> None:
         keep_parameters(self, parameters)
@@ -50,7 +51,8 @@ class OMDClassifier(_Estimator, base.MiniBatchClassifier):
     """A classifier. With no arguments it is the preset `auto`, and takes classes as they come.
 
     `preset` is a name, or a mapping with `name` and keywords; a part given beside it replaces the
-    preset's own. `multiclass=False` learns one score instead of one a class, which is quicker for
+    preset's own. Or `spec` is any model's spec or its path, such as a mix's.
+    `multiclass=False` learns one score instead of one a class, which is quicker for
     two classes. The other parameters are `omdkit.compose`'s. `model` is the omdkit model.
     """
 
@@ -63,6 +65,7 @@ class OMDClassifier(_Estimator, base.MiniBatchClassifier):
         schedule: Any = None,
         *,
         preset: Any = None,
+        spec: Any = None,
         penalty: Any = None,
         intercept: bool | None = None,
         missing: str = "error",
@@ -116,6 +119,7 @@ class OMDRegressor(_Estimator, base.MiniBatchRegressor):
         schedule: Any = None,
         *,
         preset: Any = None,
+        spec: Any = None,
         penalty: Any = None,
         intercept: bool | None = None,
         missing: str = "error",

@@ -31,7 +31,8 @@ __all__ = ["OMDClassifier", "OMDRegressor"]
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     _task: str
-    features: Any = None  # for 0.1.0's pickles
+    features: Any = None  # these two are for 0.1.0's pickles
+    spec: Any = None
 
     def __init__(
         self,
@@ -40,6 +41,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         schedule: Any = None,
         *,
         preset: Any = None,
+        spec: Any = None,
         penalty: Any = None,
         intercept: Any = None,
         missing: Any = "error",
@@ -79,7 +81,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             for name in (name for name in self.categorical or () if name not in names):
                 problem = f"X has no column {name!r}. {suggest(name, map(str, names))}"
                 raise SpecError(problem, ("categorical",))
-            self._by_name = is_frame(X) and bool(self.categorical or self.features or _has_text(X))
+            may_name = self.categorical or self.features or self.spec
+            self._by_name = is_frame(X) and bool(may_name or _has_text(X))
         if self._by_name:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         finite = "allow-nan" if self.missing == "absent" else True
@@ -132,7 +135,8 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """A binary or one-against-the-rest classifier. With no arguments it is the preset `auto`.
 
     `preset` is a name, or a mapping with `name` and keywords; a part given beside it replaces the
-    preset's own. `class_weight` is a mapping or "balanced", as in scikit-learn. The other
+    preset's own. Or `spec` is any model's spec or its path, such as a mix's.
+    `class_weight` is a mapping or "balanced", as in scikit-learn. The other
     parameters are `omdkit.compose`'s. `model_` is the omdkit model.
     """
 
@@ -146,6 +150,7 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         schedule: Any = None,
         *,
         preset: Any = None,
+        spec: Any = None,
         penalty: Any = None,
         intercept: Any = None,
         missing: Any = "error",

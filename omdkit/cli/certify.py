@@ -60,6 +60,6 @@ def certify(
         print_json(report.to_dict())
     else:
         print(report)
-    save_plot(report, plot)
+    save_plot(report.plot, plot)
     if not report.holds:
         sys.exit(1)

@@ -69,7 +69,7 @@ def compare(
         settled = {recipe.settled_task() for recipe in entered}
         flexible = all(recipe.allows_regression() for recipe in entered)
         task = (settled.pop() if len(settled) == 1 else None) or task_of(first, stream, flexible)
-        options = data_options(first, stream, flags.positive)
+        options = data_options(first, stream, flags)
         resolved = [own.resolve(header_of(stream), task=task, **options) for own in entered]
         options |= {"features": resolved[0].features}
         blueprints = dict(zip(recipes, resolved, strict=False))
@@ -94,7 +94,7 @@ def compare(
     if save_spec:
         with replacing(save_spec) as file:
             file.write(spec_text(winner.spec).encode())
-    save_plot(ranking, plot)
+    save_plot(ranking.plot, plot)
 
 
 def _noting(order: LabelOrder, batches: Iterator[Batch], task: str) -> Iterator[Batch]:

@@ -66,6 +66,9 @@ class SpecFlags:
         type=click.Choice(["binary", "multiclass", "regression"]),
     )
     positive: str | None = _flag("--positive", "The positive label. Default: the greater.", "LABEL")
+    class_weight: tuple[str, ...] = _flag(
+        "--class-weight", "Multiplies the weight of a class's rows.", "LABEL=W", multiple=True
+    )
     missing: str | None = _flag(
         "--missing",
         "What a missing value is. Default: absent.",

@@ -1,6 +1,6 @@
 """Files that commands write, checked before the work begins."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,7 @@ def check_plot(path: str | None) -> None:
     matplotlib.use("agg")
 
 
-def save_plot(result: Any, path: str | None) -> None:
+def save_plot(plot: Callable[[], Any], path: str | None) -> None:
     if path is not None:
         with replacing(path) as file:
-            result.plot().figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=130)
+            plot().figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=130)

@@ -143,7 +143,7 @@ def _measure(meter: Meter, batch: Batch, step: Step, scores: Array, record: Reco
     else:
         known = truth.y.positions([None]) < 0
     if (truth := truth.take(known)).weights.size:
-        record.model.add(meter(classes, scores[known], truth), truth.weights)
+        record.measure(meter, classes, scores[known], truth)
 
 
 def _columns(

@@ -123,24 +123,36 @@ def task_of(first: Batch, stream: Stream, allows_regression: bool) -> str:
     return task
 
 
-def data_options(first: Batch, stream: Stream, positive: object) -> dict[str, Any]:
+def data_options(first: Batch, stream: Stream, flags: SpecFlags) -> dict[str, Any]:
     """The keys of a spec that depend on how the data is written."""
-    memo, options = stream.table.memo, {}
+    memo, options = stream.table.memo, dict[str, Any]()
     if coded := [name for name in stream.table.categorical if memo and name != memo["target"]]:
         options["categorical"] = list(dict.fromkeys(coded))
-    if isinstance(positive, str):
-        options["positive"] = _as_written(positive, first)  # type: ignore[assignment]
+    if flags.positive is not None:
+        options["positive"] = _as_written(flags.positive, first, "positive")
+    if flags.class_weight:
+        options["class_weight"] = _class_weights(flags, first)
     return options
 
 
-def _as_written(text: str, first: Batch) -> Label:
+def _class_weights(flags: SpecFlags, first: Batch) -> dict[Label, Any]:
+    weights = {}
+    for given in flags.class_weight:
+        label, _, weight = given.rpartition("=")
+        if not label:
+            raise SpecError(f"--class-weight takes LABEL=W, as in fraud=20, not {given!r}")
+        weights[_as_written(label, first, "class-weight")] = parse_value(weight, "--class-weight")
+    return weights
+
+
+def _as_written(text: str, first: Batch, flag: str) -> Label:
     labels = [] if first.y is None else first.y.tolist()
     if any(isinstance(label, str) for label in labels):
         return composed(text)
     try:
         return BOOLS[text.casefold()] if text.casefold() in BOOLS else plain_label(float(text))
     except ValueError:
-        raise SpecError(f"--positive is {text!r}, and the target holds no text") from None
+        raise SpecError(f"--{flag} is {text!r}, and the target holds no text") from None
 
 
 def resumed_model(flags: ModelFlags, spec: SpecFlags) -> Model:
@@ -156,7 +168,7 @@ def resumed_model(flags: ModelFlags, spec: SpecFlags) -> Model:
 
 @contextmanager
 def model_and_batches(
-    data: Sequence[str], flags: ModelFlags, spec: SpecFlags, reader: ReaderFlags
+    data: Sequence[str], flags: ModelFlags, spec: SpecFlags, reader: ReaderFlags, **more: Any
 ) -> Iterator[tuple[Model, Stream, Iterator[Batch]]]:
     orders = tuple(filter(None, map(date_order, spec.date))) if flags.resume else ()
     if orders:
@@ -165,7 +177,7 @@ def model_and_batches(
     model = resumed_model(flags, spec) if flags.resume else None
     draft = driver_of(model).blueprint if model else recipe.draft()
     memo = driver_of(model).front.schema.table if model else None
-    stream = stream_for(data, reader, draft, memo, recipe.stages, date_orders=orders)
+    stream = stream_for(data, reader, draft, memo, recipe.stages, date_orders=orders, **more)
     with first_and_all(stream) as (first, batches):
         is_open_ended = hasattr(first.data, "indptr") and not draft.hash_bits
         if is_open_ended and isinstance(draft, Composition) and draft.parts.fixed_width:
@@ -175,10 +187,12 @@ def model_and_batches(
             )
         if model is None:
             task = recipe.settled_task() or task_of(first, stream, recipe.allows_regression())
-            options = data_options(first, stream, spec.positive)
+            options = data_options(first, stream, spec)
             model = Model(recipe.resolve(header_of(stream), task=task, **options), flags.engine)
         elif with_flagged_stages(draft, recipe.stages, header_of(stream)) != draft:
             raise SpecError("a resumed model keeps its spec, so it takes no new stage")
+        elif spec.class_weight and _class_weights(spec, first) != dict(draft.class_weight or ()):
+            raise SpecError("a resumed model keeps its spec, so its class weights cannot change")
         check_stages(model, stream)
         if line := how_columns_are_read(model, first, stream):
             say(line)

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-import attrs
-
 from omdkit.data.batch import Batch
 from omdkit.data.date_layouts import DAY_FIRST, MONTH_FIRST
 from omdkit.data.inputs import texts_of
@@ -30,7 +28,7 @@ def with_flagged_stages(
     blueprint: Blueprint, flagged: Flagged, header: Sequence[str] | None
 ) -> Blueprint:
     """Once the header is known, columns get its spelling."""
-    stages = list(blueprint.features)
+    stages = []
     for flag, given in flagged:
         own = dict(given)
         if header and "column" in own:
@@ -38,12 +36,10 @@ def with_flagged_stages(
         elif header:
             own["columns"] = [find_column(name, header, flag) for name in own["columns"]]
         try:
-            stage = build("stage", own)
+            stages.append(build("stage", own))
         except SpecError as error:
             raise SpecError(f"--{flag}: {error}") from None
-        if stage not in stages:
-            stages.append(stage)
-    return attrs.evolve(blueprint, features=tuple(stages))
+    return blueprint.with_stages(stages)
 
 
 def date_order(flag: str) -> tuple[str, str] | None:

@@ -6,9 +6,11 @@ import numpy as np
 
 from omdkit.data.rows import Rows
 from omdkit.data.tasks import plain_label
-from omdkit.evaluation.metrics import NAMES
+from omdkit.evaluation.advice import last_label_remark
+from omdkit.evaluation.progressive import metrics_table
 from omdkit.evaluation.tables import printable, text_table
 from omdkit.evaluation.training import Record
+from omdkit.models.mix import Mix
 from omdkit.models.model import Model, driver_of
 from omdkit.models.single import Single
 from omdkit.protocols.state import Array
@@ -17,13 +19,16 @@ _HEAVIEST = 8
 
 
 def figures(model: Model, record: Record) -> dict[str, Any]:
-    task, means = model.spec["task"], record.model.means()
+    task, means = model.spec["task"], record.metrics(driver_of(model).front.classes)
     result = {"rows": record.model.rows, "loss": None, **means, "task": task}
     if task != "regression":
         result["mistakes"] = record.model.mistakes
         result["classes"] = [plain_label(label) for label in model.classes or ()]
-    if constant := {key: mean for key, mean in record.constant.means().items() if key in means}:
-        result["constant"] = constant
+    if recent := record.recent.means():
+        result["recent"] = recent
+    if isinstance(driver_of(model).learner, Mix):
+        result["shares"] = model.shares
+    result |= record.baseline_metrics()
     return result | {"missing": record.missing, "skipped": record.skipped}
 
 
@@ -74,19 +79,15 @@ def describe(model: Model, result: dict[str, Any], record: Record, kind: str) ->
         facts.append(["labels", f"{positive!r} is positive, {negative!r} negative"])
     elif result["task"] == "multiclass":
         facts.append(["labels", f"{len(result['classes'])} classes"])
-    sections = [text_table(facts)]
-
-    constant = result.get("constant", {})
-    names = NAMES if "log_loss" in result else {"loss": f"{blueprint.loss.name} loss", **NAMES}
-    rows = [
-        [name, f"{result[key]:.5g}", f"{constant[key]:.5g}" if key in constant else ""]
-        for key, name in names.items()
-        if result.get(key) is not None
-    ]
-    if rows:
-        sections.append(
-            text_table([[kind, "model", "constant" if constant else ""], *rows], (1, 2))
+    if "waiting" in result:
+        facts.append(
+            ["delay", f"{result['waiting']:,.0f} earlier rows have no label yet, on average"]
         )
+    sections = [text_table(facts), metrics_table(result, kind, f"{blueprint.loss.name} loss")]
+    sections.append(last_label_remark(record.order, result))
+    if shares := result.get("shares"):
+        rows = [[name, f"{share:.3f}"] for name, share in shares.items()]
+        sections.append(text_table([["members", "share"], *rows], right=(1,)))
     if heaviest := result.get("heaviest"):
         top = ["heaviest features", "weight", "effect", "class" if "class" in heaviest[0] else ""]
         rows = [
@@ -96,4 +97,4 @@ def describe(model: Model, result: dict[str, Any], record: Record, kind: str) ->
         sections.append(text_table([top, *rows], right=(1, 2)))
     if record.examples:
         sections.append("\n".join(printable(f"skipped {row}") for row in record.examples))
-    return "\n\n".join(sections)
+    return "\n\n".join(filter(None, sections))

@@ -18,6 +18,9 @@ _FLAGS = {
     r"task '(binary|multiclass|regression)'": r"--task \1",
     r"missing='absent'": "--missing absent",
     r"\bhash_bits (folds|of)": r"--hash-bits \1",
+    r"^(delay|time): ": r"--\1 ",
+    r"name its column as `time`": "name its column with --time",
+    r"state its calendar format": "pass --date COLUMN=day_first or --date COLUMN=month_first",
 }
 
 

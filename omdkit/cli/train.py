@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
+import attrs
 import click
 
 from omdkit.cli import summary
@@ -19,15 +20,18 @@ from omdkit.cli.flags import (
     data_argument,
     flag_groups,
     json_option,
+    plot_option,
 )
 from omdkit.cli.interrupts import Interrupts
-from omdkit.cli.outputs import check_outputs
+from omdkit.cli.outputs import check_outputs, check_plot, save_plot
 from omdkit.cli.recipes import model_and_batches
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.batch import Batch
 from omdkit.data.tasks import plain_label
 from omdkit.errors import DataError, OmdkitError, SpecError, file_errors
 from omdkit.evaluation.advice import warnings_for
+from omdkit.evaluation.delays import delay_of
+from omdkit.evaluation.progressive import plot_curves
 from omdkit.evaluation.training import Training
 from omdkit.models.model import driver_of
 from omdkit.models.steps import Step
@@ -43,6 +47,9 @@ from omdkit.spec.saving import spec_for_file
     "--checkpoint-every", metavar="ROWS", type=click.IntRange(1), help="Also save this often."
 )
 @click.option("--scores", metavar="FILE", help="Write each row's score, made before its label.")
+@click.option("--delay", metavar="ROWS|DURATION", help="How late each label comes: 48, or 2h.")
+@click.option("--time", metavar="COLUMN", help="Each row's time, for a delay that is a duration.")
+@plot_option
 @click.option("--scheduler", metavar="ADDRESS|local", help="Train each file on Dask, and merge.")
 @json_option
 def train(
@@ -53,18 +60,29 @@ def train(
     save: str | None,
     checkpoint_every: int | None,
     scores: str | None,
+    delay: str | None,
+    time: str | None,
+    plot: str | None,
     scheduler: str | None,
     as_json: bool,
 ) -> None:
     """Learn from each row in turn, and report the loss of the scores made along the way."""
     if checkpoint_every and not save:
         raise SpecError("--checkpoint-every needs --save")
-    if scheduler and (flags.resume or scores or checkpoint_every or "-" in data):
-        raise SpecError("--scheduler takes files, and no --resume, --scores or --checkpoint-every")
-    check_outputs([save, scores], [*data, flags.spec])
-    check_outputs([scores], [flags.resume])
+    if scheduler and (flags.resume or scores or checkpoint_every or delay or plot or "-" in data):
+        raise SpecError(
+            "--scheduler takes files, and no --resume, --scores, --checkpoint-every, --delay or "
+            "--plot"
+        )
+    lateness, timing = delay_of(delay, by_time=time is not None), {}
+    keep = () if time is None else (time,)
+    check_plot(plot)
+    check_outputs([save, scores, plot], [*data, flags.spec])
+    check_outputs([scores, plot], [flags.resume])
     with ExitStack() as stack:
-        model, stream, batches = stack.enter_context(model_and_batches(data, flags, spec, reader))
+        model, stream, batches = stack.enter_context(
+            model_and_batches(data, flags, spec, reader, keep=keep, keep_flag="time")
+        )
         if save:
             spec_for_file(driver_of(model).blueprint.arguments())
         if scheduler:
@@ -79,10 +97,14 @@ def train(
             if scores:
                 stack.enter_context(file_errors("write", scores))
                 file = stack.enter_context(Path(scores).open("w", encoding="utf-8"))
-            training = Training(model, reader.skip_bad)
+            if lateness and (memo := stream.table.memo):
+                mark = memo["decimal"] or memo.get("found_decimal") or "."
+                lateness = attrs.evolve(lateness, decimal=mark)
+            training = Training(model, reader.skip_bad, lateness, curves=bool(plot))
             _run(training, stream, batches, save, checkpoint_every, file)
             record = training.record
-    result = summary.figures(model, record)
+            timing = {"waiting": training.late.mean_waiting} if training.late else {}
+    result: dict[str, Any] = summary.figures(model, record) | timing
     result["heaviest"] = summary.heaviest_features(model, record.sample)
     names = model.feature_names or ()
     result["warnings"] = list(warnings_for(record.order, result, record.sample, names))
@@ -90,9 +112,12 @@ def train(
         print_json(result | {"rounds": model.rounds, "engine": model.engine, "spec": model.spec})
     else:
         print(summary.describe(model, result, record, "progressive"), flush=True)
-    if (most := model.spec["max_names"]) and len(names) > most:
+    if (most := driver_of(model).blueprint.max_names) and len(names) > most:
         say(f"note: names past the first {most:,} are hashed; --set max_names=N keeps more")
     say(*(f"warning: {warning}" for warning in result["warnings"]))
+    if result["task"] == "multiclass" and driver_of(model).front.classes.room:
+        driver_of(model).remark_on_class_weights()
+    save_plot(lambda: plot_curves(training.curves, driver_of(model).blueprint.title), plot)
 
 
 def _run(
@@ -164,6 +189,8 @@ def _learn_all(
                     save()
         should_stop(len(batch))
         seen += len(batch)
+    with interrupts.held():
+        training.finish()
 
 
 def _write_scores(file: TextIO, step: Step) -> None:

@@ -41,6 +41,12 @@ def cells_of(x: Any, reading: Reading) -> tuple[dict[Cell, float], int]:
     return cells, absent
 
 
+def plain_cells(x: Mapping[Any, Any], reading: Reading) -> list[list[Any]]:
+    """A good row's names and values as JSON can hold them, without the missing ones."""
+    cells = cells_of(x, reading)[0]
+    return [list(cell) if isinstance(cell, tuple) else [cell, cells[cell]] for cell in cells]
+
+
 def _refusal(problem: Problem) -> RowError:
     return RowError(0, problem.cause, kind=problem.kind)
 

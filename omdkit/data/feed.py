@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from omdkit.data.arrivals import Arrivals
 from omdkit.data.batch import Batch
 from omdkit.data.inputs import as_input, listed
 from omdkit.data.rows import Input, Reading
@@ -22,6 +23,7 @@ class Feed:
     weight: Any = None
     batch: Batch | None = None
     """Where the rows come from. Only a batch, whose size is bounded, is kept once converted."""
+    arrivals: Arrivals | None = None
     count: int = attrs.field(default=0, init=False)
     """Its rows, once they have been read."""
     _inputs: dict[Reading, Input] = attrs.field(factory=dict, init=False)

@@ -1,7 +1,7 @@
 """Tells the forms of X apart."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from omdkit.data.arrays import dense_input, sparse_input
 from omdkit.data.batch import Batch, Records
 from omdkit.data.dicts import dict_blocks
+from omdkit.data.labels import as_column
 from omdkit.data.rows import Input, Name, Parsed, Reading
 from omdkit.errors import DataError
 
@@ -51,6 +52,24 @@ def as_input(X: Any, reading: Reading) -> Input:
     if reading.categorical:
         raise DataError("`categorical` needs columns with names: a frame, dicts or a table file")
     return sparse_input(X, reading) if is_sparse(X) else dense_input(X, reading)
+
+
+def batches_of(X: Any, y: Any, weight: Any) -> Iterator[Batch]:
+    """X's own, if it holds those of `omdkit.read`; or else X as one."""
+    if isinstance(X, Iterable) and not (hasattr(X, "shape") or isinstance(X, Mapping)):
+        start = list(islice(rest := iter(X), 1))
+        if start and isinstance(start[0], Batch):
+            if y is not None or weight is not None:
+                raise DataError("X holds batches of omdkit.read, which have their own y and weight")
+            yield from chain(start, rest)
+            return
+        X = [*start, *rest] if rest is X else X
+    if count := as_input(X, Reading(takes_dates=True)).count:
+        labels, weights = (
+            None if own is None else as_column(own, count, name)
+            for name, own in (("y", y), ("weight", weight))
+        )
+        yield Batch(X, labels, weights, "X", np.arange(count), "row")
 
 
 def as_one_row(x: Any) -> Any:

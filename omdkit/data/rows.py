@@ -42,6 +42,8 @@ class Rows:
     """How many missing values were left out."""
     cells: Sequence[Cell] | None = None
     """None if the columns are positions or hashes."""
+    views: Mapping[str, "Rows"] = attrs.Factory(dict)
+    """The same rows after other feature stages, for the members of a mix that have those."""
     shared: dict[object, Any] = attrs.field(factory=dict, init=False)
     """Work that one model has done on these rows, for others that would do the same."""
 
@@ -54,7 +56,21 @@ class Rows:
             used, indices = np.unique(matrix.indices, return_inverse=True)
             matrix = attrs.evolve(matrix, columns=used.size, indices=indices.astype(np.uint32))
             names, cells = names and [names[k] for k in used], [cells[k] for k in used]
-        return Rows(matrix, names, cells=cells)
+        views = {key: own.take(rows) for key, own in self.views.items()}
+        return Rows(matrix, names, cells=cells, views=views)
+
+    @staticmethod
+    def joined(parts: Sequence["Rows"]) -> "Rows":
+        """Good rows that the schema has not yet read, one after another."""
+        if parts[0].cells is None:
+            return Rows(Matrix.joined([own.matrix for own in parts]))
+        places: dict[Cell, int] = {}
+        matrices = []
+        for own in parts:
+            new = [places.setdefault(cell, len(places)) for cell in own.cells or ()]
+            indices = np.array(new, np.uint32)[own.matrix.indices]
+            matrices.append(attrs.evolve(own.matrix, columns=len(places), indices=indices))
+        return Rows(Matrix.joined(matrices), cells=list(places))
 
     def not_finite(self) -> dict[int, Problem]:
         """The rows that hold NaN or infinity."""

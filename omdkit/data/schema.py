@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, repeat
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -59,6 +59,8 @@ class Schema:
     stages: Stages
     most_columns: int | None
     """A model that hashes names keeps only so many of its columns'."""
+    views: Sequence[Stages] = ()
+    """Where the members of a mix differ in their stages, each set. `stages` then has them all."""
     named: bool | None = None
     """None until the first row is learned."""
     input_width: int = 0
@@ -179,22 +181,28 @@ class Schema:
         """The rows with features in place of their cells, and any `problems` that stages found."""
         if rows.cells is None:
             return rows
-        coded = {cell[0] for cell in rows.cells if isinstance(cell, tuple)}
+        views = {own.key: self._view(rows, given, own) for own in self.views or [self.stages]}
+        first = views.pop(next(iter(views)))
+        problems = {i: why for own in (*views.values(), first) for i, why in own.problems.items()}
+        return attrs.evolve(first, problems=problems, views=views) if views else first
+
+    def _view(self, rows: Rows, given: Input, stages: Stages) -> Rows:
+        coded = {cell[0] for cell in rows.cells or () if isinstance(cell, tuple)}
         orders = {**self.date_orders, **given.date_orders}
-        key = self.stages.key, repr(orders)
+        key = stages.key, repr(orders)
         # Text that is only text means the same to every model with these stages.
         if not all(self.columns.get(name, TEXT) == TEXT for name in coded):
-            return self._read(rows, bool(coded), orders)
+            return self._read(rows, stages, bool(coded), orders)
         if key not in rows.shared:
-            rows.shared[key] = self._read(rows, bool(coded), orders)
+            rows.shared[key] = self._read(rows, stages, bool(coded), orders)
         features: Rows = rows.shared[key]
         return features
 
-    def _read(self, rows: Rows, has_text: bool, orders: Mapping[Name, str]) -> Rows:
+    def _read(self, rows: Rows, stages: Stages, has_text: bool, orders: Mapping[Name, str]) -> Rows:
         problems: Mapping[int, Problem] = {}
-        if self.stages.named or (self.stages.open and has_text):
+        if stages.named or (stages.open and has_text):
             table = ByColumn(rows, self._known_value, self._is_only_text, orders)
-            rows, problems = self.stages.block(table)
+            rows, problems = stages.block(table)
         cells, matrix = rows.cells or (), rows.matrix
         names: list[Any] = list(cells)
         factors = np.ones(len(cells))

@@ -1,6 +1,7 @@
 """Some rows' labels and weights."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,19 @@ class Targets:
         if isinstance(rows, slice) and rows == slice(0, self.y.values.size):
             return self
         return Targets(self.y.take(rows), self.given_weights and self.given_weights.take(rows))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Targets"]) -> "Targets":
+        y = LabelColumn(np.concatenate([own.y.values for own in parts]))
+        return cls(y, LabelColumn(np.concatenate([own.weights for own in parts])))
+
+    def scaled(self, by_class: Mapping[Any, float]) -> "Targets":
+        if not by_class:
+            return self
+        codes, labels = self.y.factors
+        factors = np.array([by_class.get(label, 1.0) for label in labels]).take(codes)
+        with np.errstate(over="ignore"):
+            return Targets(self.y, LabelColumn(self.weights * factors))
 
     @cached_property
     def weights(self) -> Array:

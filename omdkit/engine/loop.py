@@ -50,6 +50,7 @@ class Arguments(NamedTuple):
     labels: Array
     weights: Array
     scores: Array
+    offsets: Array
     mode: int = CAREFUL
     start: int = 0
     stop: int = 1
@@ -107,10 +108,10 @@ def learn_rows(arguments: Arguments) -> int:
     given = unpack(arguments)
     indptr, indices, values, columns = given.indptr, given.indices, given.values, given.columns
     labels, weights, mode, stop = given.labels, given.weights, given.mode, given.stop
-    min_width, distinct = given.min_width, given.distinct
+    min_width, distinct, offsets = given.min_width, given.distinct, given.offsets
     parts, memory, round = bind(given.parameters, given.buffer)
     reg, rule, schedule, state = parts.reg, parts.rule, parts.schedule, memory.reg
-    round.eta, round.lipschitz = rule.eta, rule.loss.lipschitz
+    round.eta, round.lipschitz, round.offset = rule.eta, rule.loss.lipschitz, 0.0
     far = not parts.dense and columns * parts.table_columns > LARGE_TABLE
 
     inspected, ordinary = given.start, False
@@ -171,15 +172,18 @@ def learn_rows(arguments: Arguments) -> int:
         round.score, round.norm = reg.look(state, x, round)
         if not (abs(round.score) < math.inf and scale < math.inf):
             return here | NOT_FINITE
-        given.scores[at] = round.score
+        given.scores[at] = own_score = round.score
         if weight == 0:
             continue
+        if offsets.size:
+            round.offset = offsets[at]
+            round.score += round.offset
         if not rule.loss.admits(round.score, y):
             return here | OUTSIDE_LOSS
 
         round.chi, round.label = round.norm / round.scale, y
         c, h = rule.step(memory.rule, round)
-        c, h = weight * c, weight * h
+        c, h, round.score = weight * c, weight * h, own_score
         round.c, round.h, round.slope = c, h, -c * (1.0 / round.eta)
         if not c * c + h * h + round.slope * round.slope + scale * scale < CALM:
             if not (abs(c) < math.inf and abs(h) < math.inf):

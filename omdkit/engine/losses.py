@@ -36,11 +36,13 @@ def _fill_values(arguments: LossArguments) -> int:
     return 0
 
 
-def over_rows(function: Any, loss: Loss, compiled: bool = True) -> Callable[..., int]:
+def over_rows(
+    function: Any, loss: Loss, compiled: bool = True, arguments: Any = LossArguments
+) -> Callable[..., int]:
     """`function` with the loss bound, compiled if it can be. It takes contiguous float64 arrays."""
-    entry, bound = function, LossArguments(loss)
+    entry, bound = function, arguments(loss)
     if compiled and has_kernels(loss, LOSS_KERNELS):
-        numbers = LossArguments(np.array((shape := shape_of(loss)).numbers, np.float64))
+        numbers = arguments(np.array((shape := shape_of(loss)).numbers, np.float64))
         if machine_code := native(function, numbers, f"the {loss.name} loss", [shape]):
             entry, bound = machine_code, numbers
     return lambda **arrays: entry(bound._replace(**arrays))

@@ -1,5 +1,6 @@
 """Rows in the one form that the loops read, and what a loop can report about a row."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -75,6 +76,21 @@ class Matrix:
         values, indices = self.values[entries], self.indices[entries]
         return attrs.evolve(self, rows=begins.size, values=values, indptr=indptr, indices=indices)
 
+    @staticmethod
+    def joined(parts: Sequence["Matrix"]) -> "Matrix":
+        """One after another. All are dense and equally wide, or all are sparse."""
+        rows, values = sum(own.rows for own in parts), np.concatenate([own.values for own in parts])
+        if parts[0].dense:
+            return attrs.evolve(parts[0], rows=rows, values=values)
+        return Matrix(
+            rows,
+            max(own.columns for own in parts),
+            values,
+            np.cumsum(np.concatenate([[0], *(np.diff(own.indptr) for own in parts)])),
+            np.concatenate([own.indices for own in parts]),
+            all(own.distinct for own in parts),
+        )
+
     def rows_of(self, entries: NDArray[np.intp]) -> NDArray[np.intp]:
         if self.dense:
             return entries // self.columns
@@ -105,5 +121,7 @@ class Job:
     labels: Array
     weights: Array
     scores: Array
+    offsets: Array = NO_ENTRIES
+    """What the rule sees added to each score. `scores` are without them."""
     call: Call | None = None
     """The compiled engine's last."""

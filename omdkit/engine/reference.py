@@ -88,12 +88,16 @@ class ReferenceEngine:
         round, w = begin_round(parts, memory, x)
         if not math.isfinite(round.score):
             return Status.NOT_FINITE
-        job.scores[i] = round.score
+        job.scores[i] = own_score = round.score
         if weight == 0:
             return Status.DONE
+        if job.offsets.size:
+            round.offset = float(job.offsets[i])
+            round.score += round.offset
         if not parts.rule.loss.admits(round.score, y):
             return Status.OUTSIDE_LOSS
         choose_input(parts, memory, round, y, weight)
+        round.score = own_score
         if not (math.isfinite(round.c) and math.isfinite(round.h)):
             return Status.NOT_CONVEX if round.h < 0 else Status.NOT_FINITE
 

@@ -92,6 +92,18 @@ def warnings_for(
         )
 
 
+def last_label_remark(order: LabelOrder, figures: dict[str, Any]) -> str:
+    """Not a warning, since nothing need be wrong with the data."""
+    last = figures.get("last_label", {})
+    key = next((key for key in ("rmse", "error_rate") if key in last), None)
+    if not key or order.rows < _ENOUGH_ROWS or order.is_sorted or last[key] >= figures[key]:
+        return ""
+    return (
+        f"The last label seen has a lower {NAMES[key]} than the model. If labels really come so\n"
+        "soon, mix in a member that forgets. If they do not, pass --delay."
+    )
+
+
 def _never_repeating(sample: Sequence[Rows], names: Sequence[Name], rows: int) -> list[Name]:
     """Text columns whose first values are all different, and that went on so."""
     times: Counter[Any] = Counter()

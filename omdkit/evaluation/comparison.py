@@ -4,7 +4,7 @@ import inspect
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
@@ -12,16 +12,15 @@ from typing import Any, Literal
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from omdkit.data.batch import Batch
 from omdkit.data.feed import Feed
-from omdkit.data.inputs import as_input
-from omdkit.data.labels import as_column
-from omdkit.data.rows import Reading, skips_bad_rows
+from omdkit.data.inputs import as_input, batches_of
+from omdkit.data.rows import skips_bad_rows
 from omdkit.data.tasks import infer_task
 from omdkit.errors import DataError, RowError, SpecError, brief
-from omdkit.evaluation.metrics import Meter, Tally
+from omdkit.evaluation.curves import Curve
+from omdkit.evaluation.metrics import Meter, Tally, main_metric
 from omdkit.evaluation.ranking import Ranking, Result
 from omdkit.models.factory import as_blank_model
 from omdkit.models.model import Model, driver_of
@@ -35,7 +34,6 @@ from omdkit.spec.resolving import KINDS, resolve_preset
 
 _WIDEST_MATRIX = 1000
 """Past this many features, full-matrix presets would hold up all the others."""
-_MARKS = np.array(sorted({int(10 ** (k / 30)) for k in range(451)}))
 
 
 def compare(
@@ -55,9 +53,12 @@ def compare(
     X: rows as for `learn`, or the batches of `omdkit.read`.
     """
     skip_bad = skips_bad_rows(on_bad)
-    batches = _batches(X, y, weight)
+    batches = batches_of(X, y, weight)
     if (first := next(batches, None)) is None or first.y is None:
-        raise DataError("there is nothing to compare on: the stream has no labelled rows")
+        raise DataError(
+            "there is nothing to compare on: the stream has no labelled rows. y is needed, unless "
+            "X holds the batches of omdkit.read"
+        )
     if specs is None:
         blueprints = suitable_presets(task or infer_task(first.y)[0], first, {})
         models = {name: Model(blueprint) for name, blueprint in blueprints.items()}
@@ -66,19 +67,6 @@ def compare(
     if task and (other := {driver_of(m).blueprint.task for m in models.values()} - {task}):
         raise SpecError(f"is {task!r}, and a spec's is {other.pop()!r}", ("task",))
     return race(models, chain([first], batches), skip_bad)
-
-
-def _batches(X: Any, y: Any, weight: Any) -> Iterator[Batch]:
-    if y is None:
-        for batch in X if isinstance(X, Iterable) else [X]:
-            if not isinstance(batch, Batch):
-                raise DataError("y is needed, unless X holds the batches of omdkit.read")
-            yield batch
-        return
-    X = list(X) if isinstance(X, Iterator) else X
-    if count := as_input(X, Reading(takes_dates=True)).count:
-        weights = None if weight is None else as_column(weight, count, "weight")
-        yield Batch(X, as_column(y, count, "y"), weights, "X", np.arange(count), "row")
 
 
 def _named_models(specs: Sequence[Any] | Mapping[str, Any], task: str | None) -> dict[str, Model]:
@@ -144,8 +132,7 @@ def race(
         )
         raise SpecError(f"compare needs one or more models with the same task, and {found}")
     task = tasks.pop()
-    metric = "log_loss" if all(own.has_probabilities for own in blueprints) else "error_rate"
-    metric = "rmse" if task == "regression" else metric
+    metric = main_metric(blueprints)
     runners = [_Runner(name, model, metric, skip_bad) for name, model in models.items()]
     rows = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -173,7 +160,7 @@ class _Runner:
         self.skipped = 0
         self._meter, self._tally = Meter(self._driver.blueprint, own_loss=False), Tally()
         self._seconds = 0.0
-        self._curve: tuple[list[int], list[float]] = [], []
+        self._curve = Curve(metric)
 
     def read(self, feed: Feed) -> None:
         with feed.named_in_errors():
@@ -204,32 +191,16 @@ class _Runner:
         self.skipped += len(step.skipped)
         if (truth := step.targets) and truth.weights.size:
             values = self._meter(step.classes, step.scores, truth)
-            self._extend_curve(values[self._metric], truth.weights)
+            self._curve.add(values[self._metric], truth.weights)
             self._tally.add(values, truth.weights)
-
-    def _extend_curve(self, values: NDArray[Any], weights: NDArray[Any]) -> None:
-        tally = self._tally
-        marks = _MARKS[
-            slice(*np.searchsorted(_MARKS, [tally.rows, tally.rows + values.size], "right"))
-        ]
-        if marks.size:
-            at = marks - tally.rows - 1
-            with np.errstate(all="ignore"):
-                sums = tally.sums[self._metric] + np.nancumsum(values * weights)[at]
-                counted = np.cumsum(weights * ~np.isnan(values))[at]
-                means = sums / (tally.weights[self._metric] + counted)
-            self._curve[0].extend(marks.tolist())
-            self._curve[1].extend((np.sqrt(means) if self._metric == "rmse" else means).tolist())
 
     def result(self) -> Result:
         rows, metrics = self._tally.rows, {} if self.failure else self._tally.means()
         failure = self.failure or (None if self._metric in metrics else "it learned no row")
-        if not failure and rows not in self._curve[0]:
-            self._curve[0].append(rows)
-            self._curve[1].append(metrics[self._metric])
         speed, is_linear = (
             rows / (self._seconds or math.inf),
             isinstance(self._driver.learner, Single),
         )
         nonzero = int(np.count_nonzero(self._model.weights)) if is_linear else None
-        return Result(self._name, self._model, rows, metrics, speed, nonzero, self._curve, failure)
+        curve = self._curve.points()
+        return Result(self._name, self._model, rows, metrics, speed, nonzero, curve, failure)

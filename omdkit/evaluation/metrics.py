@@ -1,23 +1,31 @@
-"""Running figures for a stream of scores, and for the constant predictor that they should beat."""
+"""Running figures for a stream of scores."""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.labels import Label
 from omdkit.data.targets import Targets
 from omdkit.engine.losses import LossValues
+from omdkit.engine.matrix import NO_ENTRIES
 from omdkit.models.classes import Classes, log_probabilities
 from omdkit.protocols.state import Array
 from omdkit.protocols.traits import Trait
 from omdkit.spec.blueprint import Blueprint
 
 NAMES = {"log_loss": "log loss", "error_rate": "error rate", "rmse": "RMSE", "mae": "MAE"}
+RECENT_ROWS = 1000
+
+
+def main_metric(blueprints: Sequence[Blueprint]) -> str:
+    """The one by which these models, which share a task, are ranked."""
+    if blueprints[0].task == "regression":
+        return "rmse"
+    return "log_loss" if all(own.has_probabilities for own in blueprints) else "error_rate"
 
 
 @attrs.define
@@ -52,6 +60,26 @@ class Tally:
     def means(self) -> dict[str, float]:
         means = {name: self.sums[name] / weight for name, weight in self.weights.items() if weight}
         return {name: math.sqrt(mean) if name == "rmse" else mean for name, mean in means.items()}
+
+
+@attrs.define
+class Recent:
+    """The same means over the last `RECENT_ROWS` rows."""
+
+    _values: dict[str, NDArray[Any]] = attrs.Factory(dict)
+    _weights: Array = NO_ENTRIES
+
+    def add(self, values: Mapping[str, NDArray[Any]], weights: Array) -> None:
+        self._values = {k: _latest(self._values.get(k, NO_ENTRIES), v) for k, v in values.items()}
+        self._weights = _latest(self._weights, weights)
+
+    def means(self) -> dict[str, float]:
+        (tally := Tally()).add(self._values, self._weights)
+        return tally.means()
+
+
+def _latest(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([old, new[-RECENT_ROWS:]])[-RECENT_ROWS:]
 
 
 class Meter:
@@ -100,50 +128,3 @@ class Meter:
             logarithms = log_probabilities(self._blueprint.loss, scores).sum(axis=1, where=is_own)
             values["log_loss"] = np.where(own > -math.inf, -logarithms, math.nan)
         return values | {"error_rate": own <= rival}
-
-
-@attrs.define
-class ConstantPredictor:
-    """Predicts the mean so far, or each class's share so far with half a row added to each."""
-
-    task: str
-    _seen: float = 0.0
-    _totals: dict[Label | None, float] = attrs.Factory(dict)
-
-    def __call__(self, truth: Targets) -> dict[str, NDArray[Any]]:
-        seen = self._seen + np.cumsum(truth.weights) - truth.weights
-        self._seen += float(truth.weights.sum())
-        with np.errstate(all="ignore"):
-            if self.task == "regression":
-                before = self._before(None, truth.weights * truth.y.numbers)
-                errors = np.where(seen > 0, before / seen, 0.0) - truth.y.numbers
-                return {"rmse": errors * errors, "mae": np.abs(errors)}
-            if self.task == "binary":
-                return self._binary(truth, seen)
-            own, rival, known = self._standing(truth)
-            losses = -np.log((own + 0.5) / (seen + known / 2))
-        return {"log_loss": np.where(own == 0, math.nan, losses), "error_rate": own <= rival}
-
-    def _binary(self, truth: Targets, seen: Array) -> dict[str, NDArray[Any]]:
-        """One running sum tells how far the stream's first label is ahead of the other."""
-        first = next(iter(self._totals), truth.y.distinct[truth.y.factors[0][0]])
-        signs = truth.y.signs(first)
-        lead = signs * self._before(first, truth.weights * signs)
-        return {"log_loss": np.log(2 * (seen + 1) / (seen + lead + 1)), "error_rate": lead <= 0}
-
-    def _standing(self, truth: Targets) -> tuple[Array, Array, Array]:
-        """Before each row: its class's total, the greatest other, and how many classes have one."""
-        totals = dict.fromkeys(truth.y.distinct, 0.0) | self._totals
-        rows, columns = np.arange(truth.weights.size), truth.y.positions(totals)
-        table = np.zeros((rows.size + 1, len(totals)))
-        table[0], table[rows + 1, columns] = list(totals.values()), truth.weights
-        np.cumsum(table, axis=0, out=table)
-        self._totals = {c: own for c, own in zip(totals, table[-1].tolist(), strict=True) if own}
-        own, known = table[rows, columns], np.count_nonzero(table[:-1], axis=1)
-        table[rows, columns] = 0.0
-        return own, table[:-1].max(axis=1), known
-
-    def _before(self, key: Label | None, amounts: Array) -> Array:
-        running = np.cumsum(np.append(self._totals.get(key, 0.0), amounts))
-        self._totals[key] = float(running[-1])
-        return running[:-1]

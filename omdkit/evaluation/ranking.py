@@ -6,7 +6,8 @@ from typing import Any
 
 import attrs
 
-from omdkit.errors import DataError, needs_extra
+from omdkit.errors import DataError
+from omdkit.evaluation.curves import axes_or_new
 from omdkit.evaluation.metrics import NAMES
 from omdkit.evaluation.tables import html_table, printable, text_table
 from omdkit.models.model import Model
@@ -91,10 +92,7 @@ class Ranking:
 
     def plot(self, ax: Any = None) -> Any:
         """The learning curves of the models that finished. Gives the axes."""
-        with needs_extra("plot"):
-            from matplotlib import pyplot
-
-        ax = ax or pyplot.subplots(figsize=(9, 5), layout="constrained")[1]
+        ax = axes_or_new(ax)
         finished = [result for result in self.results if not result.failure] or [self.winner]
         lines = [
             ax.plot(*r.curve, ("-", "--", ":")[k // 10 % 3], linewidth=1.2 if k else 2.5)[0]

@@ -1,18 +1,28 @@
 """A model learning from a file's batches, with the figures that a summary needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from omdkit.data.batch import Batch
 from omdkit.data.feed import Feed
 from omdkit.data.rows import Rows
+from omdkit.data.targets import Targets
 from omdkit.evaluation.advice import LabelOrder
-from omdkit.evaluation.metrics import ConstantPredictor, Meter, Tally
+from omdkit.evaluation.baselines import BASELINES, ConstantPredictor, LastLabel
+from omdkit.evaluation.curves import Curve
+from omdkit.evaluation.delays import Delay
+from omdkit.evaluation.late_labels import LateLabels, LateStep
+from omdkit.evaluation.metrics import Meter, Recent, Tally, main_metric
+from omdkit.evaluation.ranks import Ranks
+from omdkit.models.classes import Classes
 from omdkit.models.model import Model, driver_of
 from omdkit.models.steps import Step
+from omdkit.protocols.state import Array
 
 _EXAMPLES = 3
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 1000, 2**20
@@ -23,7 +33,10 @@ class Record:
     """What has happened so far."""
 
     model: Tally = attrs.Factory(Tally)
-    constant: Tally = attrs.Factory(Tally)
+    baselines: dict[str, Tally] = attrs.Factory(lambda: {name: Tally() for name in BASELINES})
+    ranks: Ranks = attrs.Factory(Ranks)
+    recent: Recent = attrs.Factory(Recent)
+    """Shards have no one order, so `absorb` leaves this out."""
     missing: int = 0
     skipped: int = 0
     examples: list[str] = attrs.Factory(list)
@@ -40,12 +53,33 @@ class Record:
 
     def count(self, step: Step) -> None:
         self.missing += step.absent
-        self.skipped += len(step.skipped)
-        self.examples += map(str, step.skipped[: _EXAMPLES - len(self.examples)])
+        skipped = step.skipped + (step.unlearned if isinstance(step, LateStep) else [])
+        self.skipped += len(skipped)
+        self.examples += map(str, skipped[: _EXAMPLES - len(self.examples)])
+
+    def measure(
+        self, meter: Meter, classes: Classes, scores: Array, truth: Targets
+    ) -> dict[str, NDArray[Any]]:
+        self.model.add(values := meter(classes, scores, truth), truth.weights)
+        if classes.task == "binary":
+            self.ranks.add(scores, truth, classes.shown[0])
+        return values
+
+    def metrics(self, classes: Classes) -> dict[str, float]:
+        ranks = self.ranks.figures(classes.shown[0]) if classes.task == "binary" else {}
+        return self.model.means() | ranks
+
+    def baseline_metrics(self) -> dict[str, dict[str, float]]:
+        """Only those that the model has too."""
+        shown = self.model.means()
+        means = {name: tally.means().items() for name, tally in self.baselines.items()}
+        return {name: {k: v for k, v in own if k in shown} for name, own in means.items() if own}
 
     def absorb(self, other: "Record") -> None:
         self.model.absorb(other.model)
-        self.constant.absorb(other.constant)
+        for name, tally in self.baselines.items():
+            tally.absorb(other.baselines[name])
+        self.ranks.absorb(other.ranks)
         self.order.absorb(other.order)
         self.sample = self.sample or other.sample
         self.missing += other.missing
@@ -54,23 +88,60 @@ class Record:
 
 
 class Training:
-    def __init__(self, model: Model, skip_bad: bool) -> None:
+    def __init__(
+        self, model: Model, skip_bad: bool, delay: Delay | None = None, curves: bool = False
+    ) -> None:
         self.model, self.record = model, Record()
         self.last_place: str | None = None
-        """The last row that was dealt with."""
+        """The last row that was dealt with, label and all."""
         self._driver, self._skip_bad = driver_of(model), skip_bad
-        self._meter = Meter(self._driver.blueprint)
-        self._constant = ConstantPredictor(self._driver.blueprint.task)
+        blueprint = self._driver.blueprint
+        self.late = delay and LateLabels(self._driver, delay, skip_bad)
+        self._meter, self._has_labels = Meter(blueprint), blueprint.loss.default_label is None
+        self._baselines: list[Any] = [ConstantPredictor(blueprint.task), LastLabel(blueprint.task)]
+        metric = main_metric([blueprint]) if self._has_labels else "loss"
+        self.curves = {name: Curve(metric) for name in ("model", *BASELINES) if curves}
 
     def steps(self, batch: Batch, **options: Any) -> Iterator[Step]:
         """`Driver.learn`, with each step accounted for before it is given."""
-        for step in self._driver.learn(Feed.of(batch), self._skip_bad, **options):
-            self.record.count(step)
-            self.last_place = batch.place(step.stop - 1)
-            if step.rows and (truth := step.targets) and truth.weights.size:
-                self.record.keep_sample(step.rows)
-                self.record.model.add(self._meter(step.classes, step.scores, truth), truth.weights)
-                if self._driver.blueprint.loss.default_label is None:
-                    self.record.constant.add(self._constant(truth), truth.weights)
-                    self.record.order.add(truth.y, step.classes.task)
-            yield step
+        at_once = partial(self._driver.learn, skip_bad=self._skip_bad)
+        for step in (self.late.learn if self.late else at_once)(Feed.of(batch), **options):
+            self._account_for(step)
+            if not self.late:
+                self.last_place = batch.place(step.stop - 1)
+            if step.stop > step.start:
+                yield step
+
+    def finish(self) -> None:
+        """Learn the labels that are still to come."""
+        for step in self.late.finish() if self.late else ():
+            self._account_for(step)
+
+    def _account_for(self, step: Step) -> None:
+        record, truth = self.record, step.targets
+        record.count(step)
+        timeline = truth
+        shown: Any = slice(None)
+        if isinstance(step, LateStep):
+            timeline, shown = step.timeline, step.is_arrival
+            self.last_place = step.last_place or self.last_place
+        if not (step.rows and truth and timeline and timeline.weights.size):
+            return
+        predictors = zip(BASELINES, self._baselines, strict=True) if self._has_labels else ()
+        baselines = {name: predictor(timeline) for name, predictor in predictors}
+        if not truth.weights.size:
+            return
+        record.keep_sample(step.rows)
+        values = record.measure(self._meter, step.classes, step.scores, truth)
+        record.recent.add(values, truth.weights)
+        self._draw("model", values, truth)
+        for name, own in baselines.items():
+            values = {key: each[shown] for key, each in own.items()}
+            record.baselines[name].add(values, truth.weights)
+            self._draw(name, values, truth)
+        if self._has_labels:
+            record.order.add(truth.y, step.classes.task)
+
+    def _draw(self, name: str, values: Mapping[str, NDArray[Any]], truth: Targets) -> None:
+        if (curve := self.curves.get(name)) and curve.metric in values:
+            curve.add(values[curve.metric], truth.weights)

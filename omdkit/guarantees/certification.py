@@ -48,6 +48,8 @@ def rehearse(blank: Model, feeds: Iterable[Feed], skip_bad: bool) -> Iterator[St
     learner, rows, entries = single_of(blank, "can be certified"), 0, 0
     if learner.composition.task == "multiclass":
         raise CompositionError("the theorems are about one score; certify a class against the rest")
+    if learner.composition.class_weight:
+        raise CompositionError("the theorems are about rows of weight 1; leave `class_weight` out")
     for feed in feeds:
         with feed.named_in_errors():
             given = feed.input(learner.composition.reading)

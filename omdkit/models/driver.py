@@ -15,13 +15,14 @@ import attrs
 import numpy as np
 
 from omdkit.data.feed import Feed
+from omdkit.data.labels import as_label
 from omdkit.data.rows import Input
 from omdkit.data.schema import Schema
 from omdkit.data.staging import Stages
 from omdkit.engine.locks import fork_safe_lock
-from omdkit.errors import RowError
+from omdkit.errors import RowError, brief, warn_of_data
 from omdkit.models.classes import Classes
-from omdkit.models.learner import LEARNERS, Front, Lesson
+from omdkit.models.learner import LEARNERS, Front, Lesson, never
 from omdkit.models.screening import Block
 from omdkit.models.steps import STEP_SCORES, Step
 from omdkit.protocols import limits
@@ -30,19 +31,27 @@ from omdkit.storage.archive import FORMAT, Snapshot
 from omdkit.storage.schema import export_schema, import_schema
 
 
-def _never(rows_done: int) -> bool:
-    return False
-
-
 class Driver:
     def __init__(self, blueprint: Blueprint, engine: str | None) -> None:
         self.blueprint, self.wanted_engine = blueprint, engine
         stages = Stages(blueprint.features, blueprint.categorical)
         most_columns = limits.HASHED_COLUMNS if blueprint.hash_bits else blueprint.max_names
-        schema = Schema(blueprint.reading, stages, most_columns)
+        views = [Stages(own, blueprint.categorical) for own in blueprint.stage_sets]
+        schema = Schema(blueprint.reading, stages, most_columns, views if len(views) > 1 else ())
         self.front = Front(schema, Classes.blank(blueprint))
         self.learner = LEARNERS[type(blueprint)](blueprint, self.front, engine)
         self.lock = fork_safe_lock()
+        self._class_weights = dict(blueprint.class_weight or ())
+
+    def shortcut(self) -> Callable[[Any, Any, Any], Any]:
+        run, by_class = self.learner.shortcut(), self._class_weights
+
+        def weighted(x: Any, y: Any, weight: Any) -> Any:
+            if type(weight) not in (float, int):
+                return None
+            return run(x, y, weight * by_class.get(as_label(y), 1.0))  # type: ignore[arg-type]
+
+        return weighted if by_class else run
 
     @contextmanager
     def whole(self) -> Iterator[Front]:
@@ -53,14 +62,14 @@ class Driver:
 
     def score(self, feed: Feed, skip_bad: bool, cuts: Sequence[int] = ()) -> Iterator[Step]:
         """A bad row raises once the rows before it have been given. Steps also end at `cuts`."""
-        return self._steps(feed, False, skip_bad, cuts, _never)
+        return self._steps(feed, False, skip_bad, cuts, never)
 
     def learn(
         self,
         feed: Feed,
         skip_bad: bool,
         cuts: Sequence[int] = (),
-        should_stop: Callable[[int], bool] = _never,
+        should_stop: Callable[[int], bool] = never,
     ) -> Iterator[Step]:
         """As `score`. `should_stop` is told several times a second how far the feed has got."""
         waiting: list[Step] = []
@@ -117,11 +126,22 @@ class Driver:
             good = start + np.flatnonzero(~piece.is_bad)
             block.mark({int(good[i]): problem for i, problem in rows.problems.items()})
             return Step(start, start, [], 0, None, None, {}, classes)
+        after = classes.with_labels(list(piece.firsts))
+        heads = after.heads if piece.targets or block.feed.arrivals else classes.shown
+        scores = np.empty((len(heads), rows.matrix.rows))
+        if arrivals := block.feed.arrivals:
+            arrivals = arrivals.take(start + np.flatnonzero(~piece.is_bad))
+            arrivals.add_heads(heads, classes.heads)
         if piece.targets:
-            heads = (after := classes.with_labels(list(piece.firsts))).heads
-            scores = np.empty((len(heads), rows.matrix.rows))
+            targets = piece.targets.scaled(self._class_weights)
             lesson = Lesson(
-                rows, piece.targets, after, piece.firsts, scores, lambda n: should_stop(start + n)
+                rows,
+                targets,
+                after,
+                piece.firsts,
+                scores,
+                lambda n: should_stop(start + n),
+                arrivals,
             )
             before = classes, self.learner.rounds
             self.front.journal.append(partial(self._catch_up, lesson, block.given, news, *before))
@@ -129,10 +149,10 @@ class Driver:
                 done, problem = self.learner.learn(lesson)
             finally:
                 self.front.journal.mend()
+            if piece.firsts and not self.front.classes.room:
+                self.remark_on_class_weights()
         else:
-            heads = classes.shown
-            scores = np.empty((len(heads), rows.matrix.rows))
-            done, problem = self.learner.score(rows, heads, scores)
+            done, problem = self.learner.score(rows, heads, scores, arrivals)
 
         by_head = dict(zip(heads, scores[:, :done], strict=True))
         for label, first in piece.firsts.items() if classes.task == "multiclass" else ():
@@ -144,6 +164,12 @@ class Driver:
         errors = [block.error(start + i, classes) for i in np.flatnonzero(piece.is_bad).tolist()]
         absent, rows = block.rows.absent if stop == block.stop else 0, rows.take(slice(0, done))
         return Step(start, stop, errors, absent, rows, piece.targets, by_head, self.front.classes)
+
+    def remark_on_class_weights(self) -> None:
+        labels = self.front.classes.labels
+        for label in (label for label in self._class_weights if label not in labels):
+            known = ", ".join(map(brief, labels[:10]))
+            warn_of_data(f"the class weight of {label!r} does nothing: the classes are {known}")
 
     def _catch_up(
         self, lesson: Lesson, given: Input, news: list[Any], classes: Classes, rounds: int

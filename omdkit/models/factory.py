@@ -1,7 +1,9 @@
-"""The four ways to get a model."""
+"""The ways to get a model."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,14 @@ from omdkit.errors import DataError
 from omdkit.models.game import MirrorDescent
 from omdkit.models.model import Model, driver_of
 from omdkit.models.stored import load, loads
+from omdkit.protocols import limits
 from omdkit.spec.composition import KEYS, resolve
-from omdkit.spec.files import Source, resolve_spec
-from omdkit.spec.resolving import resolve_preset
+from omdkit.spec.files import Source, read_spec, resolve_spec
+from omdkit.spec.mixture import free_name, name_of
+from omdkit.spec.resolving import resolve_mapping, resolve_preset
 from omdkit.storage.atomic import PathLike
 
-__all__ = ["as_blank_model", "compose", "from_spec", "load", "load_model", "loads", "preset"]
+__all__ = ["as_blank_model", "compose", "from_spec", "load", "load_model", "loads", "mix", "preset"]
 
 
 def compose(
@@ -33,6 +37,7 @@ def compose(
     hash_bits: int | None = None,
     features: Any = (),
     max_names: int | None = None,
+    class_weight: Mapping[Label, float] | None = None,
     engine: str | None = None,
 ) -> Model:
     """A model from a regularizer, an input rule and a schedule.
@@ -49,6 +54,7 @@ def compose(
     hash_bits: fold all features into 2**hash_bits weights.
     features: a list of feature stages, given as parts are; "auto" reads free text and dates.
     max_names: once there are so many names, hash new ones into as many further weights.
+    class_weight: what each class's rows have their weight multiplied by, in learning.
     engine: "compiled" or "reference"; by default the fastest that the parts allow.
     """
     arguments = locals()
@@ -58,6 +64,42 @@ def compose(
 def preset(name: str, /, *, engine: str | None = None, **keywords: Any) -> Model:
     """A named algorithm. It takes its own keywords (see `omdkit list`) and `compose`'s options."""
     return Model(resolve_preset(name, keywords), engine)
+
+
+def mix(members: Any, /, *, engine: str | None = None, **options: Any) -> Model:
+    """A model that learns how to weigh other models' scores.
+
+    members: presets' names, specs, their paths, or models (which start afresh); as a list, or by
+        name. A spec may have `above`, an earlier member's name, to learn what that one leaves.
+    options: `compose`'s, for all the members; and the `loss` by which they are weighed.
+    """
+    if isinstance(members, Iterator):
+        members = list(islice(members, limits.MEMBERS + 1))
+    if isinstance(members, Mapping):
+        members = {name: _member_spec(own) for name, own in members.items()}
+    elif isinstance(members, list | tuple):
+        listed, members = members, {}
+        for own in listed[: limits.MEMBERS + 1]:
+            members[free_name(_member_name(own), members)] = _member_spec(own)
+    return Model(resolve_mapping({**options, "mix": members}), engine)
+
+
+def _member_name(given: Any) -> str:
+    if isinstance(given, Model):
+        return driver_of(given).blueprint.title
+    return name_of(given) if isinstance(given, Mapping) else str(given)
+
+
+def _member_spec(given: Any) -> Any:
+    if isinstance(given, Model):
+        return driver_of(given).blueprint.arguments()
+    is_path = isinstance(given, str | os.PathLike) and not _names_a_preset(given)
+    return read_spec(given).keys if is_path else given
+
+
+def _names_a_preset(given: object) -> bool:
+    is_word = isinstance(given, str) and re.fullmatch(r"([\w-]+:)?\w+", given)
+    return bool(is_word) and not Path(str(given)).is_file()
 
 
 def from_spec(source: Source, *, engine: str | None = None) -> Model:
@@ -79,10 +121,6 @@ def as_blank_model(given: Any, task: str | None = None) -> Model:
     """
     if isinstance(given, Model):
         return Model(driver_of(given).blueprint, driver_of(given).wanted_engine)
-    if (
-        isinstance(given, str)
-        and re.fullmatch(r"([\w-]+:)?\w+", given)
-        and not Path(given).is_file()
-    ):
+    if _names_a_preset(given):
         given = {"preset": given}
     return Model(resolve_spec(given, {"task": task} if task else None))

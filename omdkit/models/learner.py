@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 import attrs
 
+from omdkit.data.arrivals import Arrivals
 from omdkit.data.labels import Label
 from omdkit.data.rows import Rows
 from omdkit.data.schema import Schema
@@ -21,6 +22,10 @@ Reach: TypeAlias = tuple[int, Problem | None]
 
 SCORE_ONLY = object()
 """In place of a label."""
+
+
+def never(rows_done: int) -> bool:
+    return False
 
 
 @attrs.define(eq=False)
@@ -46,6 +51,23 @@ class Lesson:
     """One line for each of `classes.heads`."""
     should_stop: Callable[[int], bool]
     """To be asked now and then during slow work, with the number of rows done."""
+    arrivals: Arrivals | None = None
+    """For a stream whose labels come late. A row that has just come has weight 0."""
+    offsets: Array | None = None
+    """For a composition above another member: that one's scores. They are not added to `scores`."""
+
+    def part(self, start: int, stop: int) -> "Lesson":
+        """Some of the rows, to be learned to their end."""
+        rows, firsts = slice(start, stop), {c: row - start for c, row in self.firsts.items()}
+        return Lesson(
+            self.rows.take(rows),
+            self.targets.take(rows),
+            self.classes,
+            firsts,
+            self.scores[:, rows],
+            never,
+            self.arrivals and self.arrivals.take(rows),
+        )
 
     def labels(self, head: Head) -> Array:
         return self.classes.numbers(self.targets.y, head)
@@ -53,6 +75,9 @@ class Lesson:
 
 class Learner(Protocol):
     """Keeps one score for each head. It is made from its blueprint, the front and an engine."""
+
+    note_count: int = 0
+    """How many scores of a row's arrival it needs again, for each head, when the label comes."""
 
     @property
     @abstractmethod
@@ -64,8 +89,10 @@ class Learner(Protocol):
         """The rows learned. Those of weight 0 are only scored."""
 
     @abstractmethod
-    def score(self, rows: Rows, heads: Sequence[Head], scores: Array) -> Reach:
-        """Fill one line of `scores` for each head. Changes nothing."""
+    def score(
+        self, rows: Rows, heads: Sequence[Head], scores: Array, arrivals: Arrivals | None
+    ) -> Reach:
+        """Fill one line of `scores` for each head, and any notes. Changes nothing."""
 
     @abstractmethod
     def learn(self, lesson: Lesson) -> Reach:

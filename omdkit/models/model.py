@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.arrivals import Arrivals, Notes
 from omdkit.data.feed import Feed
 from omdkit.data.inputs import as_one_row
 from omdkit.data.labels import Label
@@ -15,9 +16,11 @@ from omdkit.errors import CompositionError, DataError, RowError, brief
 from omdkit.models.classes import log_probabilities
 from omdkit.models.driver import Driver
 from omdkit.models.learner import SCORE_ONLY
+from omdkit.models.mix import Mix
 from omdkit.models.single import Single
 from omdkit.models.steps import Scores, Step
 from omdkit.models.stored import Stored
+from omdkit.models.tickets import Ticket, arrival, new_ticket, read_ticket
 from omdkit.protocols.state import Array
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.resolving import resolve_mapping
@@ -25,7 +28,7 @@ from omdkit.storage.archive import Snapshot
 
 
 class Model(Stored):
-    """An online learner. Make one with `compose`, `preset`, `from_spec` or `load`.
+    """An online learner. Make one with `compose`, `preset`, `mix`, `from_spec` or `load`.
 
     Calls from several threads take turns, so each sees a whole model.
     """
@@ -34,7 +37,7 @@ class Model(Stored):
 
     def __init__(self, composition: Blueprint, engine: str | None = None) -> None:
         self._driver = Driver(composition, engine)
-        self._lock, self._one_row = self._driver.lock, self._driver.learner.shortcut()
+        self._lock, self._one_row = self._driver.lock, self._driver.shortcut()
 
     def learn(
         self, X: Any, y: Any = None, weight: Any = None, on_bad: Literal["raise", "skip"] = "raise"
@@ -62,12 +65,39 @@ class Model(Stored):
         """`learn` for one dict or 1-D array. Gives its score, or one a class."""
         with self._lock:
             score = self._one_row(x, y, weight)
-        if score is None:
-            if np.ndim(y) or np.ndim(weight):
-                raise DataError(f"one row has one label and weight, not {brief((y, weight))}")
-            default = self._driver.blueprint.loss.default_label
-            score = _only(self.learn(as_one_row(x), [default if y is None else y], [weight]))
-        return score
+        return self._learn_row(x, y, weight) if score is None else score
+
+    def _learn_row(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None = None) -> Any:
+        if np.ndim(y) or np.ndim(weight):
+            raise DataError(f"one row has one label and weight, not {brief((y, weight))}")
+        label = self._driver.blueprint.loss.default_label if y is None else y
+        feed = Feed(as_one_row(x), [label], [weight], arrivals=arrivals)
+        return _only(self._collect(feed, self._driver.learn(feed, False)))
+
+    def issue(self, x: Any) -> Ticket:
+        """Predict for one row whose label comes later. The model does not change."""
+        driver = self._driver
+        with driver.whole() as front:
+            classes, notes = front.classes, Notes()
+            if count := driver.learner.note_count:
+                notes = {head: np.full((1, count), np.nan) for head in classes.heads}
+                feed = Feed(as_one_row(x), arrivals=arrival(notes, False))
+                score = _only(self._collect(feed, driver.score(feed, False)))
+            else:
+                score = self.decision_one(x)
+        prediction = classes.prediction(score, driver.blueprint.loss) if classes.shown else None
+        return new_ticket(x, front.schema.reading, score, prediction, notes)
+
+    def redeem(self, ticket: Mapping[str, Any], y: Any = None, weight: float = 1.0) -> None:
+        """Learn a ticket's row. Tickets may come back in any order, and after a save and load.
+
+        A mix judges its members by the scores that they gave when the ticket was issued.
+        """
+        x, notes = read_ticket(ticket, self._driver.learner.note_count)
+        if notes:
+            self._learn_row(x, y, weight, arrival(notes, True))
+        else:
+            self.learn_one(x, y, weight)
 
     def decision_function(self, X: Any) -> Array:
         """The score that `learn` would give each row if it came next."""
@@ -146,6 +176,15 @@ class Model(Stored):
             )
 
     @property
+    def shares(self) -> dict[str, float]:
+        """Each member's weight in a mix. They sum to 1, and may be negative."""
+        with self._driver.whole():
+            if not isinstance(learner := self._driver.learner, Mix):
+                title = self._driver.blueprint.title
+                raise CompositionError(f"only a mix has shares, and this is {title}; see `weights`")
+            return learner.shares
+
+    @property
     def classes(self) -> list[Label | None] | None:
         """None for regression, and [negative, positive] for a binary model."""
         with self._driver.whole() as front:
@@ -169,7 +208,8 @@ class Model(Stored):
 
     def explain(self) -> str:
         """f_t, z_t, the engine in use, and which theorems apply and why others do not."""
-        return self._driver.learner.describe()
+        with self._driver.whole():
+            return self._driver.learner.describe()
 
     def _arguments(self) -> dict[str, Any]:
         return self._driver.blueprint.arguments()

@@ -1,12 +1,12 @@
 """The learner that is one composition: a memory for each head, and an engine to run them."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from omdkit.data.arrivals import Arrivals
 from omdkit.data.features import Features, Placed
 from omdkit.data.rows import Rows
 from omdkit.engine.compiled import CompiledEngine
@@ -18,21 +18,20 @@ from omdkit.errors import CompositionError, Problem, SpecError, brief, suggest
 from omdkit.models.classes import REST, Head
 from omdkit.models.learner import LEARNERS, Front, Learner, Lesson, Reach
 from omdkit.models.one_row import Holder, OneRow
+from omdkit.models.pace import Pace
 from omdkit.protocols.state import Array
 from omdkit.spec.composition import Composition
 from omdkit.spec.explanation import explain
-from omdkit.storage.archive import Snapshot, stored_count
+from omdkit.storage.archive import Snapshot, grouped, stored_count
 from omdkit.storage.state import export_memory, import_memory
 
 ENGINES = ("compiled", "reference")
-# Compiled code cannot be interrupted, so it is given about this many seconds' rows at a time.
-_SECONDS, _FIRST_ROWS, _GROWTH = 0.2, 64, 16
 
 
 class Single(Learner, Holder):
     def __init__(self, composition: Composition, front: Front, engine: object) -> None:
         self.composition, self.front = composition, front
-        self.runner = _choose_engine(composition, engine)
+        self.runner = choose_engine(composition, engine)
         layout, bits = self.runner.layout, composition.hash_bits
         if bits and 1 << bits > layout.max_features:
             most = layout.max_features.bit_length() - 1
@@ -41,7 +40,7 @@ class Single(Learner, Holder):
         self.features = Features(layout.max_features, is_fixed, by_position, composition.max_names)
         self.memories = {head: Memory(layout) for head in front.classes.heads}
         """Replaced, never changed, when the heads do."""
-        self._pace = _FIRST_ROWS
+        self._pace, self._view = Pace(), repr(composition.features)
 
     @property
     def engine(self) -> str:
@@ -78,7 +77,10 @@ class Single(Learner, Holder):
             vars(self).update(runner=runner, memories=memories)
         return placed
 
-    def score(self, rows: Rows, heads: Sequence[Head], scores: Array) -> Reach:
+    def score(
+        self, rows: Rows, heads: Sequence[Head], scores: Array, arrivals: Arrivals | None
+    ) -> Reach:
+        rows = rows.views.get(self._view, rows)
         matrix = self._place(rows, NO_ENTRIES).matrix
         done, status = matrix.rows, Status.DONE
         for head, own in zip(heads, scores, strict=True):
@@ -88,25 +90,23 @@ class Single(Learner, Holder):
         return done, self._problem(rows, done, status)
 
     def learn(self, lesson: Lesson) -> Reach:
-        rows, journal, heads = lesson.rows, self.front.journal, lesson.classes.heads
+        rows, heads = lesson.rows.views.get(self._view, lesson.rows), lesson.classes.heads
+        journal, weights = self.front.journal, lesson.targets.loop_weights
+        offsets = np.empty((len(heads), 0)) if lesson.offsets is None else lesson.offsets
         placed = self._place(rows, lesson.targets.weights if rows.names else NO_ENTRIES)
         journal.append(keep_names := partial(self._keep_names, placed, self.rounds))
         jobs = {
-            head: Job(placed.matrix, lesson.labels(head), lesson.targets.loop_weights, own)
-            for head, own in zip(heads, lesson.scores, strict=True)
+            head: Job(placed.matrix, lesson.labels(head), weights, own, offset)
+            for head, own, offset in zip(heads, lesson.scores, offsets, strict=True)
         }
         done, status, end = 0, Status.DONE, placed.filled_at or rows.matrix.rows
         while done < end and not status and not (done and lesson.should_stop(done)):
-            start, began = done, time.perf_counter()
-            stop = min(start + self._pace, end)
+            start, stop = done, min(done + self._pace.begin(), end)
             if len(heads) == 1 and self.runner.is_native and not lesson.firsts:
                 done, status = run(self.runner, self.first, jobs[heads[0]], start, stop, journal)
             else:
                 done, status = self._learn_together(lesson, jobs, start, stop)
-            seconds = time.perf_counter() - began
-            if seconds > _SECONDS or done - start == self._pace:  # a short stretch says little
-                pace = int((done - start) * min(_SECONDS / seconds, _GROWTH))
-                self._pace = max(pace, min(len(heads), _FIRST_ROWS))  # each head has an overhead
+            self._pace.end(done - start, len(heads))
         keep_names()
         return done, self._problem(rows, done, status)
 
@@ -198,12 +198,9 @@ class Single(Learner, Holder):
         elif width > (1 << bits if (bits := self.composition.hash_bits) else schema.input_width):
             raise ValueError("its width is more than that of its input")
         features.width = width
-        grouped: dict[str, dict[str, Any]] = {}
-        for name, array in snapshot.arrays.items():
-            owner, _, field = name.partition("/")
-            grouped.setdefault(owner, {})[field] = array
+        groups = grouped(snapshot.arrays)
         self.memories = {
-            head: import_memory(self.runner, grouped[str(k)], rounds, slots)
+            head: import_memory(self.runner, groups[str(k)], rounds, slots)
             for k, head in enumerate(self.front.classes.heads)
         }
 
@@ -228,7 +225,7 @@ def _turns(
         yield head, rest_at if head is REST else start, stop
 
 
-def _choose_engine(composition: Composition, wanted: object) -> Engine:
+def choose_engine(composition: Composition, wanted: object) -> Engine:
     if wanted is not None and wanted not in ENGINES:
         raise SpecError(f"cannot be {brief(wanted)}. {suggest(wanted, ENGINES)}", ("engine",))
     why = composition.parts.why_not_compiled()

@@ -115,6 +115,9 @@ class Round:
     scale: float = 1.0
     """The schedule's value. A scale of 0 is held as infinity, so that θ/scale and χ are 0."""
     score: float = 0.0
+    """⟨w, x⟩. While the rule takes its step, `offset` is included."""
+    offset: float = 0.0
+    """The score of the model that this one learns above, or 0."""
     chi: float = 0.0
     """χ = norm/scale."""
     label: float = 0.0

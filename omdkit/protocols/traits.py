@@ -45,6 +45,7 @@ class Trait(StrEnum):
     UNIT_ON_MISTAKES = "a rule with η_t = 1 on mistakes and η_t ≤ 1 elsewhere"
     UNIT_STEPS = "a rule whose every update has η_t = h = 1"
     UNIT_RATE = "a rule with eta = 1"
+    TAKES_OFFSET = "a rule that goes by the loss of the score, with any offset in it"
 
     # Provided by losses.
     LIPSCHITZ = "a loss with a bounded derivative"

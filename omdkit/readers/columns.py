@@ -142,7 +142,7 @@ def plan_columns(
             found_decimal=memo.get("found_decimal") if memo else None,
             date_orders=memo.get("date_orders", {}) if memo else {},
         )
-    kept = [find_column(name, names, "keep") for name in options.keep]
+    kept = [find_column(name, names, options.keep_flag) for name in options.keep]
     blank, staged = [n for n in blank if n not in kinds], {*written, *map(str, options.staged)}
     return Columns(names, features, target, weight, kept, kinds, blank, staged)
 

@@ -29,6 +29,8 @@ class ReadOptions:
     encoding: str | None = None
     keep: tuple[str | int, ...] = ()
     """Columns to hand over as they are written."""
+    keep_flag: str = "keep"
+    """The flag that asked for them."""
     written: tuple[tuple[str, str | int], ...] = ()
     """Columns that are text whatever they look like, each after the flag that says so."""
     staged: tuple[str | int, ...] = ()

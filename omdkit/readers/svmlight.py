@@ -193,7 +193,7 @@ def svmlight_work(source: Source, options: ReadOptions) -> Iterator[Work]:
         if getattr(options, flag) not in (None, ()):
             raise DataError(
                 f"{source.name} is svmlight, whose label comes first and which has no named "
-                f"columns; leave --{flag} out"
+                f"columns; leave --{options.keep_flag if flag == 'keep' else flag} out"
             )
     for chunk in source.chunks(options.skip_lines or 0):
         yield partial(parse_chunk, chunk, source.name, options.max_index)

@@ -240,7 +240,7 @@ def vw_work(source: Source, options: ReadOptions) -> Iterator[Work]:
         flag for flag in ("target", "weight", "drop") if getattr(options, flag) not in (None, ())
     ]
     flags += [flag for flag, _ in options.written] + [
-        "keep" for own in options.keep if own != "tag"
+        options.keep_flag for own in options.keep if own != "tag"
     ]
     if flags:
         raise DataError(

@@ -40,8 +40,8 @@ class Robust(MovingQuadratic):
     block: int = attrs.field(
         default=64, validator=within("from 1 to 2048", lambda n: 1 <= n <= 2048)
     )
-    walk: float = attrs.field(default=0.0, validator=nonnegative)
-    walk_intercept: float = attrs.field(default=0.0, validator=nonnegative)
+    walk: float | None = attrs.field(default=None, validator=nonnegative)
+    walk_intercept: float | None = attrs.field(default=None, validator=nonnegative)
 
     @property
     def forgets(self) -> bool:
@@ -75,7 +75,8 @@ class Robust(MovingQuadratic):
     @property
     def kernels(self) -> Kernels:
         if self.forgets:
-            return WalkingKernels(*attrs.astuple(self))
+            walks = self.walk or 0.0, self.walk_intercept or 0.0
+            return WalkingKernels(self.a, self.a_diagonal, self.block, *walks)
         return RobustKernels(self.a, self.a_diagonal, self.block)
 
     def _measure(self, state: State) -> Metric:

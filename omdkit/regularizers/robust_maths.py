@@ -145,12 +145,12 @@ class Update:
         reg, state, first = self.reg, self.state, int(self.state.intercept)
         outside = (state.seat == 0) & (state.row != 0)
         state.variance[outside] += np.clip(
-            1 / reg.a_diagonal - state.variance[outside], 0, reg.walk
+            1 / reg.a_diagonal - state.variance[outside], 0, reg.walk or 0
         )
         (seats, inside), period = seating(state), period_of(int(state.seated))
         room = 1 / reg.a - np.square(self.root[:, seats]).sum(axis=0)
-        added = np.clip(room, 0, reg.walk * period * (t % period == 0))
-        added[:first] = np.clip(1 / reg.a - state.variances[0], 0, reg.walk_intercept)
+        added = np.clip(room, 0, (reg.walk or 0) * period * (t % period == 0))
+        added[:first] = np.clip(1 / reg.a - state.variances[0], 0, reg.walk_intercept or 0)
         axes = np.eye(state.holder.size)[seats]
         if first:
             axes[1:, 0] = ((state.anchor[seats] - shifts(state)[0][inside]) / state.width[inside])[

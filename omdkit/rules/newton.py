@@ -16,6 +16,7 @@ class Newton(InputRule):
     """z = (h·v − ℓ'(v))·x and h = ℓ''(v), at the implicit point v = s − χ·ℓ'(v)"""
 
     name = "newton"
+    provides = (Trait.TAKES_OFFSET,)
     needs = (Trait.TAKES_NEWTON_STEPS, Trait.CURVED, Trait.CONSTANT, Trait.NO_PENALTY)
     loss: Loss = attrs.field(default=Squared())
 
@@ -28,7 +29,7 @@ class Newton(InputRule):
             else self.implicit_point(s, y, round.weight * round.chi)
         )
         h = self.loss.curvature(v, y)
-        return h * v - self.loss.derivative(v, y) if h >= 0 else math.nan, h
+        return h * (v - round.offset) - self.loss.derivative(v, y) if h >= 0 else math.nan, h
 
     @kernel
     def implicit_point(self, s: float, y: float, reach: float) -> float:

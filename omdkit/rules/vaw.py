@@ -10,8 +10,8 @@ class Vaw(InputRule):
 
     name = "vaw"
     loss = Squared()
-    provides = (Trait.LABEL_INPUT, Trait.KEEPS_ROWS)
+    provides = (Trait.LABEL_INPUT, Trait.KEEPS_ROWS, Trait.TAKES_OFFSET)
 
     @kernel
     def step(self, state: State, round: Round) -> tuple[float, float]:
-        return round.label, 1.0
+        return round.label - round.offset, 1.0

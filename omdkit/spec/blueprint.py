@@ -1,6 +1,8 @@
 """What every kind of model has before it has seen a row: a loss, a task, and how to read cells."""
 
-from typing import Any
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -13,6 +15,7 @@ from omdkit.protocols.parts import has_link, overrides
 from omdkit.spec.building import build, convert_scalar, describe, under
 
 TASKS = ("binary", "multiclass", "regression")
+Item = TypeVar("Item")
 
 
 @attrs.frozen
@@ -27,6 +30,7 @@ class Blueprint:
     hash_bits: int | None
     features: tuple[FeatureStage, ...] = attrs.field(default=(), kw_only=True)
     max_names: int | None = attrs.field(default=None, kw_only=True)
+    class_weight: tuple[tuple[Label, float], ...] | None = attrs.field(default=None, kw_only=True)
 
     @property
     def loss(self) -> Loss:
@@ -42,6 +46,14 @@ class Blueprint:
 
     def spec(self) -> dict[str, Any]:
         return {key: describe(value) for key, value in self.arguments().items()}
+
+    def with_stages(self, stages: Sequence[FeatureStage]) -> Self:
+        return attrs.evolve(self, features=distinct([*self.features, *stages]))
+
+    @property
+    def stage_sets(self) -> list[tuple[FeatureStage, ...]]:
+        """Each different list of stages that rows go through."""
+        return [self.features]
 
     @property
     def reading(self) -> Reading:
@@ -71,6 +83,11 @@ class Blueprint:
             )
         if classes is not None and positive is not None and positive not in classes:
             conflicts.append(f"`positive` is {positive!r}, which is not among `classes`")
+        if self.class_weight and task == "regression":
+            conflicts.append("`class_weight` is for classification, and the task is 'regression'")
+        for label, _ in self.class_weight or ():
+            if classes is not None and label not in classes:
+                conflicts.append(f"`class_weight` has {label!r}, which is not among `classes`")
         return conflicts
 
 
@@ -87,6 +104,7 @@ def resolve_options(
     hash_bits: Any = None,
     features: Any = (),
     max_names: Any = None,
+    class_weight: Any = None,
 ) -> dict[str, Any]:
     return {
         "task": _one_of("task", loss.task if task is None else task, TASKS),
@@ -97,7 +115,14 @@ def resolve_options(
         "hash_bits": _count("hash_bits", hash_bits, limits.FEATURES.bit_length() - 1),
         "features": _stages(features),
         "max_names": _count("max_names", max_names, limits.FEATURES // 4),
+        "class_weight": None if class_weight is None else _class_weights(class_weight),
     }
+
+
+def distinct(items: Iterable[Item]) -> tuple[Item, ...]:
+    """In order, by equality, since a plugin's part need not have a hash."""
+    listed = list(items)
+    return tuple(item for k, item in enumerate(listed) if item not in listed[:k])
 
 
 def _one_of(key: str, value: Any, choices: tuple[str, ...]) -> str:
@@ -127,6 +152,22 @@ def _classes(values: Any) -> tuple[Label, ...]:
     return classes
 
 
+def _class_weights(given: Any) -> tuple[tuple[Label, float], ...]:
+    """They are stored as pairs, since JSON's keys can only be text."""
+    pairs = list(given.items()) if isinstance(given, Mapping) else given
+    is_listed = isinstance(pairs, list | tuple)
+    if not (is_listed and all(isinstance(own, list | tuple) and len(own) == 2 for own in pairs)):
+        raise SpecError(f"must map labels to weights, not {brief(given)}", ("class_weight",))
+    weights = {}
+    for key, value in pairs:
+        label = _label("class_weight", key)
+        with under("class_weight"), under(str(label)):
+            weights[label] = convert_scalar(value, float)
+            if not 0 < weights[label] < math.inf:
+                raise SpecError(f"must be a finite number above 0, not {brief(value)}")
+    return tuple(weights.items())
+
+
 def _column_names(values: Any) -> tuple[str | int, ...]:
     names = _listed("categorical", values)
     if not all(isinstance(name, str | int) for name in names):
@@ -150,6 +191,5 @@ def _stages(given: Any) -> tuple[FeatureStage, ...]:
     stages: list[FeatureStage] = []
     for k, own in enumerate(listed):
         with under("features"), under(str(k)):
-            if (stage := build("stage", own)) not in stages:
-                stages.append(stage)
-    return tuple(stages)
+            stages.append(build("stage", own))
+    return distinct(stages)

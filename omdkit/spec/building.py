@@ -122,6 +122,8 @@ def describe(part: Any) -> Any:
     """A part as plain data, with its package and every default written out."""
     if isinstance(part, tuple):
         return [describe(item) for item in part]
+    if isinstance(part, dict):
+        return {key: describe(item) for key, item in part.items()}
     if not is_part(part):
         return part
     entry = registry().entry_of(type(part))

@@ -1,6 +1,7 @@
 """A composition in words, and the theorems whose premises it meets."""
 
-from collections.abc import Collection
+import textwrap
+from collections.abc import Collection, Mapping
 
 from omdkit.engine.assembly import Assembly
 from omdkit.protocols import Theorem
@@ -11,6 +12,7 @@ from omdkit.protocols.traits import Trait
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.building import label
 from omdkit.spec.composition import Composition
+from omdkit.spec.mixture import Mixture
 from omdkit.spec.registry import kind_of, registry, summary_of
 
 
@@ -41,6 +43,11 @@ def _penalty_method(parts: Assembly, engine: str) -> str:
     return f"in closed form; a round costs O({'non-zeros' if is_lazy else 'features'})"
 
 
+def _class_weights(blueprint: Blueprint) -> list[str]:
+    weights = ", ".join(f"{own!r} {weight:g}" for own, weight in blueprint.class_weight or ())
+    return [f"Class weights: {weights}"] if weights else []
+
+
 def explain(composition: Composition, engine: str) -> str:
     parts = composition.parts
     lines = [
@@ -60,6 +67,7 @@ def explain(composition: Composition, engine: str) -> str:
         "",
         f"Domain: {parts.reg.domain}, {'with' if parts.intercept else 'without'} an intercept",
         f"Task: {composition.task}",
+        *_class_weights(composition),
         *(f"Features: {label(stage)}" for stage in composition.features),
         f"Engine: {engine}" + (f", because {why}" if why else ""),
         *([f"Penalty: {_penalty_method(parts, engine)}"] if parts.penalty else []),
@@ -72,4 +80,27 @@ def explain(composition: Composition, engine: str) -> str:
     ]
     lines += ["", "Theorems that do not:"]
     lines += [f"  {name}: {unmet}" for name, unmet in failing.items() if unmet]
+    return "\n".join(lines)
+
+
+def explain_mixture(
+    mixture: Mixture,
+    shares: Mapping[str, float],
+    texts: Mapping[str, str],
+    aside: Mapping[str, str],
+) -> str:
+    """`texts` explain the members that are not set `aside`."""
+    lines = [f"A mix for the task {mixture.task}, by the loss {label(mixture.loss)}"]
+    lines += [*_class_weights(mixture), "", "  share  member"]
+    for member in mixture.members:
+        above = "" if member.above is None else f", above {mixture.members[member.above].name}"
+        fate = f", set aside {aside[member.name]}" if member.name in aside else ""
+        lines.append(f"{shares[member.name]:7.3f}  {member.name}{above}{fate}")
+    lines.append("")
+    if mixture.stack:
+        lines += [f"stack    {mixture.stack.title}", f"{'':9}over the members' scores"]
+    judged = "the members and the stack" if mixture.stack else "the members"
+    lines += [f"experts  {mixture.experts.title}", f"{'':9}over the losses of {judged}"]
+    for name, text in texts.items():
+        lines += ["", f"Member {name}:", textwrap.indent(text, "  ")]
     return "\n".join(lines)

@@ -17,7 +17,10 @@ def _spec(reg: Spec, rule: Spec, schedule: str = "constant") -> Spec:
 
 
 def auto(
-    loss: LossSpec = None, task: str | None = None, walk: float = 0.0, walk_intercept: float = 0.0
+    loss: LossSpec = None,
+    task: str | None = None,
+    walk: float | None = None,
+    walk_intercept: float | None = None,
 ) -> Spec:
     """Newton steps on raw data, with nothing to tune. The loss is logistic, squared or poisson."""
     usual = _part("squared" if task == "regression" else "logistic")

@@ -35,7 +35,7 @@ def spec_for_pickle(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[
 
 def _travels(part: Any) -> bool:
     if not is_part(part):
-        return all(map(_travels, part)) if isinstance(part, tuple) else True
+        return all(map(_travels, _parts_in(part)))
     with suppress(Exception):  # whatever its parameters do when they are written or compared
         is_installed = all(describe(own)["package"] != LOCAL for own in _parts_in(part))
         written = json.loads(json.dumps(describe(part), allow_nan=False))
@@ -44,8 +44,8 @@ def _travels(part: Any) -> bool:
 
 
 def _parts_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple):
-        for item in value:
+    if isinstance(value, tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
             yield from _parts_in(item)
     elif is_part(value):
         yield value

@@ -83,6 +83,15 @@ def read_archive(file: BinaryIO) -> Snapshot:
     return Snapshot(header, arrays)
 
 
+def grouped(arrays: Mapping[str, NDArray[Any]]) -> dict[str, dict[str, NDArray[Any]]]:
+    """By what comes before the first slash in each name."""
+    groups: dict[str, dict[str, NDArray[Any]]] = {}
+    for name, array in arrays.items():
+        owner, _, field = name.partition("/")
+        groups.setdefault(owner, {})[field] = array
+    return groups
+
+
 def stored_count(header: Mapping[str, Any], key: str, most: int) -> int:
     """Compiled code trusts a file's counts, so each is checked."""
     count = header[key]

@@ -13,7 +13,7 @@ from support import first_order, state_of, stream
 import omdkit
 from omdkit.data.features import Features
 from omdkit.engine.compiled import CompiledEngine
-from omdkit.models import driver, screening, single
+from omdkit.models import driver, pace, screening
 
 
 def counting(monkeypatch, cls, method, amount):
@@ -32,7 +32,7 @@ def slow_clock(monkeypatch):
     """Every stretch seems to take a minute."""
     ticks = itertools.count(0.0, 60.0)
     return lambda: monkeypatch.setattr(
-        single, "time", type("Clock", (), {"perf_counter": lambda: next(ticks)})
+        pace, "time", type("Clock", (), {"perf_counter": lambda: next(ticks)})
     )
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from streams import load, mean_loss, rows_of
-from support import as_dicts, defined, every, name_of, state_of, stream, stream_for
+from support import as_dicts, defined, every, forgets, name_of, state_of, stream, stream_for
 
 import omdkit
 from omdkit.errors import CompositionError, DataError
@@ -33,7 +33,9 @@ SECOND_ORDER = "second_order", "hybrid", "robust"
 
 
 @pytest.mark.parametrize(
-    "reg", [r for r in every("regularizer") if r.name not in SECOND_ORDER], ids=label
+    "reg",
+    [r for r in every("regularizer") if r.name not in SECOND_ORDER and not forgets(r)],
+    ids=label,
 )
 def test_first_order_models_merge_to_their_mean_weights(reg):
     for spec in defined(reg)[::7]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from support import LOGISTIC, as_dicts, builtins, stream
+from support import LOGISTIC, as_dicts, builtins, forgets, stream
 
 import omdkit
 from omdkit.cli import main
@@ -46,7 +46,7 @@ def test_opens_and_goes_on_as_it_did(path, engine):
 
 def test_there_is_one_for_each_regularizer_and_each_kind_of_input():
     names = {path.stem for path in (RELEASED / f"format{FORMAT}").glob("*.omd")}
-    assert names >= {*INPUTS, "staged", *(entry.name for entry in builtins("regularizer"))}
+    assert names >= {*INPUTS, "staged", "mix", *(entry.name for entry in builtins("regularizer"))}
 
 
 def test_files_of_format_1_gain_a_schema_from_their_names():
@@ -70,8 +70,8 @@ def examples(folder):
     words = np.where(y > 0, "yes", "no").tolist()
     events = [x | {"city": "ÅBC"[k % 3]} for k, x in enumerate(as_dicts(X))]
     for entry in builtins("regularizer"):
-        reg = {"name": entry.name, **next(iter(entry.target.examples), {})}
-        schedule = "constant" if entry.name in ("hybrid", "robust") else "adaptive"
+        reg = entry.target(**next(iter(entry.target.examples), {}))
+        schedule = "constant" if forgets(reg) or entry.name in ("hybrid", "robust") else "adaptive"
         yield entry.name, omdkit.compose(reg, LOGISTIC, schedule), X, y
     yield "dense", omdkit.compose("euclidean", "aggressive", "max_norm"), X, y
     yield "sparse", omdkit.preset("rda"), scipy.sparse.csr_array(X), y
@@ -85,6 +85,12 @@ def examples(folder):
         for k, x in enumerate(events)
     ]
     yield "staged", omdkit.preset("auto", features=["auto", cross], max_names=90), notes, words
+    members = {"auto": "auto", "rest": {"preset": "auto", "walk": 1.0, "above": "auto"}}
+    members |= {
+        "inner": {"mix": ["auto", "perceptron"]},
+        "wild": {"preset": "dual_averaging", "eta": 1e308},
+    }
+    yield "mix", omdkit.mix(members, task="multiclass"), notes, np.arange(45) % 3
     yield "game", omdkit.MirrorDescent("adagrad", (4,), "sqrt", penalty="l1"), X, y
 
     table = pd.DataFrame({"y": words, "id": range(45), "size": X[:, 0], "code": np.arange(45) % 4})

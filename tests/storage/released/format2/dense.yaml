@@ -11,3 +11,4 @@ categorical: []
 hash_bits: null
 features: []
 max_names: null
+class_weight: null

@@ -1,4 +1,5 @@
-reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64}
+reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, walk: 
+    null, walk_intercept: null}
 rule:
   name: newton
   package: omdkit
@@ -15,3 +16,4 @@ hash_bits: null
 features:
 - {name: auto, package: omdkit}
 max_names: 524288
+class_weight: null

@@ -1,10 +1,10 @@
-reg: {name: entropy, package: omdkit}
+reg: {name: entropy, package: omdkit, forget: 0.9}
 rule:
   name: gradient
   package: omdkit
   loss: {name: logistic, package: omdkit}
   eta: 1.0
-schedule: {name: adaptive, package: omdkit}
+schedule: {name: constant, package: omdkit}
 penalty: null
 intercept: false
 task: binary
@@ -15,3 +15,4 @@ categorical: []
 hash_bits: null
 features: []
 max_names: null
+class_weight: null

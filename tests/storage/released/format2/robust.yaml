@@ -1,4 +1,5 @@
-reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 2}
+reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 2, walk: 
+    null, walk_intercept: null}
 rule:
   name: gradient
   package: omdkit
@@ -15,3 +16,4 @@ categorical: []
 hash_bits: null
 features: []
 max_names: null
+class_weight: null

@@ -1,4 +1,5 @@
-reg: {name: second_order, package: omdkit, a: 1.0, lookahead: true, b: 2.0}
+reg: {name: second_order, package: omdkit, a: 1.0, lookahead: true, b: 2.0, 
+    forget: null}
 rule:
   name: gradient
   package: omdkit
@@ -15,3 +16,4 @@ categorical: []
 hash_bits: null
 features: []
 max_names: null
+class_weight: null

@@ -15,3 +15,4 @@ categorical: []
 hash_bits: null
 features: []
 max_names: null
+class_weight: null

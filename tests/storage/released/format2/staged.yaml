@@ -1,4 +1,5 @@
-reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64}
+reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, walk: 
+    null, walk_intercept: null}
 rule:
   name: newton
   package: omdkit
@@ -18,3 +19,4 @@ features:
   package: omdkit
   columns: [city, f0]
 max_names: 90
+class_weight: null
