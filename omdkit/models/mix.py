@@ -21,7 +21,7 @@ from omdkit.spec.explanation import explain_mixture
 from omdkit.spec.mixture import Mixture
 from omdkit.storage.archive import Snapshot, grouped, stored_count
 
-_STRETCH_SCORES = 2**19
+_STRETCH_SCORES = 2**20
 """Members × heads × the rows that are taken at a time."""
 
 
@@ -41,7 +41,7 @@ class Mix(Learner):
         self._mixture, self._front, self._pace = mixture, front, Pace()
         self._names = [member.name for member in mixture.members]
         self._mixer = Mixer(mixture, engine)
-        seats, self.note_count = {}, len(self._names) + 1
+        seats, self.note_count = {}, len(self._names) + Mixer.own_notes
         for k, member in enumerate(mixture.members):
             with under("mix"), under(member.name):
                 learner = LEARNERS[type(member.blueprint)](member.blueprint, front, engine)
@@ -99,7 +99,7 @@ class Mix(Learner):
             journal.append(partial(self._finish, state, members, part, reach))
             journal.mend(mark)
             done, problem = reach[-1]
-            self._pace.end(done, len(heads))
+            self._pace.end(done, len(heads) * len(state.seats))
             start += done
         for name in (name for name in self._state.aside if name not in aside):
             warn_of_data(f"the member {name!r} is set aside {self._state.aside[name]}")

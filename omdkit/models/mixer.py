@@ -27,6 +27,9 @@ from omdkit.protocols.traits import Trait
 from omdkit.spec.mixture import Mixture
 from omdkit.storage.state import check_array, export_memory, import_memory
 
+_PIECE_SCORES = 2**16
+"""So many keep the working arrays in the cache."""
+
 
 @attrs.frozen(eq=False)
 class MixerState:
@@ -38,6 +41,9 @@ class MixerState:
 
 
 class Mixer:
+    own_notes = 2
+    """After the members' scores come the stack's, and the number of rounds so far."""
+
     def __init__(self, mixture: Mixture, engine: object) -> None:
         self._mixture, self._size, loss = mixture, len(mixture.members), mixture.loss
         layers = {"stack": mixture.stack, "experts": mixture.experts}
@@ -76,10 +82,27 @@ class Mixer:
     ) -> Array:
         """A line of scores for each head. With a lesson, the state learns each row in turn."""
         size, count, rows = said.shape
-        stack_lines = 2 * count if lesson and count > 1 else count
-        offsets, labels, weights, added = np.zeros((4, rows, stack_lines))
+        scores, most = np.empty((count, rows)), max(_PIECE_SCORES // (size * count), 16)
+        for start in range(0, rows, most):
+            own, part = slice(start, start + most), lesson and lesson.part(start, start + most)
+            late = arrivals and arrivals.take(own)
+            scores[:, own] = self._mix_piece(state, said[..., own], heads, late, part)
+        return scores
+
+    def _mix_piece(
+        self,
+        state: MixerState,
+        said: Array,
+        heads: Sequence[Head],
+        arrivals: Arrivals | None,
+        lesson: Lesson | None,
+    ) -> Array:
+        size, count, rows = said.shape
+        stack_lines, width = 2 * count if lesson and count > 1 else count, self._widths["experts"]
+        offsets, labels, weights = np.zeros((3, rows, stack_lines))
         gaps = np.zeros((rows, stack_lines, size))
-        values = np.zeros((rows, count + bool(lesson), self._widths["experts"]))
+        values = np.zeros((rows, count + bool(lesson), width))
+        padded = np.zeros((3, -(-rows * count * width // kernels.LANES) * kernels.LANES))
         arrays = {
             "form": state.form,
             "said": said,
@@ -90,24 +113,42 @@ class Mixer:
             "stack_labels": labels,
             "stack_weights": weights,
             "expert_values": values,
+            **dict(zip(("tamed", "targets", "results"), padded, strict=True)),
             **(_truth(lesson) if lesson else {}),
         }
         given = {name: own.ravel() for name, own in arrays.items()}
         shape = {"heads": count, "stack_lines": stack_lines, "expert_lines": values.shape[1]}
         frame_rows, judge_rows = self._kernels
+        # Rows that wait together tend to err together, so a late label is worth less.
+        waited = 1 + self._lateness(state, heads, arrivals, given["weights"])
         with np.errstate(all="ignore"):
             frame_rows(**given, **shape)
             if "stack" in self.engines:
-                added = self._run("stack", state, gaps, labels, weights, offsets)
-                stacked = values[:, :count, size].T
-                stacked[:] = (offsets + added)[:, :count].T
+                added = self._run("stack", state, gaps, labels, weights / waited[:, None], offsets)
+                stacked = offsets[:, :count] + added[:, :count]
                 if arrivals:
-                    arrivals.exchange(size, heads, stacked)
+                    arrivals.exchange(size, heads, stacked.T)
+                given["stacked"] = stacked.ravel()
+            judge_rows(**given, **shape)
             weights = np.zeros(values.shape[:2])
-            if lesson:
-                judge_rows(**given, **shape)
-                weights[:, count] = given["weights"]
-        return self._run("experts", state, values, np.ones(weights.shape), weights)[:, :count].T
+            weights[:, count:] = (given["weights"] / np.sqrt(waited))[:, None]
+        mixed = self._run("experts", state, values, np.ones(weights.shape), weights)[:, :count].T
+        if not self._setting["is_log_loss"]:
+            return mixed
+        chances = np.minimum(mixed, 1 - 2**-53, order="C")
+        scores: Array = np.log(chances / (1 - chances))
+        return np.where(offsets[:, :count].T > 0, -scores, scores)
+
+    def _lateness(
+        self, state: MixerState, heads: Sequence[Head], arrivals: Arrivals | None, weights: Array
+    ) -> Array:
+        """How many labels were learned between each row's arrival and now."""
+        if not arrivals:
+            return np.zeros(1)
+        now = state.form[kernels.ROUNDS] + np.cumsum(weights > 0) - (weights > 0)
+        arrivals.exchange(self._size + 1, heads, then := np.tile(now, (len(heads), 1)))
+        late: Array = np.maximum(now - then[-1], 0.0)
+        return late
 
     def _run(
         self,
@@ -128,7 +169,7 @@ class Mixer:
         return scores
 
     def shares(self, state: MixerState, is_seated: NDArray[np.bool_]) -> Array:
-        """Each member's weight in the score, while none is clipped."""
+        """Each member's weight in the stack and with the experts, taken together."""
         weights = {
             layer: self._run(layer, state, np.eye(self._widths[layer])) for layer in self.engines
         }

@@ -8,6 +8,8 @@ that no head's score has seen the row's label.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from omdkit.engine.matrix import NO_ENTRIES
 from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import bind_part
@@ -21,6 +23,8 @@ KEPT = 0.99
 """The share of the recent errors that outlasts a round."""
 WORST = 20.0
 """The most that one row can count against a member, in units of the noise."""
+LANES = 64
+"""Flat arrays are padded to a multiple, so that every entry meets the same vector instructions."""
 _FAR, _MOST = 1e120, 1e290
 
 
@@ -46,12 +50,18 @@ class MixArguments(NamedTuple):
     stack_offsets: Array = NO_ENTRIES
     stack_labels: Array = NO_ENTRIES
     stack_weights: Array = NO_ENTRIES
+    stacked: Array = NO_ENTRIES
+    """The stack's scores: rows × heads."""
+    tamed: Array = NO_ENTRIES
+    """The experts' scores: rows × heads × experts, and padded, as are the next two."""
+    targets: Array = NO_ENTRIES
+    results: Array = NO_ENTRIES
     expert_values: Array = NO_ENTRIES
 
 
 @kernel
 def frame_rows(arguments: MixArguments) -> int:
-    """Fill the stack's rows, and the members' columns in the lines that the experts score."""
+    """Fill the stack's rows, and the members' places in `tamed`."""
     given = unpack(arguments)
     loss, rows, size = bind_part(given.loss), given.weights.size, given.members
     for i in range(rows):
@@ -65,7 +75,7 @@ def frame_rows(arguments: MixArguments) -> int:
         for head in range(given.heads):
             scored = i * given.stack_lines + head
             learned = scored + given.stack_lines - given.heads
-            for k in range(size):
+            for k in range(size if learned > scored else 0):
                 given.stack_values[learned * size + k] = given.stack_values[scored * size + k]
             given.stack_offsets[learned] = given.stack_offsets[scored]
             given.stack_labels[learned] = given.labels[head * rows + i]
@@ -75,15 +85,21 @@ def frame_rows(arguments: MixArguments) -> int:
 
 
 @kernel
-def _has_score(given: MixArguments, k: int, i: int) -> bool:
-    return not math.isnan(given.said[k * given.heads * given.weights.size + i])
+def _said(given: MixArguments, k: int, head: int, i: int) -> float:
+    return float(given.said[np.uint64((k * given.heads + head) * given.weights.size + i)])
+
+
+@kernel
+def _at(given: MixArguments, i: int, head: int, k: int) -> Any:
+    """Unsigned, which spares the check for an index from the end."""
+    return np.uint64((i * given.heads + head) * given.experts + k)
 
 
 @kernel
 def _leader(given: MixArguments, i: int) -> int:
     leader, least = 0, math.inf
     for k in range(given.members):
-        if given.form[BY_MEMBER + k] < least and _has_score(given, k, i):
+        if given.form[BY_MEMBER + k] < least and not math.isnan(_said(given, k, 0, i)):
             leader, least = k, given.form[BY_MEMBER + k]
     return leader
 
@@ -94,57 +110,71 @@ def _tame(given: MixArguments, i: int, head: int, bar: float) -> None:
 
     A member with no score gets the mean of the others, so that its weight in the stack is idle.
     """
-    first, step = head * given.weights.size + i, given.heads * given.weights.size
+    low, high = max(given.form[BAND_LOW], -_FAR), min(given.form[BAND_HIGH], _FAR)
+    total, is_plain = 0.0, True
+    for k in range(given.members):
+        given.tamed[_at(given, i, head, k)] = score = _said(given, k, head, i)
+        total, is_plain = total + score, is_plain & (low <= score) & (score <= high)
+    mean = total / given.members if is_plain else _clip(given, i, head, bar)
+    line = i * given.stack_lines + head
+    given.stack_offsets[line] = mean
+    for k in range(given.members):
+        gap = given.tamed[_at(given, i, head, k)] - mean
+        given.stack_values[np.uint64(line * given.members + k)] = gap
+
+
+@kernel
+def _clip(given: MixArguments, i: int, head: int, bar: float) -> float:
+    """Gives the mean."""
     top, bottom = -math.inf, math.inf
     for k in range(given.members):
-        score = given.said[first + k * step]
+        score = _said(given, k, head, i)
         if given.form[BY_MEMBER + k] <= bar and not math.isnan(score):
             top, bottom = max(top, score), min(bottom, score)
     low = max(min(given.form[BAND_LOW], top), -_FAR)
     high = min(max(given.form[BAND_HIGH], bottom), _FAR)
-    line, total, count = (i * given.expert_lines + head) * given.experts, 0.0, 0.0
+    total = count = 0.0
     for k in range(given.members):
-        score = given.said[first + k * step]
+        score = _said(given, k, head, i)
         if not math.isnan(score):
-            given.expert_values[line + k] = min(max(score, low), high)
-            total, count = total + given.expert_values[line + k], count + 1
-    at = i * given.stack_lines + head
-    given.stack_offsets[at] = mean = total / max(count, 1.0)
+            given.tamed[_at(given, i, head, k)] = tamed = min(max(score, low), high)
+            total, count = total + tamed, count + 1
     for k in range(given.members):
-        if math.isnan(given.said[first + k * step]):
-            given.expert_values[line + k] = mean
-        given.stack_values[at * given.members + k] = given.expert_values[line + k] - mean
+        if math.isnan(_said(given, k, head, i)):
+            given.tamed[_at(given, i, head, k)] = total / max(count, 1.0)
+    return total / max(count, 1.0)
 
 
 @kernel
 def _noise(given: MixArguments, loss: Any, i: int) -> float:
     """The leader's recent Σℓ'²/Σℓ'', by which losses become log-likelihoods in any unit."""
     form, rows, size = given.form, given.weights.size, given.members
+    errors, divisors = form[BY_MEMBER : BY_MEMBER + size], form[BY_MEMBER + size :]
     # All that a first row shows is how far its label is from 0.
-    weight = given.weights[i] if form[ROUNDS] > 0 else 0.0
-    for k in range(size):
-        errors = divisor = 0.0
-        for head in range(given.heads):
-            if i < given.firsts[head]:
-                continue
-            s = given.expert_values[(i * given.expert_lines + head) * given.experts + k]
-            y = given.labels[head * rows + i]
-            if given.is_curved:
-                slope = loss.derivative(s, y)
-                errors += slope * slope
-                divisor += 1.0 if given.is_log_loss else loss.curvature(s, y)
+    weight, kept = given.weights[i] if form[ROUNDS] > 0 else 0.0, KEPT
+    for head in range(given.heads):
+        if i < given.firsts[head]:
+            continue
+        y = given.labels[head * rows + i]
+        for k in range(size):
+            s, divisor = given.tamed[_at(given, i, head, k)], 1.0
+            if given.is_log_loss:  # which only needs to know the leader
+                error = min(max(0.5 - 0.25 * y * s, 0.0), 1.0) ** 2
+            elif given.is_curved:
+                slope, divisor = loss.derivative(s, y), loss.curvature(s, y)
+                error = slope * slope
             else:
-                errors += abs(loss.value(s, y)) if loss.admits(s, y) else 0.0
-                divisor += 1.0
-        form[BY_MEMBER + k] = KEPT * form[BY_MEMBER + k] + _bounded(weight, errors)
-        form[BY_MEMBER + size + k] = KEPT * form[BY_MEMBER + size + k] + _bounded(weight, divisor)
-    at = BY_MEMBER + _leader(given, i)
+                error = abs(loss.value(s, y)) if loss.admits(s, y) else 0.0
+            errors[k] = kept * errors[k] + _bounded(weight, error)
+            divisors[k] = kept * divisors[k] + _bounded(weight, divisor)
+        kept = 1.0
     if given.is_log_loss:
         return 1.0
-    if form[at + size] == 0:
+    leader = _leader(given, i)
+    if divisors[leader] == 0:
         return math.inf
     least = 1e-9 * (form[BAND_HIGH] - form[BAND_LOW]) if given.kind == AMOUNTS else 1e-9
-    return float(max(form[at] / form[at + size], least * least, 1 / _MOST))
+    return float(max(errors[leader] / divisors[leader], least * least, 1 / _MOST))
 
 
 @kernel
@@ -184,36 +214,89 @@ def _score_for(loss: Any, y: float) -> float:
 
 @kernel
 def judge_rows(arguments: MixArguments) -> int:
-    """Fill the line that the experts learn: how far each one's loss is above the least, negated."""
+    """Fill the experts' lines. The one that they learn has how far each is behind, negated."""
     given = unpack(arguments)
-    loss, values = bind_part(given.loss), given.expert_values
-    for i in range(given.weights.size):
+    loss, rows, values = bind_part(given.loss), given.weights.size, given.expert_values
+    for j in range(given.stacked.size):
+        given.tamed[j * given.experts + given.members] = given.stacked[j]
+    _fill_scored_lines(given)
+    if given.expert_lines == given.heads:
+        return 0
+    is_shared_out = given.is_log_loss != 0 and given.is_multiclass != 0
+    for i in range(rows):
+        for head in range(given.heads):
+            y = 1.0 if is_shared_out else given.labels[head * rows + i]
+            for k in range(given.experts):
+                given.targets[_at(given, i, head, k)] = y
+    _fill_losses(loss, given.tamed, given.targets, given.results)
+    if is_shared_out:
+        _fill_chances_from_losses(given.results, given.targets)
+    for i in range(rows):
         if given.weights[i] == 0:
             continue
-        line, least = (i * given.expert_lines + given.heads) * given.experts, math.inf
+        line, least = values[(i * given.expert_lines + given.heads) * given.experts :], math.inf
         for k in range(given.experts):
-            is_there = k >= given.members or _has_score(given, k, i)
-            values[line + k] = _row_loss(given, loss, i, k) if is_there else math.inf
-            least = min(least, values[line + k])
+            is_there = k >= given.members or not math.isnan(_said(given, k, 0, i))
+            line[k] = _row_loss(given, i, k, is_shared_out) if is_there else math.inf
+            least = min(least, line[k])
+        rate = 1 / given.noise[i]
         for k in range(given.experts):
-            excess = (values[line + k] - least) / given.noise[i]
-            values[line + k] = -excess if excess < WORST else -WORST
+            excess = (line[k] - least) * rate
+            line[k] = -excess if excess < WORST else -WORST
     return 0
 
 
 @kernel
-def _row_loss(given: MixArguments, loss: Any, i: int, k: int) -> float:
+def _fill_scored_lines(given: MixArguments) -> None:
+    """Under a log loss chances are averaged, not scores, so that no confident member costs much.
+
+    They are those of the rarer outcome, which keep their digits.
+    """
+    if given.is_log_loss:
+        for i in range(given.weights.size):
+            for head in range(given.heads):
+                side = -1.0 if given.stack_offsets[i * given.stack_lines + head] > 0 else 1.0
+                for k in range(given.experts):
+                    given.targets[_at(given, i, head, k)] = side
+        _fill_chances(given.tamed, given.targets, given.results)
+    source = given.results if given.is_log_loss else given.tamed
+    width = given.heads * given.experts
+    for i in range(given.weights.size):
+        line, own = (
+            given.expert_values[i * given.expert_lines * given.experts :],
+            source[i * width :],
+        )
+        for k in range(width):
+            line[k] = own[k]
+
+
+@kernel(fast=True)
+def _fill_chances(scores: Array, sides: Array, chances: Array) -> None:
+    for j in range(scores.size):
+        chances[j] = 1 / (1 + math.exp(min(-sides[j] * scores[j], 700.0)))
+
+
+@kernel(fast=True)
+def _fill_chances_from_losses(losses: Array, chances: Array) -> None:
+    for j in range(losses.size):
+        chances[j] = math.exp(-losses[j])
+
+
+@kernel
+def _fill_losses(loss: Any, scores: Array, labels: Array, losses: Array) -> None:
+    for j in range(scores.size):
+        s, y = scores[j], labels[j]
+        losses[j] = loss.value(s, y) if loss.admits(s, y) else math.inf
+
+
+@kernel
+def _row_loss(given: MixArguments, i: int, k: int, is_shared_out: bool) -> float:
     """For probabilities of several classes, the log loss of the true one. Else the heads' sum."""
-    is_shared_out = given.is_log_loss != 0 and given.is_multiclass != 0
     total = chances = 0.0
     for head in range(given.heads):
-        if i < given.firsts[head]:
-            continue
-        s = given.expert_values[(i * given.expert_lines + head) * given.experts + k]
-        y = given.labels[head * given.weights.size + i]
-        if is_shared_out:
-            own = loss.value(s, 1.0)
-            total, chances = total + (own if y > 0 else 0.0), chances + math.exp(-own)
-        else:
-            total += loss.value(s, y) if loss.admits(s, y) else math.inf
+        if i >= given.firsts[head]:
+            at = _at(given, i, head, k)
+            chances += given.targets[at]
+            if not is_shared_out or given.labels[head * given.weights.size + i] > 0:
+                total += given.results[at]
     return total + math.log(max(chances, 1 / _MOST)) if is_shared_out else total

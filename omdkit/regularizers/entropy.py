@@ -47,8 +47,12 @@ class Entropy(Regularizer, Kernels):
 
     @property
     def fields(self) -> dict[str, Field]:
-        recent = forgetting.per_feature_if(self.forgets, "recent")
-        return {"odds": Field((FEATURES,), "scratch"), **recent}
+        if not self.forgets:
+            unused = forgetting.per_feature_if(False, "recent", "next_odds", "total")
+            return {"odds": Field((FEATURES,), "scratch"), **unused}
+        # A mix scores several rows for each that it learns, so the odds are worth keeping.
+        kept = {"next_odds": Field((FEATURES,), "cache"), "total": Field((), "cache")}
+        return {"odds": Field((FEATURES,), "scratch"), "recent": Field((FEATURES,)), **kept}
 
     @property
     def needs(self) -> Collection[str]:
@@ -94,15 +98,15 @@ class Entropy(Regularizer, Kernels):
     def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
         play_the_mean(self, merged, shards, round)
 
+    def rebuild(self, state: State) -> None:
+        state.total = 0.0
+
     @kernel(fast=True)
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
-        top, rate = self._top(state, round.width), 1.0 / round.scale
-        total = score = largest = 0.0
-        for j in range(round.width):
-            state.odds[j] = odds = math.exp(_below(self._input(state, j), top, rate))
-            total += odds
+        is_kept, score, largest = self.forgets and state.total > 0, 0.0, 0.0
+        total = state.total if is_kept else self._fill_odds(state, round)
         for j, value in x:
-            score += state.odds[j] * value
+            score += (state.at(j, value).next_odds if is_kept else state.odds[j]) * value
             largest = max(largest, abs(value))
         return score / total, largest * largest
 
@@ -114,6 +118,19 @@ class Entropy(Regularizer, Kernels):
             state.at(j, value).theta += round.c * value
             if self.forgets:
                 state.at(j, value).recent += round.c * value
+        if self.forgets:
+            state.total = self._fill_odds(state, round)
+            for j in range(round.width):
+                state.at(j, 0.0).next_odds = state.odds[j]
+
+    @kernel(fast=True)
+    def _fill_odds(self, state: State, round: Round) -> float:
+        """Gives their sum."""
+        top, rate, total = self._top(state, round.width), 1.0 / round.scale, 0.0
+        for j in range(round.width):
+            state.odds[j] = odds = math.exp(_below(self._input(state, j), top, rate))
+            total += odds
+        return total
 
     @kernel
     def _input(self, state: State, j: int) -> float:

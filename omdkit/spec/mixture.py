@@ -18,8 +18,8 @@ from omdkit.spec.resolving import KINDS, resolve_mapping
 _PASSED_ON = ("penalty", "intercept", "features", "max_names")
 """Options that a member may have of its own. The mix's are for those that state none."""
 _SHARED = tuple(key for key in OPTIONS if key not in _PASSED_ON)
-_STACK = {"name": "omdkit:kalman", "a": 10.0, "walk": 1e-5}
-_EXPERTS = {"name": "omdkit:entropy", "forget": 0.999}
+_STACK = {"name": "omdkit:kalman", "a": 10.0, "walk": 1e-6}
+_EXPERTS = {"name": "omdkit:entropy", "forget": 0.9999}
 _TAKE_OFFSETS = {Trait.TAKES_OFFSET, Trait.SUBGRADIENT, Trait.MARGIN}
 
 

@@ -10,7 +10,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-SECTIONS = ("quality", "raw", "coin", "peers", "parts", "scaling", "files", "certifying", "many")
+SECTIONS = (
+    "quality",
+    "raw",
+    "changing",
+    "coin",
+    "peers",
+    "parts",
+    "scaling",
+    "files",
+    "certifying",
+    "many",
+)
 
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1]))
