@@ -267,5 +267,5 @@ class LateLabels:
             step.targets,
             is_arrival,
             unlearned,
-            next((waiting.batches[k].place(waiting.places[k]) for k in learned), None),
+            next((waiting.batches[k].place(int(waiting.places[k])) for k in learned), None),
         )

@@ -90,6 +90,7 @@ class Mix(Learner):
     def learn(self, lesson: Lesson) -> Reach:
         journal, heads, count = self._front.journal, lesson.classes.heads, lesson.rows.matrix.rows
         start, problem, aside = 0, None, self._state.aside
+        _ = self._mixer.framing  # a loss that does not compile must raise before any member learns
         while start < count and not problem and not (start and lesson.should_stop(start)):
             stop = min(start + self._pace.begin(), start + self._most_rows(heads), count)
             part, state, reach = lesson.part(start, stop), self._state, list[Reach]()

@@ -61,7 +61,8 @@ class Mixer:
         }
 
     @cached_property
-    def _kernels(self) -> list[Any]:
+    def framing(self) -> list[Any]:
+        """The kernels that make the two compositions' rows."""
         loss, is_compiled = self._mixture.loss, self.engines["experts"].is_native
         return [
             partial(over_rows(own, loss, is_compiled, kernels.MixArguments), **self._setting)
@@ -70,7 +71,7 @@ class Mixer:
 
     def blank(self) -> MixerState:
         memories = {k: Memory(own.layout, self._widths[k]) for k, own in self.engines.items()}
-        return MixerState(np.zeros(kernels.BY_MEMBER + 2 * self._size), memories)
+        return MixerState(np.zeros(kernels.BY_MEMBER + kernels.RECORDS * self._size), memories)
 
     def mix(
         self,
@@ -118,7 +119,7 @@ class Mixer:
         }
         given = {name: own.ravel() for name, own in arrays.items()}
         shape = {"heads": count, "stack_lines": stack_lines, "expert_lines": values.shape[1]}
-        frame_rows, judge_rows = self._kernels
+        frame_rows, judge_rows = self.framing
         # Rows that wait together tend to err together, so a late label is worth less.
         waited = 1 + self._lateness(state, heads, arrivals, given["weights"])
         with np.errstate(all="ignore"):

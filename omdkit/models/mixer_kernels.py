@@ -16,7 +16,9 @@ from omdkit.engine.native.loader import bind_part
 from omdkit.protocols.state import Array, kernel
 
 ROUNDS, LOWEST, HIGHEST, BAND_LOW, BAND_HIGH, BY_MEMBER = range(6)
-"""The places in `form`. Each member's recent errors follow, and then what to divide each by."""
+"""The places in `form`. Then come `RECORDS` lines, with an entry for each member."""
+MISSES, ERRORS, DIVISORS, RECORDS = range(4)
+"""Recent sums: of errors before clipping, of errors after it, and of what to divide those by."""
 REWARDS, CLASSES, AMOUNTS, LINKED = range(4)
 
 KEPT = 0.99
@@ -65,9 +67,8 @@ def frame_rows(arguments: MixArguments) -> int:
     given = unpack(arguments)
     loss, rows, size = bind_part(given.loss), given.weights.size, given.members
     for i in range(rows):
-        bar = 2 * given.form[BY_MEMBER + _leader(given, i)]
         for head in range(given.heads):
-            _tame(given, i, head, bar)
+            _tame(given, i, head)
         if given.weights[i] == 0:
             continue
         given.noise[i] = _noise(given, loss, i)
@@ -96,16 +97,21 @@ def _at(given: MixArguments, i: int, head: int, k: int) -> Any:
 
 
 @kernel
-def _leader(given: MixArguments, i: int) -> int:
+def _line(given: MixArguments, record: int) -> int:
+    return BY_MEMBER + record * given.members
+
+
+@kernel
+def _leader(given: MixArguments, i: int, errors: Array) -> int:
     leader, least = 0, math.inf
     for k in range(given.members):
-        if given.form[BY_MEMBER + k] < least and not math.isnan(_said(given, k, 0, i)):
-            leader, least = k, given.form[BY_MEMBER + k]
+        if errors[k] < least and not math.isnan(_said(given, k, 0, i)):
+            leader, least = k, errors[k]
     return leader
 
 
 @kernel
-def _tame(given: MixArguments, i: int, head: int, bar: float) -> None:
+def _tame(given: MixArguments, i: int, head: int) -> None:
     """Clip the scores to the band, which reaches at least the tamest member whose errors are low.
 
     A member with no score gets the mean of the others, so that its weight in the stack is idle.
@@ -115,7 +121,7 @@ def _tame(given: MixArguments, i: int, head: int, bar: float) -> None:
     for k in range(given.members):
         given.tamed[_at(given, i, head, k)] = score = _said(given, k, head, i)
         total, is_plain = total + score, is_plain & (low <= score) & (score <= high)
-    mean = total / given.members if is_plain else _clip(given, i, head, bar)
+    mean = total / given.members if is_plain else _clip(given, i, head)
     line = i * given.stack_lines + head
     given.stack_offsets[line] = mean
     for k in range(given.members):
@@ -124,12 +130,15 @@ def _tame(given: MixArguments, i: int, head: int, bar: float) -> None:
 
 
 @kernel
-def _clip(given: MixArguments, i: int, head: int, bar: float) -> float:
+def _clip(given: MixArguments, i: int, head: int) -> float:
     """Gives the mean."""
+    misses = given.form[_line(given, MISSES) :]
+    # In the first rounds any member may lead by luck.
+    bar = misses[_leader(given, i, misses)] * (2 + 1000 / (1 + given.form[ROUNDS]))
     top, bottom = -math.inf, math.inf
     for k in range(given.members):
         score = _said(given, k, head, i)
-        if given.form[BY_MEMBER + k] <= bar and not math.isnan(score):
+        if misses[k] <= bar and not math.isnan(score):
             top, bottom = max(top, score), min(bottom, score)
     low = max(min(given.form[BAND_LOW], top), -_FAR)
     high = min(max(given.form[BAND_HIGH], bottom), _FAR)
@@ -148,33 +157,39 @@ def _clip(given: MixArguments, i: int, head: int, bar: float) -> float:
 @kernel
 def _noise(given: MixArguments, loss: Any, i: int) -> float:
     """The leader's recent Σℓ'²/Σℓ'', by which losses become log-likelihoods in any unit."""
-    form, rows, size = given.form, given.weights.size, given.members
-    errors, divisors = form[BY_MEMBER : BY_MEMBER + size], form[BY_MEMBER + size :]
+    form, rows, misses = given.form, given.weights.size, given.form[_line(given, MISSES) :]
+    errors, divisors = given.form[_line(given, ERRORS) :], given.form[_line(given, DIVISORS) :]
     # All that a first row shows is how far its label is from 0.
     weight, kept = given.weights[i] if form[ROUNDS] > 0 else 0.0, KEPT
     for head in range(given.heads):
         if i < given.firsts[head]:
             continue
         y = given.labels[head * rows + i]
-        for k in range(size):
-            s, divisor = given.tamed[_at(given, i, head, k)], 1.0
-            if given.is_log_loss:  # which only needs to know the leader
-                error = min(max(0.5 - 0.25 * y * s, 0.0), 1.0) ** 2
-            elif given.is_curved:
-                slope, divisor = loss.derivative(s, y), loss.curvature(s, y)
-                error = slope * slope
-            else:
-                error = abs(loss.value(s, y)) if loss.admits(s, y) else 0.0
+        for k in range(given.members):
+            s, said = given.tamed[_at(given, i, head, k)], _said(given, k, head, i)
+            error, divisor = _error(given, loss, s, y)
+            miss = error if s == said or math.isnan(said) else _error(given, loss, said, y)[0]
+            misses[k] = kept * misses[k] + _bounded(weight, miss)
             errors[k] = kept * errors[k] + _bounded(weight, error)
             divisors[k] = kept * divisors[k] + _bounded(weight, divisor)
         kept = 1.0
     if given.is_log_loss:
         return 1.0
-    leader = _leader(given, i)
+    leader = _leader(given, i, errors)
     if divisors[leader] == 0:
         return math.inf
     least = 1e-9 * (form[BAND_HIGH] - form[BAND_LOW]) if given.kind == AMOUNTS else 1e-9
     return float(max(errors[leader] / divisors[leader], least * least, 1 / _MOST))
+
+
+@kernel
+def _error(given: MixArguments, loss: Any, s: float, y: float) -> tuple[float, float]:
+    if given.is_log_loss:  # whose noise is known, so that a rough error will do
+        return max(2 - y * s, 0.0), 1.0
+    if given.is_curved:
+        slope = loss.derivative(s, y)
+        return slope * slope, loss.curvature(s, y)
+    return abs(loss.value(s, y)) if loss.admits(s, y) else 0.0, 1.0
 
 
 @kernel

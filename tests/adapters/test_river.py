@@ -6,11 +6,19 @@ from river import checks, datasets, evaluate, metrics, preprocessing
 import omdkit
 from omdkit.adapters.river import OMDClassifier, OMDRegressor
 
+MIX = {"mix": ["auto", {"preset": "auto", "walk": 0.1}]}
+
 
 @pytest.mark.parametrize(
     "estimator",
-    [OMDClassifier(), OMDClassifier(multiclass=False), OMDRegressor()],
-    ids=["multiclass", "binary", "regression"],
+    [
+        OMDClassifier(),
+        OMDClassifier(multiclass=False),
+        OMDRegressor(),
+        pytest.param(OMDClassifier(spec=MIX), marks=pytest.mark.full),
+        pytest.param(OMDRegressor(spec=MIX), marks=pytest.mark.full),
+    ],
+    ids=["multiclass", "binary", "regression", "multiclass mix", "regression mix"],
 )
 @pytest.mark.filterwarnings("ignore:the table lacks")  # the checks drop columns on purpose
 def test_check_estimator(estimator):

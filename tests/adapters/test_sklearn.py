@@ -12,6 +12,8 @@ from support import stream
 import omdkit
 from omdkit.adapters.sklearn import OMDClassifier, OMDRegressor
 
+MIX = {"mix": ["auto", {"preset": "auto", "walk": 0.1}]}
+
 
 def inherent_exceptions(estimator):
     if estimator.reg == "hybrid":  # which is exact ridge regression
@@ -26,6 +28,24 @@ def inherent_exceptions(estimator):
 )
 def test_check_estimator(estimator, check):
     check(estimator)
+
+
+@pytest.mark.full
+@parametrize_with_checks(
+    [OMDClassifier(spec=MIX), OMDRegressor(spec=MIX)], expected_failed_checks=inherent_exceptions
+)
+def test_check_estimator_with_a_mix(estimator, check):
+    check(estimator)
+
+
+def test_a_spec_gives_any_kind_of_model():
+    (X, y), model = stream(), omdkit.from_spec(MIX)
+    model.learn(X, y)
+    estimator = OMDClassifier(spec=MIX).fit(X, y)
+    assert np.array_equal(estimator.predict_proba(X), model.predict_proba(X))
+    assert not hasattr(estimator, "coef_")
+    with pytest.raises(omdkit.errors.SpecError, match="leave `preset` and the parts out"):
+        OMDClassifier(spec=MIX, preset="auto").fit(X, y)
 
 
 def test_partial_fit_is_the_same_stream():

@@ -26,7 +26,10 @@ LABELS = {"multiclass": [*"xyxzqwy"], "binary": [*"xxyxyyx"]}
 
 
 def blank(task, engine=None):
-    return omdkit.compose("diagonal", LOGISTIC, task=task, engine=engine)
+    spec = {"reg": "diagonal", "rule": LOGISTIC}
+    if engine == "mix":
+        return omdkit.mix({"a": spec, "b": {**spec, "above": "a"}}, task=task)
+    return omdkit.from_spec({**spec, "task": task}, engine=engine)
 
 
 def in_a_batch(model, rows, labels):
@@ -142,4 +145,6 @@ def test_a_child_of_fork_gets_a_whole_model_while_another_thread_learns():
 
 if __name__ == "__main__":
     ways = (in_a_batch, "compiled"), (one_by_one, "compiled"), (in_a_batch, "reference")
-    print([interrupt_at_each_line(sys.argv[1], *way, int(sys.argv[2])) for way in ways])
+    task, stride = sys.argv[1], int(sys.argv[2])
+    reached = [interrupt_at_each_line(task, *way, stride) for way in ways]
+    print([*reached, interrupt_at_each_line(task, in_a_batch, "mix", 4 * stride + 1)])

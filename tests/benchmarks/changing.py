@@ -1,0 +1,73 @@
+"""A mix of `auto` and two trackers, with labels on time and late; and what mixing costs."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from measuring import dense_rows, race, table
+from streams import RAW_TABLES, ROOT, STREAMS, data_file, floored_loss, load, mean_loss
+
+import omdkit
+
+TRACKING = ROOT / "docs" / "examples" / "tracking.yaml"
+DELAY = 48
+
+
+def run(folder):
+    warnings.simplefilter("ignore", omdkit.errors.DataWarning)  # wild members are set aside
+    header = ["Stream", "Best linear peer", "`auto`", "Mix", "Ratio"]
+    header += [f"`auto`, {DELAY} late", "Mix", "Ratio", "With wild members, over the best"]
+    table(header, map(_losses, [*STREAMS, *RAW_TABLES]))
+    sizes = 3, 8, 32
+    header = ["Loss", *(f"{size} members" for size in sizes)]
+    table(header, ([loss, *(_cost(loss, n) for n in sizes)] for loss in ("squared", "logistic")))
+
+
+def _scorer(name):
+    """The peers' loss on a stream, and a function that gives ours."""
+    if name in STREAMS:
+        (X, y), (*_, task, _, peer), ids = load(name), STREAMS[name], ()
+    else:
+        target, task, ids, peer = RAW_TABLES[name]
+        X = pd.read_csv(data_file(f"streams/{name}.csv.gz"))
+        y = X.pop(target).to_numpy()
+
+    def loss_of(members, delay=None):
+        options = {"task": task, "missing": "absent", "categorical": ids}
+        is_one = len(members) == 1
+        model = omdkit.from_spec({**(members[0] if is_one else {"mix": members}), **options})
+        scores = omdkit.evaluate(model, X, y, delay=delay).scores
+        if task == "multiclass":
+            names = list(map(str, model.classes))
+            scores = [
+                {c: s for c, s in zip(names, own, strict=True) if s > -np.inf} for own in scores
+            ]
+        return (mean_loss if name in STREAMS else floored_loss)(task, scores, y)
+
+    return peer, task, loss_of
+
+
+def _losses(name):
+    peer, task, loss_of = _scorer(name)
+    members = list(omdkit.from_spec(TRACKING).spec["mix"].values())
+    loss = "squared" if task == "regression" else "logistic"
+    members = [own | {"rule": {"name": "newton", "loss": loss}} for own in members]
+    wild = [{"preset": own, "loss": loss, "eta": 1e6} for own in ("adagrad", "dual_averaging")]
+    alone = [loss_of([own]) for own in members]
+    row = [name, f"{peer:.4g}"]
+    for auto, delay in (alone[0], None), (loss_of(members[:1], DELAY), DELAY):
+        mixed = loss_of(members, delay)
+        row += f"{auto:.4g}", f"{mixed:.4g}", f"{mixed / auto:.3f}"
+    return [*row, f"{loss_of(wild + members) / min(alone):.3f}"]
+
+
+def _cost(loss, size):
+    """Nanoseconds a member and a row, and as a multiple of one member's own round."""
+    X, y = dense_rows(400_000, 4)
+    specs = [{"preset": "adagrad", "loss": loss, "eta": 0.1 * k} for k in range(1, size + 1)]
+    mixed, apart = race(
+        lambda: omdkit.mix(specs).learn(X, y),
+        lambda: [omdkit.from_spec(own).learn(X, y) for own in specs],
+        repeats=5,
+    )
+    return f"{(mixed - apart) / size / y.size * 1e9:.0f} ns ({mixed / apart - 1:.2f})"
