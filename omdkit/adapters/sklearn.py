@@ -223,8 +223,7 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> Any:
-        check_is_fitted(self)
-        return np.atleast_1d(self.model_.bias)
+        return np.atleast_1d(self._linear_model().bias)
 
 
 class OMDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
@@ -253,5 +252,4 @@ class OMDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> Any:
-        check_is_fitted(self)
-        return self.model_.bias
+        return self._linear_model().bias

@@ -114,7 +114,7 @@ class _Events(Feed):
         return self._timeline
 
     def error(self, row: int, problem: Problem) -> RowError:
-        own = self.waiting.error(self.tickets[row], problem)
+        own = self.waiting.error(int(self.tickets[row]), problem)
         return RowError(row, own.cause, place=own.place, kind=own.kind)
 
     def as_given(self, error: RowError) -> RowError:

@@ -6,19 +6,11 @@ from river import checks, datasets, evaluate, metrics, preprocessing
 import omdkit
 from omdkit.adapters.river import OMDClassifier, OMDRegressor
 
-MIX = {"mix": ["auto", {"preset": "auto", "walk": 0.1}]}
-
 
 @pytest.mark.parametrize(
     "estimator",
-    [
-        OMDClassifier(),
-        OMDClassifier(multiclass=False),
-        OMDRegressor(),
-        pytest.param(OMDClassifier(spec=MIX), marks=pytest.mark.full),
-        pytest.param(OMDRegressor(spec=MIX), marks=pytest.mark.full),
-    ],
-    ids=["multiclass", "binary", "regression", "multiclass mix", "regression mix"],
+    [OMDClassifier(), OMDClassifier(multiclass=False), OMDRegressor()],
+    ids=["multiclass", "binary", "regression"],
 )
 @pytest.mark.filterwarnings("ignore:the table lacks")  # the checks drop columns on purpose
 def test_check_estimator(estimator):
@@ -67,3 +59,13 @@ def test_text_dates_and_crosses_reach_the_model():
     for estimator in (OMDClassifier(features=features), OMDRegressor(features=features).clone()):
         estimator.learn_one(x, 1)
         assert {"note:order", "sent:hour=8", "a*b"} < set(estimator.model.feature_names)
+
+
+def test_a_spec_gives_any_kind_of_model():
+    spec = {"mix": ["auto", {"preset": "auto", "walk": 0.1}]}
+    X, y = zip(*datasets.Phishing().take(40), strict=True)
+    scores = omdkit.from_spec(spec).learn(X, y)
+    found = evaluate.progressive_val_score(
+        zip(X, y, strict=True), OMDClassifier(spec=spec, multiclass=False), metrics.LogLoss()
+    )
+    assert found.get() == pytest.approx(np.logaddexp(0, np.where(y, -scores, scores)).mean())

@@ -50,8 +50,8 @@ mix:
         features: []
         max_names: null
     loss: {name: logistic, package: omdkit}
-    stack: {name: kalman, package: omdkit, a: 10.0, walk: 1e-05}
-    experts: {name: entropy, package: omdkit, forget: 0.999}
+    stack: {name: kalman, package: omdkit, a: 10.0, walk: 1e-06}
+    experts: {name: entropy, package: omdkit, forget: 0.9999}
   wild:
     reg: {name: euclidean, package: omdkit, strength: 1.0, radius: null}
     rule:
@@ -65,8 +65,8 @@ mix:
     features: []
     max_names: null
 loss: {name: logistic, package: omdkit}
-stack: {name: kalman, package: omdkit, a: 10.0, walk: 1e-05}
-experts: {name: entropy, package: omdkit, forget: 0.999}
+stack: {name: kalman, package: omdkit, a: 10.0, walk: 1e-06}
+experts: {name: entropy, package: omdkit, forget: 0.9999}
 task: multiclass
 positive: null
 classes: null
