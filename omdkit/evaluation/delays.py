@@ -37,6 +37,8 @@ _UNITS = {
 _WRITTEN = re.compile(r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*([A-Za-z]*)\s*")
 _FRACTION = re.compile(r":[0-9]{2}[.,]([0-9]{1,6})")
 _MOST_SECONDS = 1e11
+_SERIAL_DAYS = 25_000, 60_000
+"""How spreadsheets number the days from about 1970 to 2060."""
 
 
 @attrs.frozen
@@ -110,6 +112,8 @@ class Clock:
         return clock, problems
 
     def _cause(self, name: str, value: Any, is_unread: bool) -> str:
+        if value is None or value != value:
+            return f"the time {name!r} is missing"
         time = f"the time {name!r} is {brief(value)}"
         if not is_unread:
             return f"{time}, more than the delay before an earlier row's; sort the rows by time"
@@ -132,6 +136,14 @@ class Clock:
             raise DataError(
                 f"the time {name!r} reaches {largest:.4g}, too much for seconds; give the delay "
                 "as a plain number in the same unit"
+            )
+        elif (
+            self._now == -math.inf
+            and _SERIAL_DAYS[0] < np.nanmin(times) <= largest < _SERIAL_DAYS[1]
+        ):
+            raise DataError(
+                f"the time {name!r} may count seconds or a spreadsheet's days; give the delay as a "
+                "plain number in the same unit, or state the calendar format 'excel'"
             )
         else:
             return np.round(times * _SECOND)

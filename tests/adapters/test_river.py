@@ -69,3 +69,10 @@ def test_a_spec_gives_any_kind_of_model():
         zip(X, y, strict=True), OMDClassifier(spec=spec, multiclass=False), metrics.LogLoss()
     )
     assert found.get() == pytest.approx(np.logaddexp(0, np.where(y, -scores, scores)).mean())
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("unchecked_types")
+@pytest.mark.filterwarnings("ignore:the table lacks")
+def test_check_estimator_with_a_mix():
+    checks.check_estimator(OMDRegressor(spec={"mix": ["auto", {"preset": "auto", "walk": 0.1}]}))

@@ -192,6 +192,8 @@ def test_times_however_they_are_written(time, delay):
         (None, MOMENTS, SpecError, "needs a delay"),
         (5, MOMENTS, DataError, "needs a unit"),
         ("2h", SECONDS + 1.7e12, DataError, "too much for seconds"),
+        ("2h", SECONDS / 86400 + 45371, DataError, "seconds or a spreadsheet's days"),
+        ("2h", [None, *MOMENTS[1:]], RowError, "row 0.*is missing"),
         ("2h", "when", DataError, "no such column"),
         ("2h", MOMENTS[::-1], RowError, "sort the rows by time"),
         ("2h", [*MOMENTS[:-1], "soon"], RowError, "row 79.*neither a date nor a number"),
