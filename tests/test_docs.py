@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import few_of
 
 from omdkit.spec.catalogue import catalogue
 from omdkit.spec.registry import PLURALS
@@ -21,6 +22,7 @@ PAGES = [
     *sorted(ROOT.glob("docs/*.md")),
     *sorted(ROOT.glob("plugins/*/README.md")),
 ]
+FIRST_READ = ROOT / "README.md", ROOT / "docs/python.md"
 
 
 def blocks(page, language):
@@ -54,7 +56,12 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") or commands(page)], ids=shown
+    "page",
+    few_of(
+        [page for page in PAGES if blocks(page, "python") or commands(page)],
+        FIRST_READ.__contains__,
+    ),
+    ids=shown,
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "docs/examples", tmp_path / "docs/examples")

@@ -9,7 +9,8 @@ from streams import ROOT
 from support import run_python
 
 
-@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_trains(tmp_path, way):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(

@@ -103,16 +103,21 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             None if weight is None else _check_sample_weight(weight, y, ensure_non_negative=True),
         )
 
+    def _linear_model(self) -> Any:
+        check_is_fitted(self)
+        if "reg" not in self.model_.spec:
+            raise AttributeError("only a model that is one composition has coef_ and intercept_")
+        return self.model_
+
     def _weights(self) -> Any:
         """One for each column of X, which a text column, or a hashed one, does not have."""
-        check_is_fitted(self)
-        if not (self._by_name or self.hash_bits):
-            return self.model_.weights
+        weights, is_hashed = self._linear_model().weights, self.model_.spec["hash_bits"]
+        if not (self._by_name or is_hashed):
+            return weights
         columns = getattr(self, "feature_names_in_", range(self.n_features_in_))
         places = {name: k for k, name in enumerate(self.model_.feature_names or ())}
-        if self.hash_bits or places.keys() - set(columns):
+        if is_hashed or places.keys() - set(columns):
             raise AttributeError("features are not X's columns; see model_.named_weights()")
-        weights = self.model_.weights
         padded = np.concatenate([weights, np.zeros_like(weights[..., :1])], axis=-1)
         return padded[..., [places.get(name, -1) for name in columns]]
 

@@ -99,8 +99,9 @@ def last_label_remark(order: LabelOrder, figures: dict[str, Any]) -> str:
     if not key or order.rows < _ENOUGH_ROWS or order.is_sorted or last[key] >= figures[key]:
         return ""
     return (
-        f"The last label seen has a lower {NAMES[key]} than the model. If labels really come so\n"
-        "soon, mix in a member that forgets. If they do not, pass --delay."
+        f"The last label seen has a lower {NAMES[key]} than the model. Give the model that\n"
+        "label as a column, or mix in a member that forgets."
+        + ("" if "waiting" in figures else " If labels come later, pass --delay.")
     )
 
 

@@ -13,6 +13,8 @@ from support import run_python, state_of, stream
 import omdkit
 from omdkit.adapters.dask import train
 
+pytestmark = pytest.mark.full
+
 X, Y = stream(1000)
 FRAME = pd.DataFrame(X).add_prefix("x").assign(group=np.repeat([*"abcdefghij"], 100), y=Y + X[:, 0])
 
@@ -50,7 +52,6 @@ def test_vaw_equals_the_single_machine_model(client, shards):
         assert model.rounds == 1000
 
 
-@pytest.mark.full
 def test_a_worker_killed_mid_run_changes_nothing(client, shards, tmp_path):
     class DieOnce(WorkerPlugin):
         name, marker, started = "die-once", str(tmp_path / "died"), 0
@@ -90,7 +91,6 @@ def test_a_plugin_missing_on_the_workers_is_named(shards):
         train({"preset": "ftrl", "loss": "squared"}, shards, client=bare)
 
 
-@pytest.mark.full
 def test_the_command_line(client, shards, tmp_path):
     for scheduler in (client.scheduler.address, "local"):
         done = run_python(

@@ -60,6 +60,7 @@ def test_partial_fit_is_the_same_stream():
         estimator.partial_fit(X[:1], ["c"])
 
 
+@pytest.mark.full
 def test_grid_search_over_part_parameters_in_a_pipeline():
     X, y = load_iris(return_X_y=True)
     order = np.random.default_rng(0).permutation(150)

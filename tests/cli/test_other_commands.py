@@ -122,6 +122,7 @@ def test_certify_exits_1_on_a_violation(cli, liar, tmp_path):
     )
 
 
+@pytest.mark.full
 def test_check_exits_1_with_a_counterexample(cli, liar):
     assert cli("check", "loss:hinge", "--json").json["failed"] == 0
     assert (

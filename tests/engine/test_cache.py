@@ -51,6 +51,7 @@ def run(cache, factor=1.0, helper=1.0, strength=1.0, **options):
     return float(done.stdout), "Compiling" in done.stderr
 
 
+@pytest.mark.full
 def test_a_second_process_compiles_nothing_and_edits_take_effect(tmp_path):
     assert run(tmp_path) == (1.0, True)
     assert run(tmp_path) == (1.0, False)

@@ -87,7 +87,7 @@ def test_a_class_weight_is_a_row_weight_in_learning_and_not_in_the_figures(spec)
     result = omdkit.evaluate(spec, X[:60], words)
     np.testing.assert_array_equal(result.scores, scores)
     assert result.metrics["error_rate"] == pytest.approx(np.mean(Y[:60] * scores <= 0))
-    for x, word in zip(X, words, strict=False):
+    for x, word in zip(X[:60], words, strict=True):
         single = pickle.loads(pickle.dumps(single))
         single.learn_one(x, word)
     assert state_of(single) == state_of(plain)

@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 from river import evaluate, metrics
 from streams import ROOT
-from support import as_dicts, state_of, stream
+from support import as_dicts, few_of, state_of, stream
 
 import omdkit
 from omdkit.adapters.river import OMDClassifier, OMDRegressor
@@ -51,8 +51,11 @@ def by_tickets(model, rows, y, weight, clock, delay):
 
 @kinds
 @pytest.mark.parametrize("task", LABELS)
-@pytest.mark.parametrize(("delay", "time"), [(7, None), (500, None), (900, SECONDS)])
-def test_evaluate_is_a_loop_over_tickets(kind, task, delay, time, monkeypatch):
+@pytest.mark.parametrize(
+    "lateness", few_of([(7, None), (500, None), (900, SECONDS)], lambda own: own[0] == 7)
+)
+def test_evaluate_is_a_loop_over_tickets(kind, task, lateness, monkeypatch):
+    delay, time = lateness
     monkeypatch.setattr(late_labels, "_PIECE_ROWS", 1)
     rows = [x | {f"new{k // 9}": 1.0} for k, x in enumerate(as_dicts(X))]
     y, weight = LABELS[task], np.random.default_rng(0).choice([0.5, 1, 2], 80)
@@ -68,6 +71,7 @@ def test_evaluate_is_a_loop_over_tickets(kind, task, delay, time, monkeypatch):
 
 @kinds
 @pytest.mark.parametrize("task", LABELS)
+@pytest.mark.full
 def test_a_ticket_redeemed_at_once_is_learn(kind, task):
     model, plain, y = blank(kind, task), blank(kind, task), LABELS[task]
     scores = plain.learn(X[:40], y[:40])

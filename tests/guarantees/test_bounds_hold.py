@@ -47,7 +47,7 @@ def assert_holds(spec, X, y, u, engine="reference"):
 
 @pytest.mark.parametrize(
     "reg",
-    few_of(every("regularizer"), lambda reg: reg == omdkit.regularizers.Robust(block=2)),
+    few_of(every("regularizer"), lambda reg: reg == omdkit.regularizers.Kalman()),
     ids=label,
 )
 @pytest.mark.usefixtures("unchecked_types")

@@ -15,6 +15,8 @@ from omdkit.engine.search import comparators, smoothing
 from omdkit.errors import DataError
 from omdkit.protocols import limits
 
+pytestmark = pytest.mark.full
+
 X, SIGNS = stream(300)
 Y = X @ np.arange(6) + np.random.default_rng(1).normal(size=300)
 

@@ -21,6 +21,7 @@ POISSON = {"name": "auto", "loss": "poisson"}
 
 
 @pytest.mark.parametrize("level", [-2, 1, 8, 20])
+@pytest.mark.full
 def test_one_pass_on_raw_columns_matches_scikit_learns_fit_on_scaled_ones(level):
     y = np.random.default_rng(1).poisson(np.exp(LEVELS + level))
     (model := omdkit.preset("auto", loss="poisson")).learn(X[:3000], y[:3000])

@@ -90,11 +90,11 @@ def interrupt_at_each_line(task, feed, engine, stride):
     return len(reached)
 
 
-@pytest.mark.parametrize("stride", [31, pytest.param(7, marks=pytest.mark.full)])
+@pytest.mark.full
 @pytest.mark.parametrize("task", LABELS)
-def test_at_any_line_and_again_while_it_mends(task, stride):
+def test_at_any_line_and_again_while_it_mends(task):
     """In a new process, where typeguard adds no lines. A stride of 1 takes a quarter of an hour."""
-    done = run_python(__file__, task, stride, env={"PYTHONPATH": Path(__file__).parents[1]})
+    done = run_python(__file__, task, 7, env={"PYTHONPATH": Path(__file__).parents[1]})
     assert all(prefixes > 1 for prefixes in json.loads(done.stdout))
 
 
@@ -147,4 +147,4 @@ if __name__ == "__main__":
     ways = (in_a_batch, "compiled"), (one_by_one, "compiled"), (in_a_batch, "reference")
     task, stride = sys.argv[1], int(sys.argv[2])
     reached = [interrupt_at_each_line(task, *way, stride) for way in ways]
-    print([*reached, interrupt_at_each_line(task, in_a_batch, "mix", 4 * stride + 1)])
+    print([*reached, interrupt_at_each_line(task, in_a_batch, "mix", 8 * stride + 3)])

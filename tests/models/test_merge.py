@@ -37,6 +37,7 @@ SECOND_ORDER = "second_order", "hybrid", "robust"
     [r for r in every("regularizer") if r.name not in SECOND_ORDER and not forgets(r)],
     ids=label,
 )
+@pytest.mark.full
 def test_first_order_models_merge_to_their_mean_weights(reg):
     for spec in defined(reg)[::7]:
         X, y = stream_for(spec, 30)
@@ -60,6 +61,7 @@ def test_shards_that_each_saw_one_class():
         np.testing.assert_allclose(merged.weights, trained(spec, X, y).weights, atol=1e-10)
 
 
+@pytest.mark.full
 def test_hybrid_is_exact_for_squares_while_every_feature_has_a_seat():
     X, y = stream(600)
     spec, order = (

@@ -78,6 +78,7 @@ HEADS = st.builds(
 @given(
     st.lists(st.builds(str.__add__, HEADS, st.lists(SPACES, min_size=1).map(" ".join)), min_size=1)
 )
+@pytest.mark.full
 def test_made_up_lines_read_as_in_vowpal_wabbit(lines):
     assert_read_alike(lines)
 

@@ -127,6 +127,7 @@ def test_explain_says_how_and_at_what_cost():
     assert line("second_order", "l1").startswith("by the general solver; a round costs")
 
 
+@pytest.mark.full
 def test_the_best_u_on_the_simplex_is_found_with_a_penalty():
     X, y = stream(50, 4)
     model = omdkit.compose(

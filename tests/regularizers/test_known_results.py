@@ -68,6 +68,7 @@ def mistake_rate(name, file, **keywords):
     return np.mean(rates)
 
 
+@pytest.mark.full
 def test_published_mistake_rates():
     """From the LIBOL manual's Table 3, and the README of SOL."""
     assert mistake_rate("perceptron", "svmguide3.libsvm.gz") == pytest.approx(0.332, abs=0.012)

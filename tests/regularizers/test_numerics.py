@@ -13,6 +13,7 @@ engines = pytest.mark.parametrize("engine", ["compiled", "reference"])
 
 @engines
 @pytest.mark.parametrize("name", ["scale_invariant", "scale_invariant_pnorm", "auto"])
+@pytest.mark.full
 def test_rescaling_columns_changes_no_score(engine, name):
     X, y = stream()
     factors = 10.0 ** np.array([100, -100, 0, 50, -100, 100])
@@ -31,6 +32,7 @@ def test_a_million_rows_of_columns_that_differ_by_1e10():
     np.testing.assert_allclose(model.weights, wanted, rtol=1e-10)
 
 
+@pytest.mark.full
 def test_hybrid_and_auto_stay_right_over_a_million_collinear_rows():
     rng = np.random.default_rng(0)
     codes = np.eye(3)[rng.integers(0, 3, 1_000_000)]  # they add up to the intercept
@@ -66,6 +68,7 @@ def exact_pnorm_score(theta, x, p):
 @pytest.mark.parametrize(
     ("p", "size"), [(3, 1e120), (50, 1e10), (50, 1e-10), (2000, 1e3), (2.5, 1e-120)]
 )
+@pytest.mark.full
 def test_pnorms_do_not_overflow(engine, p, size):
     X, y = stream(30, density=1)
     model = omdkit.compose({"name": "pnorm", "p": p}, "vaw", intercept=False, engine=engine)
@@ -76,6 +79,7 @@ def test_pnorms_do_not_overflow(engine, p, size):
 
 
 @pytest.mark.parametrize("spike", [1e4, 1e8, 1e30])
+@pytest.mark.full
 def test_a_running_norm_survives_cancellation(spike):
     X = scipy.sparse.csr_array([[0, 0.3, -0.2], [spike, 0, 0], [-spike, 0, 0]] * 20)
     model = omdkit.compose({"name": "pnorm", "p": 4}, "vaw", intercept=False)

@@ -83,6 +83,7 @@ def test_adding_a_constant_hardly_matters_and_a_unit_not_at_all(task, width, hol
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize(("numbers", "texts"), [(5, 0), (30, 40), (200, 10)])
 @pytest.mark.usefixtures("unchecked_types")
+@pytest.mark.full
 def test_a_counter_or_an_id_costs_under_a_tenth(task, numbers, texts):
     rng, (X, y) = np.random.default_rng(3), table("regression", numbers, 2000, 3)
     levels = rng.choice(5, (2000, texts), p=[0.7, *[0.075] * 4])

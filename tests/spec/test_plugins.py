@@ -109,6 +109,7 @@ def test_a_plugins_model_opens_only_with_the_plugin(tmp_path):
     assert "turned off by OMDKIT_NO_PLUGINS" in done.stderr
 
 
+@pytest.mark.full
 def test_unrelated_plugins_combine_and_missing_kernels_are_explained():
     spec = {
         "reg": "hypentropy",
