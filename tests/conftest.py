@@ -21,13 +21,12 @@ def find_checker(kind, arguments, extras):
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--full", action="store_true", help="run every case, and check omdkit's annotations too"
-    )
+    parser.addoption("--full", action="store_true", help="run the slow cases too")
+    parser.addoption("--typed", action="store_true", help="check omdkit's annotations as it runs")
 
 
 def pytest_configure(config):
-    if config.getoption("--full"):
+    if config.getoption("--typed"):
         # numba cannot compile a function that typeguard has rewritten.
         _transformer.ignore_decorators += ("omdkit.protocols.state.kernel", "omdkit.plugin.kernel")
         _transformer.ignore_decorators += ("kernel",)
