@@ -1,7 +1,10 @@
+from datetime import datetime, timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
 from river import checks, datasets, evaluate, metrics, preprocessing
+from support import as_dicts, stream
 
 import omdkit
 from omdkit.adapters.river import OMDClassifier, OMDRegressor
@@ -76,3 +79,24 @@ def test_a_spec_gives_any_kind_of_model():
 @pytest.mark.filterwarnings("ignore:the table lacks")
 def test_check_estimator_with_a_mix():
     checks.check_estimator(OMDRegressor(spec={"mix": ["auto", {"preset": "auto", "walk": 0.1}]}))
+
+
+@pytest.mark.parametrize("by_time", [False, True])
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_late_labels_as_river_has_them(task, by_time):
+    X, signs = stream(80, 4)
+    rows, y = as_dicts(X), (signs > 0 if task == "binary" else X[:, 0] + signs).tolist()
+    seconds = np.cumsum(np.random.default_rng(0).choice([0, 30, 60, 600], 80)).tolist()
+    times = [datetime(2024, 3, 20) + timedelta(seconds=own) for own in seconds]
+    delay, moments = timedelta(minutes=10) if by_time else 9, iter(times)
+    wanted = evaluate.progressive_val_score(
+        zip(rows, y, strict=True),
+        OMDClassifier(multiclass=False) if task == "binary" else OMDRegressor(),
+        metrics.LogLoss() if task == "binary" else metrics.RMSE(),
+        moment=(lambda x: next(moments)) if by_time else None,
+        delay=delay,
+    )
+    model = omdkit.preset("auto", task=task)
+    result = omdkit.evaluate(model, rows, y, delay=delay, time=times if by_time else None)
+    found = result.metrics["log_loss" if task == "binary" else "rmse"]
+    assert found == pytest.approx(wanted.get(), rel=1e-9)

@@ -1,4 +1,4 @@
-"""Tickets, and `evaluate` against a loop over them and against River."""
+"""Tickets, and `evaluate` against a loop over them."""
 
 import json
 import pickle
@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from river import evaluate, metrics
 from streams import ROOT
 from support import as_dicts, few_of, state_of, stream
 
 import omdkit
-from omdkit.adapters.river import OMDClassifier, OMDRegressor
 from omdkit.errors import DataError, RowError, SpecError
 from omdkit.evaluation import late_labels
 
@@ -145,26 +143,6 @@ def test_a_wrong_ticket_or_label_changes_nothing():
     with pytest.raises(RowError):
         model.issue(X[0] * np.nan)
     assert state_of(model) == before
-
-
-@pytest.mark.parametrize("by_time", [False, True])
-@pytest.mark.parametrize("task", ["binary", "regression"])
-def test_as_river_does_it(task, by_time):
-    rows, y = as_dicts(X), (SIGNS > 0 if task == "binary" else LABELS[task]).tolist()
-    delay, moments = timedelta(minutes=10) if by_time else 9, iter(MOMENTS)
-    estimator = OMDClassifier(multiclass=False) if task == "binary" else OMDRegressor()
-    wanted = evaluate.progressive_val_score(
-        zip(rows, y, strict=True),
-        estimator,
-        metrics.LogLoss() if task == "binary" else metrics.RMSE(),
-        moment=(lambda x: next(moments)) if by_time else None,
-        delay=delay,
-    )
-    result = omdkit.evaluate(
-        blank("single", task), rows, y, delay=delay, time=MOMENTS if by_time else None
-    )
-    found = result.metrics["log_loss" if task == "binary" else "rmse"]
-    assert found == pytest.approx(wanted.get(), rel=1e-9)
 
 
 @pytest.mark.parametrize(
