@@ -27,12 +27,16 @@ class LossArguments(NamedTuple):
 
 
 @kernel
+def fill_losses(loss: Any, scores: Array, labels: Array, losses: Array) -> None:
+    for i in range(scores.size):
+        s, y = scores[i], labels[i]
+        losses[i] = loss.value(s, y) if loss.admits(s, y) else math.inf
+
+
+@kernel
 def _fill_values(arguments: LossArguments) -> int:
     given = unpack(arguments)
-    loss = bind_part(given.loss)
-    for i in range(given.scores.size):
-        s, y = given.scores[i], given.labels[i]
-        given.out[i] = loss.value(s, y) if loss.admits(s, y) else math.inf
+    fill_losses(bind_part(given.loss), given.scores, given.labels, given.out)
     return 0
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from omdkit.engine.losses import fill_losses
 from omdkit.engine.matrix import NO_ENTRIES
 from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import bind_part
@@ -243,7 +244,7 @@ def judge_rows(arguments: MixArguments) -> int:
             y = 1.0 if is_shared_out else given.labels[head * rows + i]
             for k in range(given.experts):
                 given.targets[_at(given, i, head, k)] = y
-    _fill_losses(loss, given.tamed, given.targets, given.results)
+    fill_losses(loss, given.tamed, given.targets, given.results)
     if is_shared_out:
         _fill_chances_from_losses(given.results, given.targets)
     for i in range(rows):
@@ -295,13 +296,6 @@ def _fill_chances(scores: Array, sides: Array, chances: Array) -> None:
 def _fill_chances_from_losses(losses: Array, chances: Array) -> None:
     for j in range(losses.size):
         chances[j] = math.exp(-losses[j])
-
-
-@kernel
-def _fill_losses(loss: Any, scores: Array, labels: Array, losses: Array) -> None:
-    for j in range(scores.size):
-        s, y = scores[j], labels[j]
-        losses[j] = loss.value(s, y) if loss.admits(s, y) else math.inf
 
 
 @kernel
