@@ -8,6 +8,7 @@ from omdkit.protocols.coordinatewise import CoordinateWise, DiagonalQuadratic
 from omdkit.protocols.domains import Ball, Box, Domain, Simplex, WholeSpace, p_norm
 from omdkit.protocols.fields import FEATURES, Field, nonnegative, positive, within
 from omdkit.protocols.hooks import API_VERSION, hookimpl
+from omdkit.protocols.learning_stage import FIRST_FEATURE, LearningStage
 from omdkit.protocols.run import Comparator, Run, Sides
 from omdkit.protocols.shards import Shard, mean_weights, play_the_mean
 from omdkit.protocols.stage import Cell, Column, Entries, FeatureStage, numbered
@@ -17,6 +18,7 @@ from omdkit.protocols.traits import Trait
 __all__ = [
     "API_VERSION",
     "FEATURES",
+    "FIRST_FEATURE",
     "Array",
     "Ball",
     "Box",
@@ -34,6 +36,7 @@ __all__ = [
     "InputRule",
     "Kernels",
     "Known",
+    "LearningStage",
     "Loss",
     "Penalty",
     "Regularizer",

@@ -20,11 +20,16 @@ STEP_CHARACTERS = 2**21
 """The text that stages are given at a time, which bounds the memory of its features."""
 
 
+def key_of(stages: Sequence[FeatureStage]) -> str:
+    """What rows that have been through these stages are kept under."""
+    return repr(stages)
+
+
 class Stages:
     """In a row, a cell's features take its place. Those of stages that name columns come last."""
 
     def __init__(self, stages: Sequence[FeatureStage], categorical: Sequence[Name]) -> None:
-        self.all, self.key = stages, repr(stages)
+        self.all, self.key = stages, key_of(stages)
         self.named = [stage for stage in stages if stage.reads]
         self.open = [stage for stage in stages if not stage.reads]
         self.replaced = {n for stage in self.named if not stage.keeps_columns for n in stage.reads}

@@ -1,4 +1,4 @@
-"""Single machine instructions, for kernels that scan bytes. `native.instructions` has each."""
+"""What kernels need and numba lacks. `native.instructions` has each."""
 
 from typing import Any
 
@@ -15,3 +15,13 @@ def word_at(data: Any, i: int) -> int:
 def trailing_zeros(word: int) -> int:
     """64 for a word of 0."""
     return (word & -word).bit_length() - 1 if word else 64
+
+
+@kernel
+def call_loop(loop: Any, head: int, mode: int) -> int:
+    """Run the one loop on a head's memory. Gives its result, or −1 if a kernel raised.
+
+    Compiled, `loop` lists the addresses of the machine code and of its block of arguments, the
+    places there of the memory and the mode, and then the address of each head's memory.
+    """
+    return int(loop(head, mode))

@@ -39,17 +39,12 @@ class CompiledEngine:
         if self.is_native and dense not in self._loops:
             parts, shapes, layout, flags = self.parts, self._shapes, self.layout, self._flags(dense)
             penalized, empty = parts.penalty is not None, NO_ENTRIES
-            places = [
-                (o, n, p.area, p.offset, p.field.shape, p.field.role, p in layout.on_stack)
-                for o, own in layout.places.items()
-                for n, p in own.items()
-            ]
             self._loops[dense] = native(
                 loop.learn_rows,
                 _arguments(self._numbers, empty, Job(Matrix(0, 0, empty), empty, empty, empty)),
                 " + ".join(part.name for part in (parts.reg, parts.rule, parts.schedule)),
                 shapes,
-                (penalized, places, flags),
+                (penalized, layout.key, flags),
                 lambda jit: jit.loop_bindings(shapes, penalized, layout, flags),
             )
         return self._loops.get(dense)
@@ -84,7 +79,7 @@ class CompiledEngine:
             bound = SimpleNamespace(reg=parts.reg.kernels, rule=parts.rule, schedule=parts.schedule)
             vars(bound).update(self._flags(job.matrix.dense), round=parts.new_round())
             with np.errstate(all="ignore"):
-                code = loop.learn_rows(_arguments(bound, _Interpreted(memory), job, **span))
+                code = loop.learn_rows(_arguments(bound, Interpreted(memory), job, **span))
         return code >> loop.STATUS_BITS, _STATUSES[code % (1 << loop.STATUS_BITS)]
 
 
@@ -95,14 +90,13 @@ def _arguments(parameters: Any, buffer: Any, job: Job, **span: Any) -> loop.Argu
     return loop.Arguments(parameters, buffer, **own, **span)
 
 
-class _Interpreted(State):
+class Interpreted(State):
     """A memory as kernels see it."""
 
     def __init__(self, memory: Memory) -> None:
         super().__init__({"rounds": memory.buffer[ROUNDS, ...], "width": memory.buffer[WIDTH, ...]})
-        vars(self).update(
-            reg=_FeatureStates(memory), rule=memory.state("rule"), schedule=memory.state("schedule")
-        )
+        for owner in memory.layout.places:
+            vars(self)[owner] = _FeatureStates(memory) if owner == "reg" else memory.state(owner)
 
 
 class _FeatureStates(State):

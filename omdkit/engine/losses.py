@@ -34,6 +34,16 @@ def fill_losses(loss: Any, scores: Array, labels: Array, losses: Array) -> None:
 
 
 @kernel
+def score_for(loss: Any, y: float) -> float:
+    """Where the loss for this label is least."""
+    low, high = -40.0, 700.0
+    for _ in range(40):
+        middle = 0.5 * (low + high)
+        low, high = (low, middle) if loss.derivative(middle, y) > 0 else (middle, high)
+    return low
+
+
+@kernel
 def _fill_values(arguments: LossArguments) -> int:
     given = unpack(arguments)
     fill_losses(bind_part(given.loss), given.scores, given.labels, given.out)

@@ -59,12 +59,20 @@ class Layout:
         self.columns = min(1 << (used["table"] - 1).bit_length(), -(-used["table"] // 4) * 4)
         self.vectors, self.matrices = used["vector"], used["matrix"]
         self.max_features = limits.MATRIX_FEATURES if self.matrices else limits.FEATURES
-        caches = (p.field.role == "cache" for p in self.places["reg"].values())
+        every = [place.field for places in self.places.values() for place in places.values()]
+        caches = (p.field.role == "cache" for p in self.places.get("reg", {}).values())
         self.is_local = not (self.matrices or any(caches))
         """Whether kernels change only the row's own lines of the table."""
-        self.preset_features = max(
-            len(field.start) for field in fields["reg"].values() if FEATURES in field.shape
-        )
+        self.preset_features = max((len(f.start) for f in every if FEATURES in f.shape), default=0)
+
+    @property
+    def key(self) -> object:
+        """All that compiled code knows of it."""
+        return [
+            (owner, name, at.area, at.offset, at.field.shape, at.field.role, at in self.on_stack)
+            for owner, places in self.places.items()
+            for name, at in places.items()
+        ]
 
     def lasting(self) -> dict[str, Place]:
         """The fields that outlive a round, as "owner.name"."""

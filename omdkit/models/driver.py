@@ -6,7 +6,7 @@ hands the rest to the learner in steps. The steps depend on the rows alone, neve
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -20,9 +20,9 @@ from omdkit.data.rows import Input
 from omdkit.data.schema import Schema
 from omdkit.data.staging import Stages
 from omdkit.engine.locks import fork_safe_lock
-from omdkit.errors import RowError, brief, warn_of_data
+from omdkit.errors import CompositionError, RowError, brief, warn_of_data
 from omdkit.models.classes import Classes
-from omdkit.models.learner import LEARNERS, Front, Lesson, never
+from omdkit.models.learner import LEARNERS, SCORE_ONLY, Front, Lesson, never
 from omdkit.models.screening import Block
 from omdkit.models.steps import STEP_SCORES, Step
 from omdkit.protocols import limits
@@ -42,6 +42,7 @@ class Driver:
         self.learner = LEARNERS[type(blueprint)](blueprint, self.front, engine)
         self.lock = fork_safe_lock()
         self._class_weights = dict(blueprint.class_weight or ())
+        self.is_frozen = False
 
     def shortcut(self) -> Callable[[Any, Any, Any], Any]:
         run, by_class = self.learner.shortcut(), self._class_weights
@@ -51,7 +52,15 @@ class Driver:
                 return None
             return run(x, y, weight * by_class.get(as_label(y), 1.0))  # type: ignore[arg-type]
 
+        if self.is_frozen:
+            return lambda x, y, weight: run(x, y, weight) if y is SCORE_ONLY else None
         return weighted if by_class else run
+
+    def check_not_frozen(self) -> None:
+        if self.is_frozen:
+            raise CompositionError(
+                "a frozen model takes no more rows; go on with the model that it was made from"
+            )
 
     @contextmanager
     def whole(self) -> Iterator[Front]:
@@ -72,6 +81,7 @@ class Driver:
         should_stop: Callable[[int], bool] = never,
     ) -> Iterator[Step]:
         """As `score`. `should_stop` is told several times a second how far the feed has got."""
+        self.check_not_frozen()
         waiting: list[Step] = []
         refusal = None
         try:
@@ -183,19 +193,29 @@ class Driver:
             self.front.schema.keep(given, {name: own for row, name, own in news if row <= last})
 
     def snapshot(self) -> Snapshot:
-        with self.whole() as front:
-            own = self.learner.snapshot()
-            header = {
-                "format": FORMAT,
-                "engine": self.wanted_engine,
-                **export_schema(front.schema),
-                "classes": list(front.classes.labels),
-                "learners": list(front.classes.heads),
-            }
+        with self.whole():
+            return self._with_front(self.learner.snapshot(), self.is_frozen)
+
+    def steady(self) -> tuple[Mapping[str, Any], Snapshot]:
+        """The arguments and the snapshot of the frozen model."""
+        with self.whole():
+            arguments, own = self.learner.steady(self.blueprint.arguments())
+            return arguments, self._with_front(own, True)
+
+    def _with_front(self, own: Snapshot, is_frozen: bool) -> Snapshot:
+        header = {
+            "format": FORMAT,
+            "engine": self.wanted_engine,
+            **export_schema(self.front.schema),
+            "classes": list(self.front.classes.labels),
+            "learners": list(self.front.classes.heads),
+            **({"frozen": True} if is_frozen else {}),
+        }
         return Snapshot(header | own.header, own.arrays)
 
     def restore(self, snapshot: Snapshot) -> None:
         header, front = snapshot.header, self.front
+        self.is_frozen = bool(header.get("frozen"))
         import_schema(front.schema, header)
         labels, heads = tuple(header["classes"]), tuple(header["learners"])
         if not front.classes.can_become(labels, heads):

@@ -13,7 +13,7 @@ from omdkit.models.game import MirrorDescent
 from omdkit.models.model import Model, driver_of
 from omdkit.models.stored import load, loads
 from omdkit.protocols import limits
-from omdkit.spec.composition import KEYS, resolve
+from omdkit.spec.composition import KEYS
 from omdkit.spec.files import Source, read_spec, resolve_spec
 from omdkit.spec.mixture import free_name, name_of
 from omdkit.spec.resolving import resolve_mapping, resolve_preset
@@ -52,13 +52,14 @@ def compose(
     missing: "error" makes a row with a missing value bad, and "absent" leaves the value out.
     categorical: columns whose numbers are codes, and so are treated as text.
     hash_bits: fold all features into 2**hash_bits weights.
-    features: a list of feature stages, given as parts are; "auto" reads free text and dates.
+    features: a list of feature stages, given as parts are; "auto" reads free text and dates,
+        and "trees" puts the nodes of a growing forest in place of the features.
     max_names: once there are so many names, hash new ones into as many further weights.
     class_weight: what each class's rows have their weight multiplied by, in learning.
     engine: "compiled" or "reference"; by default the fastest that the parts allow.
     """
     arguments = locals()
-    return Model(resolve(**{key: arguments[key] for key in KEYS}), engine)
+    return Model(resolve_mapping({key: arguments[key] for key in KEYS}), engine)
 
 
 def preset(name: str, /, *, engine: str | None = None, **keywords: Any) -> Model:

@@ -54,7 +54,7 @@ class Lesson:
     arrivals: Arrivals | None = None
     """For a stream whose labels come late. A row that has just come has weight 0."""
     offsets: Array | None = None
-    """For a composition above another member: that one's scores. They are not added to `scores`."""
+    """For a composition above another member: that one's scores."""
 
     def part(self, start: int, stop: int) -> "Lesson":
         """Some of the rows, to be learned to their end."""
@@ -78,6 +78,8 @@ class Learner(Protocol):
 
     note_count: int = 0
     """How many scores of a row's arrival it needs again, for each head, when the label comes."""
+    adds_offsets: bool = False
+    """Whether its scores have any offsets in them already."""
 
     @property
     @abstractmethod
@@ -90,7 +92,12 @@ class Learner(Protocol):
 
     @abstractmethod
     def score(
-        self, rows: Rows, heads: Sequence[Head], scores: Array, arrivals: Arrivals | None
+        self,
+        rows: Rows,
+        heads: Sequence[Head],
+        scores: Array,
+        arrivals: Arrivals | None,
+        offsets: Array | None = None,
     ) -> Reach:
         """Fill one line of `scores` for each head, and any notes. Changes nothing."""
 
@@ -104,6 +111,10 @@ class Learner(Protocol):
     @abstractmethod
     def snapshot(self) -> Snapshot:
         """A copy of all that it has learned."""
+
+    def steady(self, arguments: Mapping[str, Any]) -> tuple[Mapping[str, Any], Snapshot]:
+        """Given its own arguments, those and the snapshot of the learner to use once labels stop."""
+        return arguments, self.snapshot()
 
     @abstractmethod
     def restore(self, snapshot: Snapshot) -> None:

@@ -96,9 +96,9 @@ class Lockstep:
         scores, arrivals = self._own[k, :, rows], self._arrivals and self._arrivals.take(rows)
         if arrivals:
             arrivals = attrs.evolve(arrivals, first_note=arrivals.first_note + seat.first_note)
-        if self._lesson is None:
-            return seat.learner.score(self._rows.take(rows), self._heads, scores, arrivals)
         offsets = None if seat.above is None else self.scores[seat.above, :, rows]
+        if self._lesson is None:
+            return seat.learner.score(self._rows.take(rows), self._heads, scores, arrivals, offsets)
         part = self._lesson.part(start, stop)
         return seat.learner.learn(
             attrs.evolve(part, scores=scores, arrivals=arrivals, offsets=offsets)
@@ -114,7 +114,7 @@ class Lockstep:
             if first > start:
                 unborn = slice(start, min(first, stop))
                 scores[self._heads.index(head), unborn] = scores[self._heads.index(REST), unborn]
-        if (above := self._seats[k].above) is not None:
+        if (above := self._seats[k].above) is not None and not self._seats[k].learner.adds_offsets:
             with np.errstate(all="ignore"):
                 scores[:, rows] += self.scores[above, :, rows]
         if self._arrivals:

@@ -33,6 +33,7 @@ class _State:
     aside: Mapping[str, str]
     """The members that have lost their seats, each with when and why."""
     mixer: MixerState
+    steady: MixerState | None
     rounds: int
 
 
@@ -40,14 +41,19 @@ class Mix(Learner):
     def __init__(self, mixture: Mixture, front: Front, engine: object) -> None:
         self._mixture, self._front, self._pace = mixture, front, Pace()
         self._names = [member.name for member in mixture.members]
-        self._mixer = Mixer(mixture, engine)
-        seats, self.note_count = {}, len(self._names) + Mixer.own_notes
+        size, steady = len(self._names), mixture.steady
+        self._mixer, self._steady_places = Mixer(mixture, size, engine), steady
+        self._steady = Mixer(mixture, len(steady), engine) if 0 < len(steady) < size else None
+        """Weighs the steady members alone, for the frozen model."""
+        seats, self.note_count = {}, size + Mixer.own_notes * (2 if self._steady else 1)
         for k, member in enumerate(mixture.members):
             with under("mix"), under(member.name):
                 learner = LEARNERS[type(member.blueprint)](member.blueprint, front, engine)
             seats[k] = Seat(learner, member.above, self.note_count)
             self.note_count += learner.note_count
-        self._state = _State(seats, {}, self._mixer.blank(), 0)
+        self._state = _State(
+            seats, {}, self._mixer.blank(), self._steady and self._steady.blank(), 0
+        )
 
     @property
     def engine(self) -> str:
@@ -73,7 +79,12 @@ class Mix(Learner):
         return max(_STRETCH_SCORES // (len(self._names) * len(heads) or 1), 64)
 
     def score(
-        self, rows: Rows, heads: Sequence[Head], scores: Array, arrivals: Arrivals | None
+        self,
+        rows: Rows,
+        heads: Sequence[Head],
+        scores: Array,
+        arrivals: Arrivals | None,
+        offsets: Array | None = None,
     ) -> Reach:
         state, start, problem = self._state, 0, None
         while start < rows.matrix.rows and not problem:
@@ -84,8 +95,24 @@ class Mix(Learner):
             if done and heads:
                 said, own = members.scores[..., :done], own and own.take(slice(0, done))
                 scores[:, start : start + done] = self._mixer.mix(state.mixer, said, heads, own)
+                if own:
+                    self._mix_steady(state.steady, said, heads, own)
             start += done
         return start, problem
+
+    def _mix_steady(
+        self,
+        state: MixerState | None,
+        said: Array,
+        heads: Sequence[Head],
+        arrivals: Arrivals | None,
+        lesson: Lesson | None = None,
+    ) -> None:
+        if self._steady and state:
+            # Its own notes follow those of the other mixer.
+            shift = len(self._names) + Mixer.own_notes - len(self._steady_places)
+            own = arrivals and attrs.evolve(arrivals, first_note=arrivals.first_note + shift)
+            self._steady.mix(state, said[self._steady_places], heads, own, lesson)
 
     def learn(self, lesson: Lesson) -> Reach:
         journal, heads, count = self._front.journal, lesson.classes.heads, lesson.rows.matrix.rows
@@ -114,6 +141,8 @@ class Mix(Learner):
             return
         part, mixer, said = part.part(0, done), state.mixer.copy(), members.scores[..., :done]
         part.scores[:] = self._mixer.mix(mixer, said, part.classes.heads, part.arrivals, part)
+        steady = state.steady and state.steady.copy()
+        self._mix_steady(steady, said, part.classes.heads, part.arrivals, part)
 
         def rounds_at(row: int) -> int:
             return state.rounds + int(np.count_nonzero(part.targets.weights[:row]))
@@ -123,16 +152,38 @@ class Mix(Learner):
             for k, (row, cause) in members.failures.items()
         }
         seats = {k: seat for k, seat in state.seats.items() if k not in members.failures}
-        self._state = _State(seats, {**state.aside, **aside}, mixer, rounds_at(done))
+        self._state = _State(seats, {**state.aside, **aside}, mixer, steady, rounds_at(done))
 
     def snapshot(self) -> Snapshot:
         state = self._state
-        members: dict[str, Any] = {name: {"aside": state.aside.get(name)} for name in self._names}
         arrays = self._mixer.export(state.mixer)
-        for k, seat in state.seats.items():
-            members[self._names[k]] = (own := seat.learner.snapshot()).header
-            arrays |= {f"member{k}/{name}": array for name, array in own.arrays.items()}
-        return Snapshot({"rounds": state.rounds, "members": members}, arrays)
+        if self._steady and state.steady:
+            arrays |= {f"steady/{k}": own for k, own in self._steady.export(state.steady).items()}
+        members = {k: seat.learner.snapshot() for k, seat in state.seats.items()}
+        return self._joined(range(len(self._names)), members, arrays)
+
+    def steady(self, arguments: Mapping[str, Any]) -> tuple[Mapping[str, Any], Snapshot]:
+        state, places = self._state, self._steady_places
+        if state.seats.keys().isdisjoint(places):
+            return arguments, self.snapshot()
+        specs, members = {self._names[k]: arguments["mix"][self._names[k]] for k in places}, {}
+        for k in (k for k in places if k in state.seats):
+            name = self._names[k]
+            specs[name], members[k] = state.seats[k].learner.steady(specs[name])
+        arrays = (self._steady or self._mixer).export(state.steady or state.mixer)
+        return {**arguments, "mix": specs}, self._joined(places, members, arrays)
+
+    def _joined(
+        self, places: Sequence[int], members: Mapping[int, Snapshot], arrays: dict[str, Any]
+    ) -> Snapshot:
+        """Of the members at some places, and their mixer's arrays."""
+        headers = {}
+        for place, k in enumerate(places):
+            name = self._names[k]
+            own = members.get(k) or Snapshot({"aside": self._state.aside[name]}, {})
+            headers[name] = own.header
+            arrays |= {f"member{place}/{key}": array for key, array in own.arrays.items()}
+        return Snapshot({"rounds": self._state.rounds, "members": headers}, arrays)
 
     def restore(self, snapshot: Snapshot) -> None:
         rounds, groups = stored_count(snapshot.header, "rounds", 2**53), grouped(snapshot.arrays)
@@ -149,7 +200,8 @@ class Mix(Learner):
             seats[k] = seat
         if not seats:
             raise ValueError("all its members are set aside")
-        self._state = _State(seats, aside, self._mixer.restored(groups), rounds)
+        steady = self._steady and self._steady.restored(grouped(groups["steady"]))
+        self._state = _State(seats, aside, self._mixer.restored(groups), steady, rounds)
 
 
 LEARNERS[Mixture] = Mix

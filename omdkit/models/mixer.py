@@ -44,8 +44,8 @@ class Mixer:
     own_notes = 2
     """After the members' scores come the stack's, and the number of rounds so far."""
 
-    def __init__(self, mixture: Mixture, engine: object) -> None:
-        self._mixture, self._size, loss = mixture, len(mixture.members), mixture.loss
+    def __init__(self, mixture: Mixture, size: int, engine: object) -> None:
+        self._mixture, self._size, loss = mixture, size, mixture.loss
         layers = {"stack": mixture.stack, "experts": mixture.experts}
         self.engines = {k: choose_engine(own, engine) for k, own in layers.items() if own}
         self._widths = {"stack": self._size, "experts": self._size + bool(mixture.stack)}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from omdkit.engine.losses import fill_losses
+from omdkit.engine.losses import fill_losses, score_for
 from omdkit.engine.matrix import NO_ENTRIES
 from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import bind_part
@@ -214,18 +214,8 @@ def _widen_band(given: MixArguments, loss: Any, label: float) -> None:
         form[LOWEST], form[HIGHEST] = low, high
         form[BAND_LOW], form[BAND_HIGH] = 2 * low - high, 2 * high - low
         if given.kind == LINKED:
-            form[BAND_LOW] = _score_for(loss, form[BAND_LOW])
-            form[BAND_HIGH] = _score_for(loss, form[BAND_HIGH])
-
-
-@kernel
-def _score_for(loss: Any, y: float) -> float:
-    """Where the loss for this label is least."""
-    low, high = -40.0, 700.0
-    for _ in range(40):
-        middle = 0.5 * (low + high)
-        low, high = (low, middle) if loss.derivative(middle, y) > 0 else (middle, high)
-    return low
+            form[BAND_LOW] = score_for(loss, form[BAND_LOW])
+            form[BAND_HIGH] = score_for(loss, form[BAND_HIGH])
 
 
 @kernel

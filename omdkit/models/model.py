@@ -13,6 +13,7 @@ from omdkit.data.inputs import as_one_row
 from omdkit.data.labels import Label
 from omdkit.data.rows import Name, skips_bad_rows
 from omdkit.errors import CompositionError, DataError, RowError, brief
+from omdkit.models import staged  # noqa: F401  (it enters itself among the learners)
 from omdkit.models.classes import log_probabilities
 from omdkit.models.driver import Driver
 from omdkit.models.learner import SCORE_ONLY
@@ -98,6 +99,15 @@ class Model(Stored):
             self._learn_row(x, y, weight, arrival(notes, True))
         else:
             self.learn_one(x, y, weight)
+
+    def frozen(self) -> "Model":
+        """A copy to score with once labels stop. It takes no more rows.
+
+        A mix leaves out the members that forget, and weighs the others as if it had never had them.
+        """
+        arguments, snapshot = self._driver.steady()
+        model: Model = Model._restored(arguments, snapshot, None)
+        return model
 
     def decision_function(self, X: Any) -> Array:
         """The score that `learn` would give each row if it came next."""
@@ -221,10 +231,12 @@ class Model(Stored):
     def _restored(cls, arguments: Mapping[str, Any], snapshot: Snapshot, engine: Any) -> Any:
         model = Model(resolve_mapping(arguments), engine or snapshot.header["engine"])
         model._driver.restore(snapshot)
+        model._one_row = model._driver.shortcut()
         return model
 
     def __repr__(self) -> str:
-        return f"<omdkit.Model {self._driver.blueprint.title}, {self.rounds:,} rounds>"
+        frozen = ", frozen" if self._driver.is_frozen else ""
+        return f"<omdkit.Model {self._driver.blueprint.title}, {self.rounds:,} rounds{frozen}>"
 
 
 def driver_of(model: Model) -> Driver:
@@ -235,8 +247,8 @@ def driver_of(model: Model) -> Driver:
 def single_of(model: Model, ability: str) -> Single:
     if not isinstance(learner := model._driver.learner, Single):
         raise CompositionError(
-            f"only a model that is one composition {ability}, as the preset 'auto' is, and this "
-            f"is {model._driver.blueprint.title}"
+            f"only a model that is one composition with no trees {ability}, as the preset 'auto' "
+            f"is, and this is {model._driver.blueprint.title}"
         )
     return learner
 

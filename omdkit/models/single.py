@@ -9,13 +9,15 @@ import numpy as np
 from omdkit.data.arrivals import Arrivals
 from omdkit.data.features import Features, Placed
 from omdkit.data.rows import Rows
+from omdkit.data.staging import key_of
 from omdkit.engine.compiled import CompiledEngine
 from omdkit.engine.matrix import NO_ENTRIES, Job, Status
 from omdkit.engine.memory import Memory
 from omdkit.engine.reference import ReferenceEngine, begin_round
 from omdkit.engine.runner import Engine, protect, run
-from omdkit.errors import CompositionError, Problem, SpecError, brief, suggest
+from omdkit.errors import CompositionError, SpecError, brief, suggest
 from omdkit.models.classes import REST, Head
+from omdkit.models.columns import export_features, import_features, problem_at
 from omdkit.models.learner import LEARNERS, Front, Learner, Lesson, Reach
 from omdkit.models.one_row import Holder, OneRow
 from omdkit.models.pace import Pace
@@ -40,7 +42,7 @@ class Single(Learner, Holder):
         self.features = Features(layout.max_features, is_fixed, by_position, composition.max_names)
         self.memories = {head: Memory(layout) for head in front.classes.heads}
         """Replaced, never changed, when the heads do."""
-        self._pace, self._view = Pace(), repr(composition.features)
+        self._pace, self._view = Pace(), key_of(composition.features)
 
     @property
     def engine(self) -> str:
@@ -78,7 +80,12 @@ class Single(Learner, Holder):
         return placed
 
     def score(
-        self, rows: Rows, heads: Sequence[Head], scores: Array, arrivals: Arrivals | None
+        self,
+        rows: Rows,
+        heads: Sequence[Head],
+        scores: Array,
+        arrivals: Arrivals | None,
+        offsets: Array | None = None,
     ) -> Reach:
         rows = rows.views.get(self._view, rows)
         matrix = self._place(rows, NO_ENTRIES).matrix
@@ -87,7 +94,7 @@ class Single(Learner, Holder):
             job = Job(matrix, NO_ENTRIES, NO_ENTRIES, own)
             done, fault = run(self.runner, self.memories[head], job, 0, done, self.front.journal)
             matrix, status = job.matrix, fault or status
-        return done, self._problem(rows, done, status)
+        return done, problem_at(rows, done, status, self.runner.parts, self.features)
 
     def learn(self, lesson: Lesson) -> Reach:
         rows, heads = lesson.rows.views.get(self._view, lesson.rows), lesson.classes.heads
@@ -108,7 +115,7 @@ class Single(Learner, Holder):
                 done, status = self._learn_together(lesson, jobs, start, stop)
             self._pace.end(done - start, len(heads))
         keep_names()
-        return done, self._problem(rows, done, status)
+        return done, problem_at(rows, done, status, self.runner.parts, self.features)
 
     def _learn_together(
         self, lesson: Lesson, jobs: dict[Head, Job], start: int, stop: int
@@ -139,35 +146,6 @@ class Single(Learner, Holder):
         if self.rounds > rounds:
             self.features.keep(placed, self.first.width - self.composition.parts.intercept)
 
-    def _problem(self, rows: Rows, i: int, status: Status) -> Problem | None:
-        """Why a loop stopped at a row."""
-        if not status:
-            return None
-        parts, features, (columns, values) = self.runner.parts, self.features, rows.matrix.row(i)
-        if status is Status.BAD_INDEX:
-            outside = f"an index is outside its {rows.matrix.columns} columns"
-            return Problem("unreadable", f"the sparse matrix is damaged: {outside}")
-        if status is Status.OUTSIDE_LOSS:
-            loss = parts.rule.loss
-            return Problem("domain", f"the {loss.name} loss needs {loss.condition}")
-        if status is Status.NOT_CONVEX:
-            curvature = f"the {parts.rule.loss.name} loss has a negative curvature here"
-            return Problem("domain", f"{curvature}, and {parts.rule.name} needs a convex loss")
-        if status is not Status.NEW_FEATURE:
-            return Problem(
-                "overflow",
-                f"the numbers overflow, with features up to {np.abs(values).max(initial=0):.3g} in "
-                "this row. Rescale the data, lower eta, or use a preset that needs neither, such "
-                "as 'auto'",
-            )
-        if not features.width:
-            return Problem("new_feature", f"{parts.reg.name} needs at least one feature")
-        names = [rows.names[j] for j in columns] if rows.names else []
-        new = [f"{name!r} is new" for name in names if name not in features.columns]
-        found = new[0] if new else f"this row has {rows.matrix.columns:,}"
-        kept = f"keeps the {features.width:,} features of its first row"
-        return Problem("new_feature", f"{parts.reg.name} {kept}; {found}")
-
     def weights(self, head: Head) -> Array:
         """w at t + 1 with no row in view. The intercept comes first."""
         if not self.slots:
@@ -178,26 +156,18 @@ class Single(Learner, Holder):
             return begin_round(self.composition.parts, memory, np.zeros(self.slots))[1] + 0.0
 
     def snapshot(self) -> Snapshot:
-        header = {"rounds": self.rounds, "slots": self.first.width, "width": self.features.width}
+        header = {"rounds": self.rounds, "slots": self.first.width}
         arrays = {
             f"{k}/{name}": array
             for k, head in enumerate(self.front.classes.heads)
             for name, array in export_memory(self.memories[head]).items()
         }
-        return Snapshot(header | {"names": list(self.features.names)}, arrays)
+        return Snapshot(header | export_features(self.features), arrays)
 
     def restore(self, snapshot: Snapshot) -> None:
-        header, features, schema = snapshot.header, self.features, self.front.schema
-        rounds = stored_count(header, "rounds", 2**53)
-        width = stored_count(header, "width", features.limit)
-        slots = stored_count(header, "slots", width + self.composition.parts.intercept)
-        if schema.named and not self.composition.hash_bits:
-            features.add(list(header["names"]))
-            if len(features.columns) != width or {type(n) for n in features.names} - {str, int}:
-                raise ValueError("its names do not match its width")
-        elif width > (1 << bits if (bits := self.composition.hash_bits) else schema.input_width):
-            raise ValueError("its width is more than that of its input")
-        features.width = width
+        import_features(self.features, snapshot.header, self.front.schema)
+        rounds = stored_count(snapshot.header, "rounds", 2**53)
+        slots = stored_count(snapshot.header, "slots", self.slots)
         groups = grouped(snapshot.arrays)
         self.memories = {
             head: import_memory(self.runner, groups[str(k)], rounds, slots)

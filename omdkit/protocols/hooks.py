@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import pluggy
 
+from omdkit.protocols.learning_stage import LearningStage
 from omdkit.protocols.parts import InputRule, Loss, Penalty, Regularizer, Schedule
 from omdkit.protocols.stage import FeatureStage
 from omdkit.protocols.theorem import Theorem
@@ -40,7 +41,7 @@ class Hooks:
         return ()
 
     @hookspec
-    def omdkit_stages(self) -> Iterable[type[FeatureStage]]:
+    def omdkit_stages(self) -> Iterable[type[FeatureStage | LearningStage]]:
         return ()
 
     @hookspec

@@ -2,6 +2,7 @@
 
 from omdkit.regularizers.adagrad import AdaGrad
 from omdkit.regularizers.diagonal import Diagonal
+from omdkit.regularizers.diagonal_kalman import DiagonalKalman
 from omdkit.regularizers.entropy import Entropy
 from omdkit.regularizers.euclidean import Euclidean
 from omdkit.regularizers.hybrid import Hybrid
@@ -15,6 +16,7 @@ from omdkit.regularizers.second_order import SecondOrder
 __all__ = [
     "AdaGrad",
     "Diagonal",
+    "DiagonalKalman",
     "Entropy",
     "Euclidean",
     "Hybrid",

@@ -40,6 +40,11 @@ class Blueprint:
     def title(self) -> str:
         raise NotImplementedError
 
+    @property
+    def forgets(self) -> bool:
+        """Whether all its scores lean on the latest labels, so that they go stale without more."""
+        return False
+
     def arguments(self) -> dict[str, Any]:
         """The keys of a spec, with parts as objects. One from a pickle of 0.1.0 lacks some."""
         return {key: getattr(self, key) for key in OPTIONS if hasattr(self, key)}

@@ -13,9 +13,8 @@ import attrs
 import numpy as np
 
 from omdkit.errors import SpecError, brief, suggest
-from omdkit.spec.registry import LOCAL, PROTOCOLS, checked_name, registry
+from omdkit.spec.registry import KINDS, LOCAL, checked_name, protocol_of, registry
 
-_KINDS = {protocol: kind for kind, protocol in PROTOCOLS.items()}
 _hints = cache(typing.get_type_hints)
 
 
@@ -47,7 +46,7 @@ def build(kind: str, given: object) -> Any:
             cls = registry().find(kind, f"{package}:{name}" if package else name).target
     else:
         cls = given if isinstance(given, type) else type(given)
-        if PROTOCOLS[kind] not in cls.__mro__:
+        if KINDS.get(protocol_of(cls)) != kind:
             raise SpecError(f"expected a {kind}'s name, a mapping or an object, not {brief(given)}")
         checked_name(kind, cls)
         parameters = {} if given is cls else parameters_of(given)
@@ -91,8 +90,8 @@ def _convert(value: Any, hint: Any) -> Any:
         if not isinstance(value, list | tuple | np.ndarray):
             raise SpecError(f"must be a list, not {brief(value)}")
         return tuple(_convert(item, options[0]) for item in value)
-    if hint in _KINDS:
-        return build(_KINDS[hint], value)
+    if hint in KINDS:
+        return build(KINDS[hint], value)
     return convert_scalar(value, hint)
 
 
@@ -115,7 +114,7 @@ def parameters_of(part: Any) -> dict[str, Any]:
 
 
 def is_part(value: object) -> bool:
-    return any(protocol in type(value).__mro__ for protocol in _KINDS)
+    return protocol_of(type(value)) is not None
 
 
 def describe(part: Any) -> Any:

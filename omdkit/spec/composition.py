@@ -36,6 +36,10 @@ class Composition(Blueprint):
     def traits(self) -> frozenset[str]:
         return traits_of(members(self.parts), _SETTING)
 
+    @property
+    def forgets(self) -> bool:
+        return Trait.FORGETS in self.traits
+
     def arguments(self) -> dict[str, Any]:
         return attrs.asdict(self.parts, recurse=False) | super().arguments()
 

@@ -2,6 +2,9 @@
 
 import textwrap
 from collections.abc import Collection, Mapping
+from typing import Any
+
+import attrs
 
 from omdkit.engine.assembly import Assembly
 from omdkit.protocols import Theorem
@@ -14,6 +17,7 @@ from omdkit.spec.building import label
 from omdkit.spec.composition import Composition
 from omdkit.spec.mixture import Mixture
 from omdkit.spec.registry import kind_of, registry, summary_of
+from omdkit.spec.staged import StagedComposition
 
 
 def theorems() -> dict[str, Theorem]:
@@ -31,7 +35,7 @@ def failing_premise(theorem: Theorem, traits: Collection[str]) -> str | None:
 def premises(blueprint: Blueprint) -> dict[str, str | None]:
     """For each theorem, why it does not apply, or None."""
     if not isinstance(blueprint, Composition):
-        return dict.fromkeys(theorems(), "needs a model that is one composition")
+        return dict.fromkeys(theorems(), "needs one composition, with no stage that learns")
     return {name: failing_premise(own, blueprint.traits) for name, own in theorems().items()}
 
 
@@ -48,7 +52,7 @@ def _class_weights(blueprint: Blueprint) -> list[str]:
     return [f"Class weights: {weights}"] if weights else []
 
 
-def explain(composition: Composition, engine: str) -> str:
+def _formulas(composition: Composition, engine: str) -> list[str]:
     parts = composition.parts
     lines = [
         f"f_t = scale_t·g_t{' + η·t·F' if parts.penalty else ''}, w_t = ∇f_t*(θ_t), "
@@ -72,6 +76,18 @@ def explain(composition: Composition, engine: str) -> str:
         f"Engine: {engine}" + (f", because {why}" if why else ""),
         *([f"Penalty: {_penalty_method(parts, engine)}"] if parts.penalty else []),
     ]
+    return lines
+
+
+def explain_staged(blueprint: StagedComposition, engine: str) -> str:
+    stages: Any = (*blueprint.features, blueprint.stage)
+    lines = _formulas(attrs.evolve(blueprint.composition, features=stages), engine)
+    learns = f"x_t comes from {blueprint.stage.name}, which learns from the gradients:"
+    return "\n".join([*lines, "", learns, f"  {summary_of(type(blueprint.stage))}"])
+
+
+def explain(composition: Composition, engine: str) -> str:
+    lines = _formulas(composition, engine)
     failing, found = premises(composition), theorems()
     each = ", to each class against the rest" if composition.task == "multiclass" else ""
     lines += ["", f"Theorems that apply{each}:"]

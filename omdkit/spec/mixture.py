@@ -14,6 +14,7 @@ from omdkit.spec.blueprint import OPTIONS, Blueprint, distinct, resolve_options
 from omdkit.spec.building import build, label, refuse_unknown, under
 from omdkit.spec.composition import Composition, refuse_conflicts, resolve
 from omdkit.spec.resolving import KINDS, resolve_mapping
+from omdkit.spec.staged import StagedComposition
 
 _PASSED_ON = ("penalty", "intercept", "features", "max_names")
 """Options that a member may have of its own. The mix's are for those that state none."""
@@ -51,6 +52,19 @@ class Mixture(Blueprint):
         names = [member.name for member in self.members]
         more = f" and {len(names) - 3} more" if len(names) > 4 else ""
         return f"mix of {', '.join(names[:3] if more else names)}{more}"
+
+    @property
+    def steady(self) -> list[int]:
+        """The members that neither forget nor stand above one that does."""
+        places: list[int] = []
+        for k, member in enumerate(self.members):
+            if not member.blueprint.forgets and member.above in (None, *places):
+                places.append(k)
+        return places
+
+    @property
+    def forgets(self) -> bool:
+        return not self.steady
 
     @property
     def stage_sets(self) -> list[tuple[FeatureStage, ...]]:
@@ -182,6 +196,8 @@ def _members(
 def _place_below(blueprint: Blueprint, above: Any, earlier: list[str]) -> int:
     if above not in earlier:
         raise SpecError(f"no earlier member is called {brief(above)}. {suggest(above, earlier)}")
+    if isinstance(blueprint, StagedComposition):
+        blueprint = blueprint.composition
     if not isinstance(blueprint, Composition):
         raise CompositionError("only one composition can learn above another member")
     if not _TAKE_OFFSETS & blueprint.traits:

@@ -1,4 +1,4 @@
-"""Named algorithms. Each is only a composition, and returns `compose`'s arguments."""
+"""Named algorithms. Each only returns a spec: `compose`'s arguments, or those of a mix."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -28,6 +28,38 @@ def auto(
     options = {"task": task, "features": [_part("auto")], "max_names": most}
     reg = _part("robust", walk=walk, walk_intercept=walk_intercept)
     return _spec(reg, _part("newton", loss=loss or usual)) | options
+
+
+def forest(loss: LossSpec = None, task: str | None = None, features: Any = "auto") -> Spec:
+    """auto with growing trees above it, for training now and predicting later."""
+    spec = auto(loss, task)
+    stages = list(features or ()) if isinstance(features, list | tuple | None) else [features]
+    stages = [_part("auto") if own == "auto" else own for own in stages]
+    # A label of a class says less than a number does, so the prior is wider.
+    nodes = _part("diagonal_kalman", a=64.0 if task == "regression" else 32.0)
+    members = {
+        "auto": _spec(spec["reg"], spec["rule"]),
+        "cautious": _spec(_part("robust", a=1.0, a_diagonal=5.0), spec["rule"]),
+        "trees": _trees_above("cautious", nodes, spec["rule"], [*stages, _part("trees")]),
+    }
+    return {"mix": members, "task": task, "features": stages, "max_names": spec["max_names"]}
+
+
+def live(loss: LossSpec = None, task: str | None = None, features: Any = "auto") -> Spec:
+    """forest with members that track change, for streams whose labels keep coming."""
+    spec, rule = forest(loss, task, features), auto(loss, task)["rule"]
+    nodes = _part("diagonal_kalman", a=10.0, walk=1e-3)
+    stages = [*spec["features"], _part("trees", count=12, leaves=32, depth=5, seed=1)]
+    spec["mix"] |= {
+        "tracker": _spec(_part("robust", walk=0.1, walk_intercept=0.1), rule),
+        "quick_trees": _trees_above("cautious", nodes, rule, stages),
+    }
+    return spec
+
+
+def _trees_above(below: str, reg: Spec, rule: Spec, stages: list[Any]) -> Spec:
+    # Each root is an intercept already.
+    return _spec(reg, rule) | {"features": stages, "intercept": False, "above": below}
 
 
 def perceptron() -> Spec:
@@ -118,6 +150,8 @@ def scale_invariant_pnorm(loss: LossSpec = "absolute", eta: float = 1.0) -> Spec
 
 ALL = (
     auto,
+    forest,
+    live,
     perceptron,
     pnorm_perceptron,
     passive_aggressive,

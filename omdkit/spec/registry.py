@@ -22,6 +22,7 @@ from omdkit.protocols import (
     Theorem,
     hooks,
 )
+from omdkit.protocols.learning_stage import LearningStage
 
 NO_PLUGINS = "OMDKIT_NO_PLUGINS"
 LOCAL = "local"
@@ -36,6 +37,7 @@ PROTOCOLS: dict[str, type] = {
     "stage": FeatureStage,
     "theorem": Theorem,
 }
+KINDS = {protocol: kind for kind, protocol in PROTOCOLS.items()} | {LearningStage: "stage"}
 PLURALS = {kind: f"{kind}s" for kind in (*PROTOCOLS, "preset")}
 PLURALS |= {"loss": "losses", "penalty": "penalties"}
 
@@ -63,13 +65,16 @@ def summary_of(target: Any) -> str:
     return " ".join(inspect.cleandoc(target.__doc__ or "").split("\n\n")[0].split())
 
 
+def protocol_of(target: object) -> Any:
+    return next((own for own in KINDS if own in getattr(target, "__mro__", ())), None)
+
+
 def kind_of(target: object) -> str:
-    for kind, protocol in PROTOCOLS.items():
-        if protocol in getattr(target, "__mro__", ()):
-            return kind
+    if protocol := protocol_of(target):
+        return KINDS[protocol]
     if inspect.isfunction(target):
         return "preset"
-    bases = ", ".join(protocol.__name__ for protocol in PROTOCOLS.values())
+    bases = ", ".join(protocol.__name__ for protocol in KINDS)
     raise PluginError(f"{target!r} is neither a preset function nor a subclass of one of {bases}")
 
 
@@ -92,15 +97,15 @@ def checked_name(kind: str, target: Any) -> str:
         raise PluginError(f"{target.__name__} cannot have a parameter called {min(reserved)!r}")
     # Importing typeguard takes a tenth of a short run, so our own parts are checked by a test.
     if not target.__module__.startswith("omdkit."):
-        check_signatures(kind, target)
+        check_signatures(target)
     return name
 
 
-def check_signatures(kind: str, target: Any) -> None:
+def check_signatures(target: Any) -> None:
     import typeguard
 
     try:
-        typeguard.check_type(target, type[PROTOCOLS[kind]])
+        typeguard.check_type(target, type[protocol_of(target)])
     except typeguard.TypeCheckError as error:
         raise PluginError(f"{target.__name__} {error}") from None
 

@@ -9,6 +9,7 @@ from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.building import convert_scalar, refuse_unknown, under
 from omdkit.spec.composition import KEYS, resolve
 from omdkit.spec.registry import registry
+from omdkit.spec.staged import with_learning_stage
 
 KINDS: dict[str, Callable[..., Blueprint]] = {}
 """Models that are not one composition, each under the key that marks its spec."""
@@ -43,4 +44,4 @@ def resolve_mapping(spec: Mapping[str, Any]) -> Blueprint:
     refuse_unknown(spec, [*KEYS, "preset"], "a spec")
     if lacking := [key for key in ("reg", "rule") if key not in spec]:
         raise SpecError(f"a spec needs `preset`, or `reg` and `rule`; this has no `{lacking[0]}`")
-    return resolve(**spec)
+    return with_learning_stage(resolve(**spec))

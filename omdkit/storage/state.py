@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.engine.memory import Memory
+from omdkit.engine.memory import Layout, Memory
 from omdkit.engine.runner import Engine
 from omdkit.protocols.state import Array
 
@@ -62,3 +62,26 @@ def check_array(name: str, array: Array, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name} has shape {array.shape}, not {shape}")
     if not np.isfinite(array).all():
         raise ValueError(f"{name} is not finite")
+
+
+def export_stage(memory: Memory) -> dict[str, NDArray[Any]]:
+    """A stage's fields have room for all that it may grow, so lines of zeros are left off."""
+    arrays = {}
+    for name, place in memory.layout.lasting().items():
+        array = memory.array(place, 0)
+        if array.ndim:
+            (used,) = array.view(np.uint64).any(axis=tuple(range(1, array.ndim))).nonzero()
+            array = array[: used.max(initial=-1) + 1]
+        arrays[name] = array.copy()
+    return arrays
+
+
+def import_stage(layout: Layout, arrays: Mapping[str, NDArray[Any]]) -> Memory:
+    memory = Memory(layout)
+    for name, place in layout.lasting().items():
+        own, stored = memory.array(place, 0), arrays[name]
+        own.flat[: len(place.field.start)] = 0.0
+        own = own[: len(stored)] if own.ndim else own
+        check_array(name, stored, own.shape)
+        own[...] = stored
+    return memory

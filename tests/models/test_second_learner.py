@@ -49,7 +49,7 @@ class RunningMean(Learner):
     def rounds(self):
         return self.state[0]
 
-    def score(self, rows, heads, scores, arrivals):
+    def score(self, rows, heads, scores, arrivals, offsets=None):
         for head, own in zip(heads, scores, strict=True):
             own[:] = self.state[2][head] / self.state[1]
         return rows.matrix.rows, None

@@ -73,6 +73,7 @@ class Call:
         self.enter = partial(entry, *(ctypes.byref(block, 8 * k) for k in range(3)))
         """Gives 0 unless a kernel raised."""
         self.block = memoryview(block).cast("B").cast("q")
+        self.addresses = native.address, ctypes.addressof(block)
 
     def result(self, **integers: int) -> int:
         for name, value in integers.items():

@@ -34,7 +34,28 @@ def _trailing_zeros(typing_context: Any, word: Any) -> Any:
     return types.int64(types.int64), build
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _call_loop(typing_context: Any, loop: Any, head: Any, mode: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words, pointer = (
+            context.make_array(loop)(context, builder, args[0]).data,
+            _WORD.as_pointer(),
+        )
+        places = *map(_WORD, range(4)), builder.add(args[1], _WORD(4))
+        code, block, *at, memory = (builder.load(builder.gep(words, [k])) for k in places)
+        block = builder.inttoptr(block, pointer)
+        for place, value in zip(at, (memory, args[2]), strict=True):
+            builder.store(value, builder.gep(block, [place]))
+        kind = ir.FunctionType(ir.IntType(32), [pointer] * 3)
+        given = [builder.gep(block, [_WORD(k)]) for k in range(3)]  # as `Call.enter` has them
+        raised = builder.call(builder.inttoptr(code, kind.as_pointer()), given)
+        return builder.select(cgutils.is_true(builder, raised), _WORD(-1), builder.load(block))
+
+    return types.int64(loop, types.int64, types.int64), build
+
+
 INSTRUCTIONS: dict[object, Any] = {
+    bits.call_loop: lambda loop, head, mode: _call_loop(loop, head, mode),
     bits.word_at: lambda data, i: _word_at(data, i),
     bits.trailing_zeros: lambda word: _trailing_zeros(word),
 }

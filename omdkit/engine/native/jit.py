@@ -111,12 +111,38 @@ def loop_bindings(
     shapes: Sequence[PartShape], penalized: bool, layout: Layout, flags: dict[str, bool | int]
 ) -> dict[str, Any]:
     """What `loop` calls, for a regularizer's kernels, a rule, a schedule and a penalty."""
-    members, offset = {name: views.constant(value) for name, value in flags.items()}, 0
-    for owner, shape in zip(("reg", "rule", "schedule"), shapes, strict=False):
+    members, offset = _part_members(("reg", "rule", "schedule"), shapes)
+    members = {name: views.constant(value) for name, value in flags.items()} | members
+    round = views.round_view(views.part_view(shapes[-1]), penalized)
+
+    def add_round(builder: Any, made: list[Any]) -> None:
+        record = ir.ArrayType(ir.DoubleType(), len(views.ROUND_FIELDS))
+        made[2].base = builder.bitcast(cgutils.alloca_once(builder, record), made[0].base.type)
+        made[2].table = builder.gep(made[0].base, [views.INT64(offset)])
+
+    return {
+        "bind": _binder(members, layout, [round], add_round),
+        **{name: getattr(rows, name) for name in ("row_at", "prefetch", "prefetch_entry")},
+    }
+
+
+def staged_loop_bindings(shapes: Sequence[PartShape], layout: Layout) -> dict[str, Any]:
+    members = _part_members(("stage", "loss"), shapes)[0]
+    return {"bind": _binder(members, layout, [], lambda builder, made: None)}
+
+
+def _part_members(owners: Sequence[str], shapes: Sequence[PartShape]) -> tuple[dict[str, Any], int]:
+    """Also gives where their numbers end."""
+    members, offset = {}, 0
+    for owner, shape in zip(owners, shapes, strict=False):
         members[owner] = views.nested(views.part_view(shape), offset)
         offset += len(shape.numbers)
-    round = views.round_view(views.part_view(shapes[-1]), penalized)
-    result = types.Tuple([views.make_view("Parts", members), views.memory_view(layout), round])
+    return members, offset
+
+
+def _binder(members: dict[str, Any], layout: Layout, more: list[Any], fill_more: Any) -> Any:
+    """From the parts' numbers and a memory's buffer to views of both, and any `more`."""
+    result = types.Tuple([views.make_view("Parts", members), views.memory_view(layout), *more])
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         numbers, floats = (
@@ -129,15 +155,10 @@ def loop_bindings(
         capacity = builder.load(builder.gep(floats, [views.INT64(CAPACITY)]))
         made[1].capacity = builder.fptosi(capacity, views.INT64)
         made[1].stack = _zeros_on_stack(builder, layout.stack)
-        record = ir.ArrayType(ir.DoubleType(), len(views.ROUND_FIELDS))
-        made[2].base = builder.bitcast(cgutils.alloca_once(builder, record), floats.type)
-        made[2].table = builder.gep(numbers, [views.INT64(offset)])
+        fill_more(builder, made)
         return context.make_tuple(builder, result, [view._getvalue() for view in made])
 
-    return {
-        "bind": intrinsic(lambda typing_context, numbers, buffer: (result(numbers, buffer), build)),
-        **{name: getattr(rows, name) for name in ("row_at", "prefetch", "prefetch_entry")},
-    }
+    return intrinsic(lambda typing_context, numbers, buffer: (result(numbers, buffer), build))
 
 
 def _zeros_on_stack(builder: Any, count: int) -> Any:

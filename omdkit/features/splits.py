@@ -1,0 +1,93 @@
+"""A leaf's candidate splits "x_j ≥ v": drawing them, tallying rows, and choosing one."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.plugin import Array, Field, State, kernel
+
+CANDIDATES, REDRAWN = 16, 4
+COLUMN, THRESHOLD, HEAD, SLOPE, CURVATURE, SQUARE, RIGHT_SLOPE, RIGHT_CURVATURE, LINES = range(9)
+"""Lines with an entry for each candidate. The last five are its head's sums since it was drawn."""
+SCRATCH = dict.fromkeys(("entry", "slope", "curvature", "gain"), Field((CANDIDATES,), "scratch"))
+
+_RIDGE = 0.1
+_TIE = 1e-9
+"""Rounding, which depends on the order of a row's keys, must not decide anything."""
+
+
+@kernel
+def _random_below(state: State, count: int) -> int:
+    """Park and Miller's generator, whose state fits a float."""
+    state.random = own = int(state.random) * 48271 % (2**31 - 1)
+    return own * count >> 31
+
+
+@kernel
+def draw(
+    state: State, own: Array, k: int, x: Array, held: NDArray[np.int64], own_head: int, rival: int
+) -> None:
+    """One of the row's own values, or now and then its offset; so no unit or bin comes into it.
+
+    Of several classes, the candidate serves the row's own or the one most mistaken for it.
+    """
+    choice = _random_below(state, 20)
+    head = own_head if choice % 2 else rival
+    if held.size == 0 or (choice < 2 and x[head] != 0):
+        column, threshold = head, x[head] - _TIE * abs(x[head])
+    else:
+        column = int(held[_random_below(state, held.size)])
+        threshold = x[column]
+    for line in range(LINES):
+        own[line, k] = 0.0
+    own[COLUMN, k], own[THRESHOLD, k], own[HEAD, k] = column, threshold, head
+
+
+@kernel
+def tally(state: State, own: Array, x: Array, slopes: Array, curvatures: Array) -> None:
+    """Gathering comes first, so that the sums vectorise."""
+    for k in range(CANDIDATES):
+        state.entry[k] = x[np.uint64(int(own[COLUMN, k]))]
+    for k in range(CANDIDATES):
+        state.slope[k], state.curvature[k] = slopes[0], curvatures[0]
+    for k in range(CANDIDATES if slopes.size > 1 else 0):
+        head = np.uint64(min(int(own[HEAD, k]), slopes.size - 1))
+        state.slope[k], state.curvature[k] = slopes[head], curvatures[head]
+    for k in range(CANDIDATES):
+        slope, curvature = state.slope[k], state.curvature[k]
+        is_right = 1.0 * (state.entry[k] >= own[THRESHOLD, k])
+        own[SLOPE, k] += slope
+        own[CURVATURE, k] += curvature
+        own[SQUARE, k] += slope * slope
+        own[RIGHT_SLOPE, k] += is_right * slope
+        own[RIGHT_CURVATURE, k] += is_right * curvature
+
+
+@kernel
+def review(state: State, own: Array, bar: float, vacant: Array) -> int:
+    """The best candidate, if its gain passes the bar. Else −1, with the worst noted as `vacant`.
+
+    A gain is twice the fall in the loss, over the noise Σℓ'²/Σℓ''. By chance it is about 1.
+    """
+    gains = state.gain
+    for k in range(CANDIDATES):
+        slope, curvature, right = own[SLOPE, k], own[CURVATURE, k], own[RIGHT_SLOPE, k]
+        left, right_curvature = slope - right, own[RIGHT_CURVATURE, k]
+        gain = (
+            left * left / (curvature - right_curvature + _RIDGE)
+            + right * right / (right_curvature + _RIDGE)
+            - slope * slope / (curvature + _RIDGE)
+        )
+        gains[k] = gain / max(own[SQUARE, k], 1e-300) * curvature
+    best = -1
+    for k in range(CANDIDATES):
+        if gains[k] > bar + _TIE:
+            best, bar = k, gains[k]
+    for turn in range(REDRAWN if best < 0 else 0):
+        worst, least = 0, math.inf
+        for k in range(CANDIDATES):
+            if gains[k] < least - _TIE:
+                worst, least = k, gains[k]
+        vacant[turn], gains[worst] = worst, math.inf
+    return best

@@ -1,0 +1,192 @@
+"""A forest that grows from the gradients. docs/trees.md gives the rules and their reasons."""
+
+import math
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.features import splits
+from omdkit.features.splits import CANDIDATES, REDRAWN
+from omdkit.plugin import Array, Field, LearningStage, State, Trait, kernel, within
+
+COLUMN, THRESHOLD, CHILD, RAMP = range(4)
+"""A node's line. `CHILD` is the left one, or 0 in a leaf. `RAMP` is 1 over its usual gap, or 0."""
+TREE, DEPTH, ROWS, GAP, VACANT = range(5)
+"""A leaf's line. From `VACANT` on are the candidates that are to be drawn again."""
+_HIGHEST = 1.5
+_MOST_LEAVES = 2**17
+
+
+@attrs.frozen
+class Trees(LearningStage):
+    """The nodes that a row reaches in `count` growing trees, of so many `leaves` and such a `depth`.
+
+    A node's value rises with the row's gap from the threshold that led to it, so that the fit is
+    smoother than steps. Once the error has risen for long, the forest is cleared and grows again.
+    """
+
+    name = "trees"
+    examples = ({"count": 3, "leaves": 4, "depth": 3},)
+    needs = (Trait.CURVED,)
+
+    count: int = attrs.field(default=32, validator=within("from 1 to 512", lambda n: 1 <= n <= 512))
+    leaves: int = attrs.field(default=256, validator=within("at least 2", lambda n: n >= 2))
+    depth: int = attrs.field(default=12, validator=within("from 1 to 32", lambda n: 1 <= n <= 32))
+    seed: int = attrs.field(
+        default=0, validator=within("from 0 to 2**30", lambda n: 0 <= n <= 2**30)
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.count * self.leaves > _MOST_LEAVES:
+            raise ValueError(f"`count` times `leaves` can be at most {_MOST_LEAVES:,}")
+
+    @property
+    def width(self) -> int:
+        return self.count * (2 * self.leaves - 1)
+
+    @property
+    def most_entries(self) -> int:
+        return self.count * (self.depth + 1) + 1
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        places, line = self.count * self.leaves, VACANT + REDRAWN
+        roots = np.zeros((self.count, line))
+        roots[:, TREE] = np.arange(self.count)
+        return {
+            "nodes": Field((self.width, RAMP + 1)),  # the roots, then two for each split
+            "place": Field((self.width,), start=tuple(roots[:, TREE])),  # of a leaf's lines
+            "leaves": Field((places, line), start=tuple(roots.flat)),
+            "candidates": Field((places, splits.LINES, CANDIDATES)),
+            "splits": Field((self.count,)),
+            "all_splits": Field(),
+            "random": Field(start=(float(self.seed + 1),)),
+            # The rounds since it was planted, and the mean of |ℓ'| over them and of late.
+            **dict.fromkeys(("age", "usual", "recent", "strain"), Field()),
+            **dict.fromkeys(("reached", "gaps"), Field((self.count + 1,), "scratch")),
+            **splits.SCRATCH,
+        }
+
+    @kernel
+    def expand(self, state: State, x: Array, indices: NDArray[np.uint32], values: Array) -> int:
+        """The entries are their own queue, so all the trees go down together and nothing branches."""
+        nodes, one = state.nodes, np.uint64(1)
+        for tree in range(self.count):
+            indices[tree], values[tree] = tree, 0.0
+        done, count, leaves = np.uint64(0), np.uint64(self.count), np.uint64(0)
+        while done < count:
+            node, gap = indices[done], values[done]
+            ramp, child = nodes[node, RAMP], int(nodes[node, CHILD])
+            values[done] = min(gap * ramp, _HIGHEST) if ramp != 0 else 1.0
+            beyond = x[np.uint64(int(nodes[node, COLUMN]))] - nodes[node, THRESHOLD]
+            indices[count], values[count] = child + int(beyond >= 0), abs(beyond)
+            state.reached[leaves], state.gaps[leaves] = node, gap
+            done, count = done + one, count + np.uint64(child != 0)
+            leaves += np.uint64(child == 0)
+        return int(np.int64(count))
+
+    @kernel
+    def learn(
+        self,
+        state: State,
+        x: Array,
+        held: NDArray[np.int64],
+        slopes: Array,
+        curvatures: Array,
+        own_head: int,
+    ) -> bool:
+        error, rival, stuck = 0.0, own_head, 0
+        for head in range(slopes.size):
+            error += abs(slopes[head])
+            if slopes[head] > slopes[rival] + 1e-9 * abs(slopes[rival]):
+                rival = head
+        for k in range(self.count):
+            node = int(state.reached[k])
+            place = int(state.place[node])
+            leaf, own = state.leaves[place], state.candidates[place]
+            rows = int(leaf[ROWS])
+            leaf[ROWS] = rows + 1
+            if rows < CANDIDATES:
+                leaf[GAP] += (min(state.gaps[k], 1e300) - leaf[GAP]) / (rows + 1)
+                state.nodes[node, RAMP] = 1 / leaf[GAP] if leaf[GAP] > 1e-300 else 0.0
+            grown = state.splits[int(leaf[TREE])]
+            if leaf[DEPTH] == self.depth or grown == self.leaves - 1:
+                stuck += 1
+                continue
+            splits.tally(state, own, x, slopes, curvatures)
+            turn = rows % CANDIDATES
+            if rows < CANDIDATES or turn < REDRAWN:
+                vacant = turn if rows < CANDIDATES else int(leaf[VACANT + turn])
+                splits.draw(state, own, vacant, x, held, own_head, rival)
+            if turn == CANDIDATES - 1:
+                # A larger tree has had more chances to be lucky.
+                best = splits.review(state, own, 1.2 * math.log2(2 * grown + 2), leaf[VACANT:])
+                if best >= 0:
+                    _split(state, node, best, self.count)
+        return _is_stale(state, error, stuck / self.count)
+
+    def is_sound(self, state: State, size: int) -> bool:
+        made = state.all_splits
+        if not (_are_indices(state.splits, self.leaves) and made == state.splits.sum()):
+            return False
+        nodes, places = state.nodes[: self.count + 2 * int(made)], self.count + int(made)
+        children = nodes[nodes[:, CHILD] != 0, CHILD]
+        if not np.array_equal(np.sort(children), np.arange(self.count, len(nodes), 2)):
+            return False
+        depths = np.zeros(len(nodes))
+        for parent in np.flatnonzero(nodes[:, CHILD]).tolist():
+            if (child := int(nodes[parent, CHILD])) < parent:
+                return False
+            depths[child : child + 2] = depths[parent] + 1
+        (ends,) = np.nonzero(nodes[:, CHILD] == 0)
+        if not np.array_equal(np.sort(state.place[ends]), np.arange(places)):
+            return False
+        leaves = state.leaves[state.place[ends].astype(np.intp)]
+        return bool(
+            depths.max() <= self.depth
+            and np.array_equal(leaves[:, DEPTH], depths[ends])
+            and _are_indices(leaves[:, TREE], self.count)
+            and _are_indices(leaves[:, ROWS], 2**53)
+            and _are_indices(leaves[:, VACANT:], CANDIDATES)
+            and _are_indices(nodes[:, COLUMN], size)
+            and _are_indices(state.candidates[:places, splits.COLUMN], size)
+            and _are_indices(state.candidates[:places, splits.HEAD], 2**31)
+            and _are_indices(np.array(state.random), 2**31)
+            and not any(own.any() for own in (state.nodes[len(nodes) :], state.candidates[places:]))
+        )
+
+
+def _are_indices(values: Array, size: int) -> bool:
+    return bool(((values >= 0) & (values < size) & (values == np.floor(values))).all())
+
+
+@kernel
+def _split(state: State, node: int, best: int, roots: int) -> None:
+    """The left child takes over the leaf's lines."""
+    place, made = int(state.place[node]), int(state.all_splits)
+    child, new_place = roots + 2 * made, roots + made
+    state.nodes[node, COLUMN] = state.candidates[place, splits.COLUMN, best]
+    state.nodes[node, THRESHOLD] = state.candidates[place, splits.THRESHOLD, best]
+    state.nodes[node, CHILD] = child
+    state.place[child], state.place[child + 1] = place, new_place
+    tree, depth = state.leaves[place, TREE], state.leaves[place, DEPTH] + 1
+    for own in (place, new_place):
+        state.leaves[own, TREE], state.leaves[own, DEPTH] = tree, depth
+        state.leaves[own, ROWS] = state.leaves[own, GAP] = 0.0
+    state.splits[int(tree)] += 1
+    state.all_splits += 1
+
+
+@kernel
+def _is_stale(state: State, error: float, stuck: float) -> bool:
+    """Whether the error has long been above its mean over the forest's life, growth included.
+
+    A new forest would then do better. One that can still grow is given more room.
+    """
+    state.age += 1
+    state.usual += (error - state.usual) / state.age
+    state.recent += (error - state.recent) / min(state.age, 256.0)
+    ratio = min(state.recent / state.usual, 4.0) if state.usual > 0 else 0.0
+    state.strain = max(state.strain + ratio - 1.05 - 0.5 * (1 - stuck), 0.0)
+    return bool(state.strain > 300)
