@@ -87,7 +87,7 @@ class StagedEngine:
     def run(
         self, memory: Memory, heads: Heads, job: StagedJob, start: int, stop: int, journal: Journal
     ) -> tuple[int, Status]:
-        """Rows from `start`, up to `stop`, the first bad one, or one that leaves the stage stale."""
+        """Rows from `start`, up to `stop` or a bad one. It may end sooner, with no status."""
         if self._x.size < (size := FIRST_FEATURE + max(job.matrix.columns, memory.width)):
             self._x = np.zeros(max(size, 2 * self._x.size))
         if self._code is None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from omdkit.features import splits
 from omdkit.features.splits import CANDIDATES, REDRAWN
-from omdkit.plugin import Array, Field, LearningStage, State, Trait, kernel, within
+from omdkit.plugin import Array, Field, LearningStage, State, Trait, kernel, nonnegative, within
 
 COLUMN, THRESHOLD, CHILD, RAMP = range(4)
 """A node's line. `CHILD` is the left one, or 0 in a leaf. `RAMP` is 1 over its usual gap, or 0."""
@@ -20,10 +20,11 @@ _MOST_LEAVES = 2**17
 
 @attrs.frozen
 class Trees(LearningStage):
-    """The nodes that a row reaches in `count` growing trees, of so many `leaves` and such a `depth`.
+    """The nodes that a row reaches in `count` growing trees, with limits on `leaves` and `depth`.
 
     A node's value rises with the row's gap from the threshold that led to it, so that the fit is
-    smoother than steps. Once the error has risen for long, the forest is cleared and grows again.
+    smoother than steps. With `patience`, some trees wait for more evidence before they split.
+    Once the error has risen for long, the forest is cleared and grows again.
     """
 
     name = "trees"
@@ -32,7 +33,8 @@ class Trees(LearningStage):
 
     count: int = attrs.field(default=32, validator=within("from 1 to 512", lambda n: 1 <= n <= 512))
     leaves: int = attrs.field(default=256, validator=within("at least 2", lambda n: n >= 2))
-    depth: int = attrs.field(default=12, validator=within("from 1 to 32", lambda n: 1 <= n <= 32))
+    depth: int = attrs.field(default=10, validator=within("from 1 to 32", lambda n: 1 <= n <= 32))
+    patience: float = attrs.field(default=1.0, validator=nonnegative)
     seed: int = attrs.field(
         default=0, validator=within("from 0 to 2**30", lambda n: 0 <= n <= 2**30)
     )
@@ -70,7 +72,7 @@ class Trees(LearningStage):
 
     @kernel
     def expand(self, state: State, x: Array, indices: NDArray[np.uint32], values: Array) -> int:
-        """The entries are their own queue, so all the trees go down together and nothing branches."""
+        """The entries are their own queue, so the trees go down together and nothing branches."""
         nodes, one = state.nodes, np.uint64(1)
         for tree in range(self.count):
             indices[tree], values[tree] = tree, 0.0
@@ -114,17 +116,24 @@ class Trees(LearningStage):
             if leaf[DEPTH] == self.depth or grown == self.leaves - 1:
                 stuck += 1
                 continue
+            if _rests(rows):
+                continue
             splits.tally(state, own, x, slopes, curvatures)
             turn = rows % CANDIDATES
             if rows < CANDIDATES or turn < REDRAWN:
                 vacant = turn if rows < CANDIDATES else int(leaf[VACANT + turn])
                 splits.draw(state, own, vacant, x, held, own_head, rival)
             if turn == CANDIDATES - 1:
-                # A larger tree has had more chances to be lucky.
-                best = splits.review(state, own, 1.2 * math.log2(2 * grown + 2), leaf[VACANT:])
+                best = splits.review(state, own, self.bar(leaf[TREE], grown), leaf[VACANT:])
                 if best >= 0:
                     _split(state, node, best, self.count)
         return _is_stale(state, error, stuck / self.count)
+
+    @kernel
+    def bar(self, tree: float, grown: float) -> float:
+        """The gain that a split needs. A larger tree has had more chances to be lucky."""
+        rank = tree / self.count
+        return (0.8 + self.patience * rank * rank) * math.log2(2 * grown + 2)
 
     def is_sound(self, state: State, size: int) -> bool:
         made = state.all_splits
@@ -159,6 +168,12 @@ class Trees(LearningStage):
 
 def _are_indices(values: Array, size: int) -> bool:
     return bool(((values >= 0) & (values < size) & (values == np.floor(values))).all())
+
+
+@kernel
+def _rests(rows: int) -> bool:
+    """A leaf that has long found no split looks at half of its rows, and then at a quarter."""
+    return (rows // CANDIDATES) & (3 if rows >= 512 else 1 if rows >= 128 else 0) != 0
 
 
 @kernel

@@ -113,7 +113,7 @@ class Learner(Protocol):
         """A copy of all that it has learned."""
 
     def steady(self, arguments: Mapping[str, Any]) -> tuple[Mapping[str, Any], Snapshot]:
-        """Given its own arguments, those and the snapshot of the learner to use once labels stop."""
+        """From its own arguments, those and the snapshot of what to use once labels stop."""
         return arguments, self.snapshot()
 
     @abstractmethod

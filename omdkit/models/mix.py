@@ -52,7 +52,7 @@ class Mix(Learner):
             seats[k] = Seat(learner, member.above, self.note_count)
             self.note_count += learner.note_count
         self._state = _State(
-            seats, {}, self._mixer.blank(), self._steady and self._steady.blank(), 0
+            seats, {}, self._mixer.blank(), self._steady.blank() if self._steady else None, 0
         )
 
     @property
@@ -200,7 +200,7 @@ class Mix(Learner):
             seats[k] = seat
         if not seats:
             raise ValueError("all its members are set aside")
-        steady = self._steady and self._steady.restored(grouped(groups["steady"]))
+        steady = self._steady.restored(grouped(groups["steady"])) if self._steady else None
         self._state = _State(seats, aside, self._mixer.restored(groups), steady, rounds)
 
 

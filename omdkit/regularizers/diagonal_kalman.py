@@ -19,7 +19,7 @@ from omdkit.plugin import (
 from omdkit.regularizers.metric import Metric, MovingQuadratic
 
 _SUREST = 1e-10
-"""The least share of its prior variance that a weight keeps, so that rounding leaves it positive."""
+"""The least share of its prior that a variance keeps, so that rounding leaves it positive."""
 
 
 @attrs.frozen
@@ -52,7 +52,7 @@ class DiagonalKalman(MovingQuadratic, Kernels):
         known = state.known + pull * pull * round.h / spread - self.walk * (state.row != 0)
         state.known = np.clip(known, 0, (1 - _SUREST) / self.a)
 
-    @kernel(fast=True)
+    @kernel
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
         score, chi, prior = 0.0, 0.0, 1 / self.a
         for j, value in x:
@@ -61,7 +61,7 @@ class DiagonalKalman(MovingQuadratic, Kernels):
             chi += (prior - feature.known) * value * value
         return score, chi
 
-    @kernel(fast=True)
+    @kernel
     def commit(self, state: State, x: Row, round: Round) -> None:
         c, spread, prior, walk = round.c, 1 + round.h * round.chi, 1 / self.a, self.walk
         step, rate = (c - round.h * round.score) / spread, round.h / spread

@@ -34,13 +34,17 @@ def forest(loss: LossSpec = None, task: str | None = None, features: Any = "auto
     """auto with growing trees above it, for training now and predicting later."""
     spec = auto(loss, task)
     stages = list(features or ()) if isinstance(features, list | tuple | None) else [features]
-    stages = [_part("auto") if own == "auto" else own for own in stages]
-    # A label of a class says less than a number does, so the prior is wider.
-    nodes = _part("diagonal_kalman", a=64.0 if task == "regression" else 32.0)
+    stages = [_part("auto") if stage == "auto" else stage for stage in stages]
+    # A class says less than a number does: its trees split sooner, under a wider prior.
+    a, own = {
+        "regression": (100.0, {"patience": 2.0}),
+        "multiclass": (20.0, {"patience": 0.5, "depth": 14}),
+    }.get(str(task), (32.0, {"patience": 0.5}))
+    nodes = _part("diagonal_kalman", a=a)
     members = {
         "auto": _spec(spec["reg"], spec["rule"]),
         "cautious": _spec(_part("robust", a=1.0, a_diagonal=5.0), spec["rule"]),
-        "trees": _trees_above("cautious", nodes, spec["rule"], [*stages, _part("trees")]),
+        "trees": _trees_above("cautious", nodes, spec["rule"], [*stages, _part("trees", **own)]),
     }
     return {"mix": members, "task": task, "features": stages, "max_names": spec["max_names"]}
 
@@ -48,10 +52,10 @@ def forest(loss: LossSpec = None, task: str | None = None, features: Any = "auto
 def live(loss: LossSpec = None, task: str | None = None, features: Any = "auto") -> Spec:
     """forest with members that track change, for streams whose labels keep coming."""
     spec, rule = forest(loss, task, features), auto(loss, task)["rule"]
-    nodes = _part("diagonal_kalman", a=10.0, walk=1e-3)
+    nodes = _part("diagonal_kalman", a=5.0, walk=1e-3)
     stages = [*spec["features"], _part("trees", count=12, leaves=32, depth=5, seed=1)]
     spec["mix"] |= {
-        "tracker": _spec(_part("robust", walk=0.1, walk_intercept=0.1), rule),
+        "tracker": _spec(_part("robust", walk=1.0, walk_intercept=0.1), rule),
         "quick_trees": _trees_above("cautious", nodes, rule, stages),
     }
     return spec

@@ -70,7 +70,7 @@ def export_stage(memory: Memory) -> dict[str, NDArray[Any]]:
     for name, place in memory.layout.lasting().items():
         array = memory.array(place, 0)
         if array.ndim:
-            (used,) = array.view(np.uint64).any(axis=tuple(range(1, array.ndim))).nonzero()
+            used = np.flatnonzero(array.view(np.uint64).reshape(len(array), -1).any(axis=1))
             array = array[: used.max(initial=-1) + 1]
         arrays[name] = array.copy()
     return arrays
