@@ -58,10 +58,11 @@ def is_defined(reg, rule, schedule, penalty):
         return False
     if reg.name in ("hybrid", "robust") and schedule.name != "constant":
         return False
-    if forgets(reg) and reg.name != "robust" and (schedule.name != "constant" or penalty):
+    moves = reg.name == "diagonal_kalman" or (forgets(reg) and reg.name != "robust")
+    if moves and (schedule.name != "constant" or penalty):
         return False
     if rule.name == "newton":
-        steps = reg.name in ("hybrid", "robust", "kalman") or (
+        steps = reg.name in ("hybrid", "robust", "kalman", "diagonal_kalman") or (
             reg.name == "second_order" and not reg.lookahead and not reg.b
         )
         curved = rule.loss.name in ("squared", "logistic", "poisson")

@@ -9,6 +9,8 @@ import numpy as np
 from omdkit.adapters.estimators import build_model, keep_parameters, spec_of
 from omdkit.data.inputs import is_frame
 from omdkit.errors import DataError, OmdkitError, SpecError, needs_extra, suggest
+from omdkit.models.model import driver_of
+from omdkit.models.single import Single
 from omdkit.spec.building import describe, is_part
 from omdkit.spec.resolving import resolve_mapping
 
@@ -105,8 +107,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _linear_model(self) -> Any:
         check_is_fitted(self)
-        if "reg" not in self.model_.spec:
-            raise AttributeError("only a model that is one composition has coef_ and intercept_")
+        if not isinstance(driver_of(self.model_).learner, Single):
+            raise AttributeError("a mix, or a model with trees, has no coef_ or intercept_")
         return self.model_
 
     def _weights(self) -> Any:

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from omdkit.checks.hosts import WEIGHTS, WIDTH, host, hosts, stream
+from omdkit.checks.hosts import WEIGHTS, host, hosts, stream
 from omdkit.checks.kit import close, require
 from omdkit.engine.compiled import CompiledEngine
 from omdkit.guarantees.certification import certify
 from omdkit.models.merging import merge
 from omdkit.models.model import Model, driver_of, single_of
 from omdkit.protocols.state import Array
-from omdkit.spec.composition import Composition, resolve
+from omdkit.spec.blueprint import Blueprint
+from omdkit.spec.composition import Composition
+from omdkit.spec.resolving import resolve_mapping
 
 
-def _require_same(
-    composition: Composition, claim: str, exact: bool = False, **scores: Array
-) -> None:
+def _require_same(composition: Blueprint, claim: str, exact: bool = False, **scores: Array) -> None:
     """The counterexample is the stream up to the first row that differs."""
     (X, y), (first, second) = stream(composition), scores.values()
     size = np.abs(first).max()
@@ -30,19 +30,23 @@ def _require_same(
 
 def kernels_match_the_maths(part: Any) -> None:
     composition = host(part)
-    (X, y), interpreted = stream(composition), Model(composition)
+    (X, y), models = stream(composition), [Model(composition)]
     weight = np.resize(WEIGHTS, len(y))
     maths = Model(composition, "reference").learn(X, y, weight)
-    # As plain Python first, where a kernel that indexes out of bounds raises an error.
-    single_of(interpreted, "has kernels").runner = CompiledEngine(composition.parts, interpret=True)
-    for model in (interpreted, Model(composition)):
+    if isinstance(composition, Composition):
+        # As plain Python first, where a kernel that indexes out of bounds raises an error.
+        models.insert(0, Model(composition))
+        single_of(models[0], "has kernels").runner = CompiledEngine(
+            composition.parts, interpret=True
+        )
+    for model in models:
         scores = model.learn(X, y, weight)
         _require_same(
             composition, "the kernels give the maths' scores", maths=maths, kernels=scores
         )
 
 
-def _on_each_engine(check: Callable[[Composition, str], None]) -> Callable[[Any], None]:
+def _on_each_engine(check: Callable[[Blueprint, str], None]) -> Callable[[Any], None]:
     def run(part: Any) -> None:
         composition = host(part)
         for engine in {"reference", Model(composition).engine}:
@@ -53,11 +57,12 @@ def _on_each_engine(check: Callable[[Composition, str], None]) -> Callable[[Any]
 
 
 @_on_each_engine
-def scoring_changes_nothing(composition: Composition, engine: str) -> None:
+def scoring_changes_nothing(composition: Blueprint, engine: str) -> None:
     (X, y), model = stream(composition), Model(composition, engine)
     for x, label in zip(X, y, strict=True):
         before = driver_of(model).snapshot().arrays
-        score, _, _ = model.decision_one(x), model.decision_one(9 * x[::-1]), model.weights
+        score, _ = model.decision_one(x), model.decision_one(9 * x[::-1])
+        _ = isinstance(composition, Composition) and model.weights
         after = driver_of(model).snapshot().arrays
         changed = [name for name in after if not np.array_equal(after[name], before[name])]
         require(not changed, "scoring leaves the state alone", engine=engine, x=x, changed=changed)
@@ -68,7 +73,7 @@ def scoring_changes_nothing(composition: Composition, engine: str) -> None:
 
 
 @_on_each_engine
-def sparse_equals_dense(composition: Composition, engine: str) -> None:
+def sparse_equals_dense(composition: Blueprint, engine: str) -> None:
     from scipy.sparse import csr_array
 
     X, y = stream(composition)
@@ -78,15 +83,16 @@ def sparse_equals_dense(composition: Composition, engine: str) -> None:
 
 
 @_on_each_engine
-def state_round_trip(composition: Composition, engine: str) -> None:
+def state_round_trip(composition: Blueprint, engine: str) -> None:
     (X, y), model = stream(composition), Model(composition, engine)
     whole = Model(composition, engine).learn(X, y)
-    start = model.learn(X[:9], y[:9])
+    cut = 3 * len(y) // 8
+    start = model.learn(X[:cut], y[:cut])
     # Parts made anew from their parameters, as they are when a file is opened.
-    anew = resolve(**composition.arguments())
+    anew = resolve_mapping(composition.arguments())
     for other in {"reference", Model(composition).engine}:
         driver_of(twin := Model(anew, other)).restore(driver_of(model).snapshot())
-        resumed = np.append(start, twin.learn(X[9:], y[9:]))
+        resumed = np.append(start, twin.learn(X[cut:], y[cut:]))
         claim = f"a model saved by the {engine} engine goes on alike on the {other} engine"
         _require_same(composition, claim, exact=other == engine, whole=whole, resumed=resumed)
 
@@ -128,11 +134,11 @@ def merge_keeps_the_weights(part: Any) -> None:
     require(close(first, second), "the models' order does not matter", one=first, other=second)
 
 
-def learns(composition: Any) -> None:
-    X, y = stream(composition)
-    model = Model(composition, "reference")
+def learns(blueprint: Blueprint) -> None:
+    (X, y), model = stream(blueprint, 24), Model(blueprint, "reference")
     model.learn(X, y)
-    require(model.weights.shape == (WIDTH,) and model.weights.any(), "it learns", w=model.weights)
+    scores = model.decision_function(X)
+    require(np.isfinite(scores).all() and np.ptp(scores), "it learns", scores=scores)
 
 
 CHECKS = scoring_changes_nothing, sparse_equals_dense, state_round_trip, theorems_hold

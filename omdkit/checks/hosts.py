@@ -12,14 +12,17 @@ from omdkit.checks.kit import CheckFailure, generator
 from omdkit.errors import CompositionError, RowError
 from omdkit.models.model import Model
 from omdkit.protocols import Loss
+from omdkit.protocols.learning_stage import LearningStage
 from omdkit.protocols.parts import overrides
 from omdkit.protocols.state import Array
+from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.building import variants
 from omdkit.spec.composition import Composition, provided_by, resolve
-from omdkit.spec.registry import PROTOCOLS, kind_of, registry
+from omdkit.spec.registry import PROTOCOLS, kind_of, protocol_of, registry
+from omdkit.spec.staged import with_learning_stage
 
 WIDTH, WEIGHTS = 4, (1.0, 1.0, 0.5, 2.0, 0.0)
-_ROWS, _MOST_HELPERS = 24, 12
+_ROWS, _ROWS_TO_GROW, _MOST_HELPERS = 24, 100, 12
 _REGULARIZERS = (
     regularizers.Euclidean(),
     regularizers.SecondOrder(lookahead=False),
@@ -94,7 +97,11 @@ def _composed(*parts: Any) -> Iterator[Composition]:
             )
 
 
-def host(*parts: Any) -> Composition:
+def host(*parts: Any) -> Any:
+    """The first of `hosts`; or for a stage that learns, a composition over it."""
+    if protocol_of(type(parts[0])) is LearningStage:
+        reg, rule = regularizers.DiagonalKalman(), rules.Newton(losses.Squared())
+        return with_learning_stage(resolve(reg, rule, schedules.Constant(), features=parts))
     if (found := next(hosts(*parts), None)) is None:
         needs = "; ".join(need for part in parts for need in part.needs)
         what = f"provides what it needs: {needs}" if needs else "stays where the loss is defined"
@@ -102,14 +109,15 @@ def host(*parts: Any) -> Composition:
     return found
 
 
-def stream(composition: Composition, rows: int = _ROWS) -> tuple[Array, Array]:
+def stream(composition: Blueprint, rows: int | None = None) -> tuple[Array, Array]:
     """Short numbers, so that a counterexample can be read. Columns come late, and ranges grow."""
+    rows = rows or (_ROWS if isinstance(composition, Composition) else _ROWS_TO_GROW)
     if (found := _admitted_stream(composition, rows)) is None:
         raise CheckFailure(f"{composition.title} leaves the loss's domain on every stream tried")
     return found
 
 
-def _admitted_stream(composition: Composition, rows: int) -> tuple[Array, Array] | None:
+def _admitted_stream(composition: Blueprint, rows: int) -> tuple[Array, Array] | None:
     for X, y in _streams(composition, rows):
         if not overrides(composition.loss, Loss, "admits"):
             return X, y
@@ -123,7 +131,7 @@ def _admitted_stream(composition: Composition, rows: int) -> tuple[Array, Array]
     return None
 
 
-def _streams(composition: Composition, rows: int) -> Iterator[tuple[Array, Array]]:
+def _streams(composition: Blueprint, rows: int) -> Iterator[tuple[Array, Array]]:
     """With labels of each usual kind, and then with positive rows."""
     rng = generator()
     X = rng.normal(size=(rows, WIDTH)) * (rng.random((rows, WIDTH)) < 0.7) * [0.5, 1, 0.2, 0.7]

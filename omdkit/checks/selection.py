@@ -4,7 +4,15 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from omdkit.checks import engines, formulas, regularizer_traits, regularizers, stages, steps
+from omdkit.checks import (
+    engines,
+    formulas,
+    learning_stages,
+    regularizer_traits,
+    regularizers,
+    stages,
+    steps,
+)
 from omdkit.checks.hosts import hosts, stream, tried_variants
 from omdkit.checks.kit import Case, Check, generator, require
 from omdkit.data.feed import Feed
@@ -14,10 +22,11 @@ from omdkit.guarantees.certification import certify, certify_steps, rehearse
 from omdkit.models.game import MirrorDescent
 from omdkit.models.model import Model
 from omdkit.protocols import Loss, Regularizer, Theorem
+from omdkit.protocols.learning_stage import LearningStage
 from omdkit.protocols.parts import has_link, overrides
 from omdkit.protocols.traits import Trait
 from omdkit.spec.building import build
-from omdkit.spec.registry import PLURALS, Entry, kind_of, registry
+from omdkit.spec.registry import PLURALS, Entry, kind_of, protocol_of, registry
 from omdkit.spec.resolving import resolve_preset
 
 _TRAITS = {
@@ -89,7 +98,8 @@ def _checks(kind: str, part: Any) -> dict[str, Check]:
     if kind == "theorem":
         return {"holds_under_its_premises": _theorem_holds}
     if kind == "stage":
-        return {check.__name__: check for check in stages.CHECKS}
+        learns = protocol_of(type(part)) is LearningStage
+        return {own.__name__: own for own in (learning_stages if learns else stages).CHECKS}
     # Each check, and whether the part gets it.
     checks: dict[Any, bool] = {}
     if kind == "regularizer":

@@ -112,6 +112,10 @@ class ModelFlags:
     )
     engine: str | None = _field(engine_option)
 
+    @property
+    def means_auto(self) -> bool:
+        return not (self.spec or self.resume) and self.preset in (None, "auto", "omdkit:auto")
+
 
 def flag_groups(**groups: type) -> Callable[[Command], Command]:
     """Gives a command each group's flags, which it receives as one object under that keyword."""

@@ -32,6 +32,7 @@ from omdkit.evaluation.metrics import Meter
 from omdkit.evaluation.training import Record
 from omdkit.models.classes import log_probabilities
 from omdkit.models.factory import load_model
+from omdkit.models.mix import Mix
 from omdkit.models.model import driver_of
 from omdkit.models.steps import Step
 from omdkit.protocols.state import Array
@@ -51,6 +52,7 @@ from omdkit.storage.atomic import replacing
     multiple=True,
     help="day_first or month_first, where the data does not show it. Repeatable.",
 )
+@click.option("--latest", is_flag=True, help="Keep the members of a mix that track change.")
 @engine_option
 @json_option
 def predict(
@@ -60,10 +62,13 @@ def predict(
     output: str | None,
     keep: tuple[str, ...],
     date: tuple[str, ...],
+    latest: bool,
     engine: str | None,
     as_json: bool,
 ) -> None:
     """Write predictions as CSV, with held-out metrics if the data has the target.
+
+    A mix is frozen first, since no labels follow.
 
     With --json, standard output holds the metrics alone, and predictions need --output.
     """
@@ -71,6 +76,8 @@ def predict(
     if None in (orders := tuple(map(date_order, date))):
         raise SpecError("--date takes COLUMN=day_first or COLUMN=month_first")
     model = load_model(model_file, engine)
+    if isinstance(driver_of(model).learner, Mix) and not latest:
+        model = model.frozen()
     driver, rows = driver_of(model), 0
     table = driver.front.schema.table
     memo = table or _memo_from(driver.front.schema)

@@ -7,6 +7,7 @@ import numpy as np
 from omdkit.data.rows import Rows
 from omdkit.data.tasks import plain_label
 from omdkit.evaluation.advice import last_label_remark
+from omdkit.evaluation.importance import RowSample, column_effects
 from omdkit.evaluation.progressive import metrics_table
 from omdkit.evaluation.tables import printable, text_table
 from omdkit.evaluation.training import Record
@@ -14,6 +15,7 @@ from omdkit.models.mix import Mix
 from omdkit.models.model import Model, driver_of
 from omdkit.models.single import Single
 from omdkit.protocols.state import Array
+from omdkit.spec.mixture import Mixture
 
 _HEAVIEST = 8
 
@@ -30,6 +32,12 @@ def figures(model: Model, record: Record) -> dict[str, Any]:
         result["shares"] = model.shares
     result |= record.baseline_metrics()
     return result | {"missing": record.missing, "skipped": record.skipped}
+
+
+def heaviest_columns(model: Model, sample: RowSample) -> list[dict[str, Any]]:
+    """For a model that has no weights."""
+    effects = column_effects(driver_of(model), sample, _HEAVIEST)
+    return [{"name": name, "weight": None, "effect": effect} for name, effect in effects.items()]
 
 
 def heaviest_features(model: Model, sample: list[Rows]) -> list[dict[str, Any]]:
@@ -84,11 +92,17 @@ def describe(model: Model, result: dict[str, Any], record: Record, kind: str) ->
             ["delay", f"{result['waiting']:,.0f} earlier rows have no label yet, on average"]
         )
     sections = [text_table(facts), metrics_table(result, kind, f"{blueprint.loss.name} loss")]
-    sections.append(last_label_remark(record.order, result))
+    tracks = blueprint.forgets
+    if isinstance(blueprint, Mixture):
+        tracks = len(blueprint.steady) < len(blueprint.members)
+    sections.append(last_label_remark(record.order, result, tracks))
     if shares := result.get("shares"):
         rows = [[name, f"{share:.3f}"] for name, share in shares.items()]
         sections.append(text_table([["members", "share"], *rows], right=(1,)))
-    if heaviest := result.get("heaviest"):
+    if (heaviest := result.get("heaviest")) and heaviest[0]["weight"] is None:
+        rows = [[str(column["name"]), f"{column['effect']:.3g}"] for column in heaviest]
+        sections.append(text_table([["columns that matter most", "effect"], *rows], right=(1,)))
+    elif heaviest:
         top = ["heaviest features", "weight", "effect", "class" if "class" in heaviest[0] else ""]
         rows = [
             [str(f["name"]), f"{f['weight']:.4g}", f"{f['effect']:.3g}", str(f.get("class", ""))]

@@ -31,12 +31,18 @@ from omdkit.data.tasks import plain_label
 from omdkit.errors import DataError, OmdkitError, SpecError, file_errors
 from omdkit.evaluation.advice import warnings_for
 from omdkit.evaluation.delays import delay_of
+from omdkit.evaluation.importance import RowSample
 from omdkit.evaluation.progressive import plot_curves
 from omdkit.evaluation.training import Training
 from omdkit.models.model import driver_of
+from omdkit.models.single import Single
 from omdkit.models.steps import Step
 from omdkit.readers.stream import Stream
 from omdkit.spec.saving import spec_for_file
+
+_BEYOND_LINEAR = (
+    "auto is linear. Most tables do better with --preset forest, or live if labels keep coming."
+)
 
 
 @click.command(epilog=DATA_HELP)
@@ -75,6 +81,7 @@ def train(
             "--plot"
         )
     lateness, timing = delay_of(delay, by_time=time is not None), {}
+    sample = None
     keep = () if time is None else (time,)
     check_plot(plot)
     check_outputs([save, scores, plot], [*data, flags.spec])
@@ -83,6 +90,7 @@ def train(
         model, stream, batches = stack.enter_context(
             model_and_batches(data, flags, spec, reader, keep=keep, keep_flag="time")
         )
+        driver_of(model).check_not_frozen()
         if save:
             spec_for_file(driver_of(model).blueprint.arguments())
         if scheduler:
@@ -100,18 +108,25 @@ def train(
             if lateness and (memo := stream.table.memo):
                 mark = memo["decimal"] or memo.get("found_decimal") or "."
                 lateness = attrs.evolve(lateness, decimal=mark)
-            training = Training(model, reader.skip_bad, lateness, curves=bool(plot))
+            sample = None if isinstance(driver_of(model).learner, Single) else RowSample()
+            training = Training(model, reader.skip_bad, lateness, bool(plot), sample)
             _run(training, stream, batches, save, checkpoint_every, file)
             record = training.record
             timing = {"waiting": training.late.mean_waiting} if training.late else {}
     result: dict[str, Any] = summary.figures(model, record) | timing
-    result["heaviest"] = summary.heaviest_features(model, record.sample)
-    names = model.feature_names or ()
+    result["heaviest"] = (
+        summary.heaviest_columns(model, sample)
+        if sample
+        else summary.heaviest_features(model, record.sample)
+    )
+    names = driver_of(model).learner.names
     result["warnings"] = list(warnings_for(record.order, result, record.sample, names))
     if as_json:
         print_json(result | {"rounds": model.rounds, "engine": model.engine, "spec": model.spec})
     else:
         print(summary.describe(model, result, record, "progressive"), flush=True)
+        if stream.table.memo and flags.means_auto:
+            print(f"\n{_BEYOND_LINEAR}", flush=True)
     if (most := driver_of(model).blueprint.max_names) and len(names) > most:
         say(f"note: names past the first {most:,} are hashed; --set max_names=N keeps more")
     say(*(f"warning: {warning}" for warning in result["warnings"]))

@@ -92,7 +92,7 @@ def warnings_for(
         )
 
 
-def last_label_remark(order: LabelOrder, figures: dict[str, Any]) -> str:
+def last_label_remark(order: LabelOrder, figures: dict[str, Any], tracks: bool) -> str:
     """Not a warning, since nothing need be wrong with the data."""
     last = figures.get("last_label", {})
     key = next((key for key in ("rmse", "error_rate") if key in last), None)
@@ -100,7 +100,7 @@ def last_label_remark(order: LabelOrder, figures: dict[str, Any]) -> str:
         return ""
     return (
         f"The last label seen has a lower {NAMES[key]} than the model. Give the model that\n"
-        "label as a column, or mix in a member that forgets."
+        f"label as a column{'' if tracks else ', or try --preset live, which tracks change'}."
         + ("" if "waiting" in figures else " If labels come later, pass --delay.")
     )
 

@@ -16,6 +16,7 @@ from omdkit.evaluation.advice import LabelOrder
 from omdkit.evaluation.baselines import BASELINES, ConstantPredictor, LastLabel
 from omdkit.evaluation.curves import Curve
 from omdkit.evaluation.delays import Delay
+from omdkit.evaluation.importance import RowSample
 from omdkit.evaluation.late_labels import LateLabels, LateStep
 from omdkit.evaluation.metrics import Meter, Recent, Tally, main_metric
 from omdkit.evaluation.ranks import Ranks
@@ -89,9 +90,14 @@ class Record:
 
 class Training:
     def __init__(
-        self, model: Model, skip_bad: bool, delay: Delay | None = None, curves: bool = False
+        self,
+        model: Model,
+        skip_bad: bool,
+        delay: Delay | None = None,
+        curves: bool = False,
+        sample: RowSample | None = None,
     ) -> None:
-        self.model, self.record = model, Record()
+        self.model, self.record, self.sample = model, Record(), sample
         self.last_place: str | None = None
         """The last row that was dealt with, label and all."""
         self._driver, self._skip_bad = driver_of(model), skip_bad
@@ -105,12 +111,15 @@ class Training:
     def steps(self, batch: Batch, **options: Any) -> Iterator[Step]:
         """`Driver.learn`, with each step accounted for before it is given."""
         at_once = partial(self._driver.learn, skip_bad=self._skip_bad)
-        for step in (self.late.learn if self.late else at_once)(Feed.of(batch), **options):
+        feed = Feed.of(batch)
+        for step in (self.late.learn if self.late else at_once)(feed, **options):
             self._account_for(step)
             if not self.late:
                 self.last_place = batch.place(step.stop - 1)
             if step.stop > step.start:
                 yield step
+        if self.sample:
+            self.sample.add(feed, self._driver.blueprint.reading)
 
     def finish(self) -> None:
         """Learn the labels that are still to come."""

@@ -59,7 +59,7 @@ class Driver:
     def check_not_frozen(self) -> None:
         if self.is_frozen:
             raise CompositionError(
-                "a frozen model takes no more rows; go on with the model that it was made from"
+                "a frozen model learns nothing more; go on with the model that it was made from"
             )
 
     @contextmanager

@@ -8,7 +8,7 @@ import attrs
 
 from omdkit.data.arrivals import Arrivals
 from omdkit.data.labels import Label
-from omdkit.data.rows import Rows
+from omdkit.data.rows import Name, Rows
 from omdkit.data.schema import Schema
 from omdkit.data.targets import Targets
 from omdkit.engine.journal import Journal
@@ -89,6 +89,11 @@ class Learner(Protocol):
     @abstractmethod
     def rounds(self) -> int:
         """The rows learned. Those of weight 0 are only scored."""
+
+    @property
+    @abstractmethod
+    def names(self) -> Sequence[Name]:
+        """Of the features that it has learned; in a mix, that its first member has."""
 
     @abstractmethod
     def score(

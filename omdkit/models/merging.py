@@ -35,6 +35,7 @@ def merge(models: Iterable[Model]) -> Model:
         raise DataError(f"merge takes a list of one or more models, not {brief(models)}")
     blueprint = driver_of(given[0]).blueprint
     for k, model in enumerate(given):
+        driver_of(model).check_not_frozen()
         if driver_of(model).blueprint != blueprint:
             first, other = given[0].spec, model.spec
             key = next((key for key in first if first[key] != other.get(key)), next(iter(first)))

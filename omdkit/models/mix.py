@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from omdkit.data.arrivals import Arrivals
-from omdkit.data.rows import Rows
+from omdkit.data.rows import Name, Rows
 from omdkit.errors import warn_of_data
 from omdkit.models.classes import Head
 from omdkit.models.learner import LEARNERS, Front, Learner, Lesson, Reach
@@ -70,6 +70,10 @@ class Mix(Learner):
         is_seated = np.isin(np.arange(len(self._names)), list(self._state.seats))
         shares = self._mixer.shares(self._state.mixer, is_seated)
         return dict(zip(self._names, shares.tolist(), strict=True))
+
+    @property
+    def names(self) -> Sequence[Name]:
+        return next(iter(self._state.seats.values())).learner.names
 
     def describe(self) -> str:
         seated = {self._names[k]: seat.learner.describe() for k, seat in self._state.seats.items()}

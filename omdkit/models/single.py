@@ -8,7 +8,7 @@ import numpy as np
 
 from omdkit.data.arrivals import Arrivals
 from omdkit.data.features import Features, Placed
-from omdkit.data.rows import Rows
+from omdkit.data.rows import Name, Rows
 from omdkit.data.staging import key_of
 from omdkit.engine.compiled import CompiledEngine
 from omdkit.engine.matrix import NO_ENTRIES, Job, Status
@@ -59,6 +59,10 @@ class Single(Learner, Holder):
     @property
     def slots(self) -> int:
         return self.features.width + self.composition.parts.intercept
+
+    @property
+    def names(self) -> Sequence[Name]:
+        return self.features.names
 
     def describe(self) -> str:
         return explain(self.composition, self.engine)

@@ -8,7 +8,7 @@ import numpy as np
 
 from omdkit.data.arrivals import Arrivals
 from omdkit.data.features import Features, Placed
-from omdkit.data.rows import Rows
+from omdkit.data.rows import Name, Rows
 from omdkit.data.staging import key_of
 from omdkit.engine import staged_loop
 from omdkit.engine.matrix import NO_ENTRIES, Matrix, Status
@@ -67,6 +67,10 @@ class Staged(Learner):
     @property
     def rounds(self) -> int:
         return self._state.stage.rounds
+
+    @property
+    def names(self) -> Sequence[Name]:
+        return self._features.names
 
     def describe(self) -> str:
         return explain_staged(self._blueprint, self.engine)

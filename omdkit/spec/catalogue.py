@@ -4,11 +4,15 @@ from contextlib import suppress
 
 import attrs
 
-from omdkit.engine.assembly import is_compilable
+from omdkit.engine.assembly import has_kernels, is_compilable
+from omdkit.engine.staged import STAGE_KERNELS
+from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.building import defaults_of
 from omdkit.spec.composition import Composition
+from omdkit.spec.mixture import Mixture
 from omdkit.spec.registry import Entry, registry
 from omdkit.spec.resolving import resolve_preset
+from omdkit.spec.staged import StagedComposition
 
 
 @attrs.frozen
@@ -37,8 +41,15 @@ def catalogue() -> list[Listing]:
 def _engine(entry: Entry) -> str | None:
     with suppress(Exception):  # whatever a plugin's defaults do, the rest must still be listed
         if entry.kind == "preset":
-            if isinstance(preset := resolve_preset(entry.qualified, {}), Composition):
-                return "reference" if preset.parts.why_not_compiled() else "compiled"
-        elif entry.kind not in ("theorem", "stage"):
+            return "compiled" if _compiles(resolve_preset(entry.qualified, {})) else "reference"
+        if entry.kind not in ("theorem", "stage"):
             return "compiled" if is_compilable(entry.target()) else "reference"
     return None
+
+
+def _compiles(blueprint: Blueprint) -> bool:
+    if isinstance(blueprint, Mixture):
+        return all(_compiles(member.blueprint) for member in blueprint.members)
+    if isinstance(blueprint, StagedComposition):
+        return has_kernels(blueprint.stage, STAGE_KERNELS) and _compiles(blueprint.composition)
+    return isinstance(blueprint, Composition) and not blueprint.parts.why_not_compiled()

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -15,8 +16,10 @@ from omdkit.protocols.traits import Trait
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.building import label
 from omdkit.spec.composition import Composition
+from omdkit.spec.files import spec_text
 from omdkit.spec.mixture import Mixture
 from omdkit.spec.registry import kind_of, registry, summary_of
+from omdkit.spec.shortening import short_spec
 from omdkit.spec.staged import StagedComposition
 
 
@@ -117,6 +120,9 @@ def explain_mixture(
         lines += [f"stack    {mixture.stack.title}", f"{'':9}over the members' scores"]
     judged = "the members and the stack" if mixture.stack else "the members"
     lines += [f"experts  {mixture.experts.title}", f"{'':9}over the losses of {judged}"]
+    with suppress(Exception):  # a plugin's parameters need not be plain data
+        spec = spec_text(short_spec(mixture)).rstrip()
+        lines += ["", "Its spec, to copy and change:", "", textwrap.indent(spec, "  ")]
     for name, text in texts.items():
         lines += ["", f"Member {name}:", textwrap.indent(text, "  ")]
     return "\n".join(lines)

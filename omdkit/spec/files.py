@@ -113,5 +113,7 @@ def spec_text(spec: Mapping[str, Any]) -> str:
 
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.representer.ignore_aliases = lambda value: True  # a spec may have none
+    yaml.width = 96
     yaml.dump(dict(spec), text)
     return text.getvalue()

@@ -111,7 +111,7 @@ def resolve_mixture(**spec: Any) -> Mixture:
         max_names=max(caps) if all(caps) else None,
         members=members,
         mixing_loss=loss,
-        stack=_stack(spec.get("stack", _STACK if Trait.CURVED in loss.provides else None), loss),
+        stack=_stack(spec.get("stack", _usual_stack(loss)), loss),
         experts=_experts(given.get("experts", _EXPERTS)),
     )
     refuse_conflicts(mixture.label_conflicts() + _unlike_scores(members, loss))
@@ -119,6 +119,19 @@ def resolve_mixture(**spec: Any) -> Mixture:
 
 
 KINDS["mix"] = resolve_mixture
+
+
+def usual_keys(mixture: Mixture) -> dict[str, Any]:
+    """What a mix of these members has, for the keys that its spec may leave out."""
+    return {
+        "loss": _usual_loss([member.blueprint for member in mixture.members]),
+        "stack": _usual_stack(mixture.loss),
+        "experts": build("regularizer", _EXPERTS),
+    }
+
+
+def _usual_stack(loss: Loss) -> Any:
+    return build("regularizer", _STACK) if Trait.CURVED in loss.provides else None
 
 
 def _check_size(members: Any, depth: int) -> int:

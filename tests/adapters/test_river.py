@@ -77,8 +77,13 @@ def test_a_spec_gives_any_kind_of_model():
 @pytest.mark.full
 @pytest.mark.usefixtures("unchecked_types")
 @pytest.mark.filterwarnings("ignore:the table lacks")
-def test_check_estimator_with_a_mix():
-    checks.check_estimator(OMDRegressor(spec={"mix": ["auto", {"preset": "auto", "walk": 0.1}]}))
+@pytest.mark.parametrize(
+    "estimator",
+    [OMDRegressor(preset="live"), OMDClassifier(preset="forest", multiclass=False)],
+    ids=["live", "forest"],
+)
+def test_check_estimator_with_trees(estimator):
+    checks.check_estimator(estimator)
 
 
 @pytest.mark.parametrize("by_time", [False, True])

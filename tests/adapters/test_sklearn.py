@@ -32,9 +32,10 @@ def test_check_estimator(estimator, check):
 
 @pytest.mark.full
 @parametrize_with_checks(
-    [OMDClassifier(spec=MIX), OMDRegressor(spec=MIX)], expected_failed_checks=inherent_exceptions
+    [cls(preset=name) for cls in (OMDClassifier, OMDRegressor) for name in ("forest", "live")],
+    expected_failed_checks=inherent_exceptions,
 )
-def test_check_estimator_with_a_mix(estimator, check):
+def test_check_estimator_with_trees(estimator, check):
     check(estimator)
 
 
@@ -44,6 +45,8 @@ def test_a_spec_gives_any_kind_of_model():
     estimator = OMDClassifier(spec=MIX).fit(X, y)
     assert np.array_equal(estimator.predict_proba(X), model.predict_proba(X))
     assert not hasattr(estimator, "coef_")
+    over_trees = OMDClassifier("diagonal_kalman", features=["trees"], engine="reference")
+    assert not hasattr(over_trees.fit(X[:20], y[:20]), "coef_")
     with pytest.raises(omdkit.errors.SpecError, match="leave `preset` and the parts out"):
         OMDClassifier(spec=MIX, preset="auto").fit(X, y)
 

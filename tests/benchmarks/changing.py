@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from measuring import dense_rows, race, table
+from real import Real
 from streams import RAW_TABLES, ROOT, STREAMS, data_file, floored_loss, load, mean_loss
 
 import omdkit
@@ -23,32 +24,13 @@ def run(folder):
     table(header, ([loss, *(_cost(loss, n) for n in sizes)] for loss in ("squared", "logistic")))
 
 
-def _scorer(name):
-    """The peers' loss on a stream, and a function that gives ours."""
-    if name in STREAMS:
-        (X, y), (*_, task, _, peer), ids = load(name), STREAMS[name], ()
-    else:
-        target, task, ids, peer = RAW_TABLES[name]
-        X = pd.read_csv(data_file(f"streams/{name}.csv.gz"))
-        y = X.pop(target).to_numpy()
+def _losses(name):
+    stream = Real(name)
+    peer, task = stream.linear_peer, stream.task
 
     def loss_of(members, delay=None):
-        options = {"task": task, "missing": "absent", "categorical": ids}
-        is_one = len(members) == 1
-        model = omdkit.from_spec({**(members[0] if is_one else {"mix": members}), **options})
-        scores = omdkit.evaluate(model, X, y, delay=delay).scores
-        if task == "multiclass":
-            names = list(map(str, model.classes))
-            scores = [
-                {c: s for c, s in zip(names, own, strict=True) if s > -np.inf} for own in scores
-            ]
-        return (mean_loss if name in STREAMS else floored_loss)(task, scores, y)
+        return stream.progressive_loss(members[0] if len(members) == 1 else {"mix": members}, delay)
 
-    return peer, task, loss_of
-
-
-def _losses(name):
-    peer, task, loss_of = _scorer(name)
     members = list(omdkit.from_spec(TRACKING).spec["mix"].values())
     loss = "squared" if task == "regression" else "logistic"
     members = [own | {"rule": {"name": "newton", "loss": loss}} for own in members]

@@ -29,6 +29,8 @@ def blank(task, engine=None):
     spec = {"reg": "diagonal", "rule": LOGISTIC}
     if engine == "mix":
         return omdkit.mix({"a": spec, "b": {**spec, "above": "a"}}, task=task)
+    if engine == "trees":
+        return omdkit.from_spec({**spec, "task": task, "features": [{"name": "trees", "count": 2}]})
     return omdkit.from_spec({**spec, "task": task}, engine=engine)
 
 
@@ -147,4 +149,5 @@ if __name__ == "__main__":
     ways = (in_a_batch, "compiled"), (one_by_one, "compiled"), (in_a_batch, "reference")
     task, stride = sys.argv[1], int(sys.argv[2])
     reached = [interrupt_at_each_line(task, *way, stride) for way in ways]
-    print([*reached, interrupt_at_each_line(task, in_a_batch, "mix", 8 * stride + 3)])
+    slow = (interrupt_at_each_line(task, in_a_batch, k, 8 * stride + 3) for k in ("mix", "trees"))
+    print([*reached, *slow])

@@ -5,6 +5,8 @@ from support import builtins
 import omdkit
 from omdkit.errors import CompositionError, DataError, SpecError
 from omdkit.regularizers import PNorm
+from omdkit.spec.resolving import resolve_mapping
+from omdkit.spec.shortening import short_spec
 
 
 def test_a_part_is_a_name_a_mapping_or_an_object():
@@ -18,8 +20,10 @@ def test_a_part_is_a_name_a_mapping_or_an_object():
 def test_a_spec_is_fully_resolved_and_makes_the_same_model(name):
     spec = omdkit.preset(name).spec
     assert "preset" not in spec
-    assert {spec[key]["package"] for key in ("reg", "rule", "schedule")} == {"omdkit"}
+    for own in spec.get("mix", {name: spec}).values():
+        assert {own[key]["package"] for key in ("reg", "rule", "schedule")} == {"omdkit"}
     assert omdkit.from_spec(spec).spec == spec
+    assert omdkit.from_spec(short_spec(resolve_mapping(spec))).spec == spec
 
 
 def test_one_error_lists_every_conflict_with_parts_that_fit():

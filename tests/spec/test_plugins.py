@@ -187,4 +187,4 @@ def test_the_built_in_parts_keep_to_their_protocols_as_plugins_must():
     own = [e for e in registry().entries if e.package == "omdkit" and e.kind != "preset"]
     assert len(own) > 30
     for entry in own:
-        check_signatures(entry.kind, entry.target)
+        check_signatures(entry.target)

@@ -27,7 +27,8 @@ def outcome(model, X, y):
         model.update(X)
         return {"scores": model.play().tolist(), "rounds": model.rounds}
     about = {key: getattr(model, key) for key in ("feature_names", "classes", "rounds")}
-    return about | {"scores": model.learn(X, y).tolist()}
+    scores = model.decision_function(X) if "frozen" in repr(model) else model.learn(X, y)
+    return about | {"scores": scores.tolist()}
 
 
 @pytest.mark.parametrize("engine", [pytest.param("compiled", marks=pytest.mark.full), "reference"])
@@ -46,7 +47,14 @@ def test_opens_and_goes_on_as_it_did(path, engine):
 
 def test_there_is_one_for_each_regularizer_and_each_kind_of_input():
     names = {path.stem for path in (RELEASED / f"format{FORMAT}").glob("*.omd")}
-    assert names >= {*INPUTS, "staged", "mix", *(entry.name for entry in builtins("regularizer"))}
+    assert names >= {
+        *INPUTS,
+        "staged",
+        "mix",
+        "live",
+        "frozen",
+        *(entry.name for entry in builtins("regularizer")),
+    }
 
 
 def test_files_of_format_1_gain_a_schema_from_their_names():
@@ -91,6 +99,9 @@ def examples(folder):
         "wild": {"preset": "dual_averaging", "eta": 1e308},
     }
     yield "mix", omdkit.mix(members, task="multiclass"), notes, np.arange(45) % 3
+    grown = np.where(X[:, 0] > 0.1, 9.0, 0.0) + X[:, 1]
+    yield "live", omdkit.preset("live", task="regression"), events, grown
+    yield "frozen", omdkit.preset("live", task="multiclass"), events, (grown // 3).astype(int)
     yield "game", omdkit.MirrorDescent("adagrad", (4,), "sqrt", penalty="l1"), X, y
 
     table = pd.DataFrame({"y": words, "id": range(45), "size": X[:, 0], "code": np.arange(45) % 4})
@@ -115,6 +126,7 @@ if __name__ == "__main__":
                 rest = rest[0]
             else:
                 model.learn(X[:40], y[:40])
+                model = model.frozen() if name == "frozen" else model
                 path.with_suffix(".yaml").write_text(spec_text(model.spec), encoding="utf-8")
             model.save(path)
             stored = {"X": rest, "y": labels, "outcome": outcome(model, rest, labels)}

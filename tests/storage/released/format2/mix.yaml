@@ -1,7 +1,7 @@
 mix:
   auto:
-    reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, 
-        walk: null, walk_intercept: null}
+    reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, walk: null, 
+        walk_intercept: null}
     rule:
       name: newton
       package: omdkit
@@ -13,8 +13,8 @@ mix:
     - {name: auto, package: omdkit}
     max_names: 131072
   rest:
-    reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, 
-        walk: 1.0, walk_intercept: null}
+    reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, walk: 1.0, 
+        walk_intercept: null}
     rule:
       name: newton
       package: omdkit
@@ -29,8 +29,8 @@ mix:
   inner:
     mix:
       auto:
-        reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64,
-          walk: null, walk_intercept: null}
+        reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, walk: null, 
+            walk_intercept: null}
         rule:
           name: newton
           package: omdkit
