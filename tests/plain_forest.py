@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.optimize import brentq
 
 
 @dataclass
@@ -61,11 +62,15 @@ class PlainForest:
         paths = [self.path(root, x) for root in self.roots]
         features = [(node, node.value(gap)) for path in paths for node, gap in path]
         score = sum(node.weight * value for node, value in features)
-        g, h = (weight * own for own in self.loss(score, y))
-        spread = 1 + h * sum(node.variance * value**2 for node, value in features)
+        chi = sum(node.variance * value**2 for node, value in features)
+        after = brentq(
+            lambda v: v - score + weight * chi * self.loss(v, y)[0], -1e3, 1e3, xtol=1e-15
+        )
+        g, h = (weight * own for own in self.loss(after, y))
         for node, value in features:
-            node.weight -= g * node.variance * value / spread
-            node.variance -= h * (node.variance * value) ** 2 / spread
+            node.weight -= g * node.variance * value
+            node.variance -= h * (node.variance * value) ** 2 / (1 + h * chi)
+        g, h = (weight * own for own in self.loss(score, y))
         # Leaves of equal depth take their turns in the order of their trees.
         order = sorted(range(self.count), key=lambda tree: len(paths[tree]))
         stuck = np.mean([not self.grow(tree, *paths[tree][-1], x, g, h) for tree in order])

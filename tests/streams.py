@@ -48,9 +48,18 @@ RAW_TABLES = {
 }
 # The best of all peers on each, with River's forests and a refitted LightGBM.
 BEST_OF_ALL = {
-    "occupancy": 0.03039, "outdoor": 0.8419, "hotel_cancel": 0.355, "beijing_pm25": 51.98,
-    "metro_traffic": 666.3, "king_county": 138210, "nyc_flights": 37.52, "clickbait": 0.111,
-    "banking77": 1.113, "insteval": 1.235, "credit_default": 0.4519, "diamonds": 621.1,
+    "occupancy": 0.03039,
+    "outdoor": 0.8419,
+    "hotel_cancel": 0.355,
+    "beijing_pm25": 51.98,
+    "metro_traffic": 666.3,
+    "king_county": 138210,
+    "nyc_flights": 37.52,
+    "clickbait": 0.111,
+    "banking77": 1.113,
+    "insteval": 1.235,
+    "credit_default": 0.4519,
+    "diamonds": 621.1,
     "pendigits": 0.1035,
 }
 

@@ -106,6 +106,8 @@ def _takes_newton_steps(reg: Regularizer) -> None:
     if Trait.REFRAMES in reg.provides:  # the claim is then about rows that change no frame
         model.learn(np.tile(X, (20, 1)), np.tile(y, 20))
     for x, label in zip(X[:9], y, strict=False):
+        if Trait.AVERAGES in reg.provides:  # only a first step shows in w as it is
+            model = Model(composition, "reference")
         memory, row = single_of(model, "has a state").first, np.append(1.0, x)
         memory.reserve(row.size)
         round, _ = begin_round(composition.parts, memory, row[not composition.parts.intercept :])

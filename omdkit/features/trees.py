@@ -31,7 +31,7 @@ class Trees(LearningStage):
     examples = ({"count": 3, "leaves": 4, "depth": 3},)
     needs = (Trait.CURVED,)
 
-    count: int = attrs.field(default=32, validator=within("from 1 to 512", lambda n: 1 <= n <= 512))
+    count: int = attrs.field(default=24, validator=within("from 1 to 512", lambda n: 1 <= n <= 512))
     leaves: int = attrs.field(default=256, validator=within("at least 2", lambda n: n >= 2))
     depth: int = attrs.field(default=10, validator=within("from 1 to 32", lambda n: 1 <= n <= 32))
     patience: float = attrs.field(default=1.0, validator=nonnegative)

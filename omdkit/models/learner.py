@@ -91,9 +91,9 @@ class Learner(Protocol):
         """The rows learned. Those of weight 0 are only scored."""
 
     @property
-    @abstractmethod
     def names(self) -> Sequence[Name]:
         """Of the features that it has learned; in a mix, that its first member has."""
+        return ()
 
     @abstractmethod
     def score(

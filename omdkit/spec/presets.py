@@ -37,10 +37,10 @@ def forest(loss: LossSpec = None, task: str | None = None, features: Any = "auto
     stages = [_part("auto") if stage == "auto" else stage for stage in stages]
     # A class says less than a number does: its trees split sooner, under a wider prior.
     a, own = {
-        "regression": (100.0, {"patience": 2.0}),
-        "multiclass": (20.0, {"patience": 0.5, "depth": 14}),
-    }.get(str(task), (32.0, {"patience": 0.5}))
-    nodes = _part("diagonal_kalman", a=a)
+        "regression": (64.0, {}),
+        "multiclass": (10.0, {"count": 32, "depth": 14, "patience": 0.25}),
+    }.get(str(task), (24.0, {"patience": 0.25}))
+    nodes = _part("diagonal_kalman", a=a, average=True)
     members = {
         "auto": _spec(spec["reg"], spec["rule"]),
         "cautious": _spec(_part("robust", a=1.0, a_diagonal=5.0), spec["rule"]),

@@ -2,11 +2,9 @@
 
 import warnings
 
-import numpy as np
-import pandas as pd
 from measuring import dense_rows, race, table
 from real import Real
-from streams import RAW_TABLES, ROOT, STREAMS, data_file, floored_loss, load, mean_loss
+from streams import RAW_TABLES, ROOT, STREAMS
 
 import omdkit
 

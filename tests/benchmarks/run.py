@@ -14,6 +14,8 @@ SECTIONS = (
     "quality",
     "raw",
     "changing",
+    "trees",
+    "forests",
     "coin",
     "peers",
     "parts",

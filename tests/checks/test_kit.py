@@ -1,7 +1,5 @@
 """Every built-in passes every check, and every check fails some part."""
 
-import itertools
-
 import attrs
 import numpy as np
 import pytest
@@ -15,7 +13,6 @@ from omdkit.spec.registry import Entry, registry
 from omdkit.theorems import Mistakes
 
 BUILT_IN = cases("omdkit")
-CALLS = itertools.count()
 
 
 COMPILING = {
@@ -44,6 +41,11 @@ def claiming(base, trait, *arguments, **changes):
 def writes_while_scaling(self, state, round):
     state.largest += 1.0
     return 1.0
+
+
+def repeats_a_node(self, state, x, indices, values):
+    indices[:2], values[:2] = 0, 1.0
+    return 2
 
 
 def adds_theta(self, merged, shards, round):
@@ -141,6 +143,7 @@ WRONG = {
     "learns_by_row_as_by_batch": spoiled(
         features.Auto, batch=lambda _, columns: Entries.of([["first"]])
     ),
+    "features_keep_to_their_limits": spoiled(features.Trees, 3, 4, 3, expand=repeats_a_node),
     "declares NONNEGATIVE": spoiled(
         Entropy, value=lambda s, w, state: Entropy.value(s, w, state) - 1
     ),

@@ -38,7 +38,9 @@ def checkered(rows, seed=0, noise=0.2):
 def test_against_a_second_implementation_through_a_change_of_rule(loss):
     X, y = checkered(3000)
     y[2000:] *= -3
-    y, options = (y, {}) if loss == "squared" else (np.sign(y), {"classes": [-1, 1]})
+    options = {}
+    if loss == "logistic":  # from a rule that is easy to none at all
+        y, options = np.sign(np.append(X[:2000, 0], X[:1000, 2])), {"classes": [-1, 1]}
     weight = np.random.default_rng(1).choice([0.5, 1, 2], y.size)
     trees = SMALL | {"leaves": 6 if loss == "squared" else 3}
     plain = PlainForest(LOSSES[loss], 4.0 if loss == "squared" else 1.0, **trees)
@@ -49,6 +51,23 @@ def test_against_a_second_implementation_through_a_change_of_rule(loss):
         model = over_trees(loss, trees, plain.a, engine=engine, **options)
         scores = model.learn(X[:rows], y[:rows], weight[:rows])
         np.testing.assert_allclose(scores, wanted[:rows], atol=1e-8)
+
+
+def test_the_weights_lie_between_the_filters_and_their_mean_where_that_fits_best():
+    X, y = checkered(400, noise=2.0)
+    point, mean, variance, fit, wanted = np.zeros(4), np.zeros(4), np.ones(4), np.zeros(2), []
+    for t, (x, label) in enumerate(zip(X, y, strict=True), 1):
+        error, lag = label - point @ x, (mean - point) @ x
+        wanted.append(point @ x + lag * (np.clip(fit[0] / fit[1], 0, 1) if fit[1] else 0))
+        fit = 0.9995 * fit + lag * np.array([error, lag])
+        gain = variance * x / (1 + variance @ x**2)
+        point, variance = point + gain * error, variance * (1 - gain * x)
+        mean += (point - mean) * 8 / (t + 8)
+    assert fit[0] > 0
+    for engine in "compiled", "reference":
+        reg = {"name": "diagonal_kalman", "average": True}
+        model = omdkit.compose(reg, "newton", intercept=False, engine=engine)
+        np.testing.assert_allclose(model.learn(X, y), wanted, atol=1e-10)
 
 
 def test_a_restart_falls_on_the_same_row_however_the_stream_is_cut():
@@ -87,7 +106,8 @@ def test_categories_words_and_missing_values_all_split():
     y = 1.0 * (is_north & (is_late == is_known))
     stages = [{"name": "words", "column": "note"}, "trees"]
     model = omdkit.compose("diagonal_kalman", "newton", features=stages, missing="absent")
-    assert np.abs(model.learn(rows, y) - y)[-1000:].mean() < 0.05 * y.std()
+    # A fit that lacks any one of the three is off by 0.25 or more.
+    assert np.abs(model.learn(rows, y) - y)[-1000:].mean() < 0.05
 
 
 def test_on_a_million_rows_the_last_of_ten_rules_is_learned_like_the_second():
@@ -117,7 +137,7 @@ def test_extreme_numbers_leave_it_able_to_learn():
         ("nodes", (0, 0), 1e9),  # a column that x lacks
         ("nodes", (3, 2), 3),  # its own child
         ("nodes", (0, 2), 0),  # orphans
-        ("place", (4,), 99),
+        ("place", (-1,), 99),
         ("leaves", (0, 5), 16),
         ("leaves", (0, 0), -1),
         ("candidates", (0, 0, 0), 0.5),
@@ -137,7 +157,6 @@ def test_a_damaged_forest_is_refused(name, place, value, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"loss": "absolute"}, "stage trees.* needs .*curvature"),
         ({"trees": {"count": 0}}, "count: must be from 1 to 512"),
         ({"trees": {"count": 512, "leaves": 10**6}}, "at most 131,072"),
     ],
@@ -150,6 +169,8 @@ def test_a_wrong_spec_is_refused(arguments, message):
 def test_what_trees_cannot_offer_is_refused_with_the_way_out():
     with pytest.raises(CompositionError, match="use a diagonal regularizer"):
         omdkit.compose("kalman", "newton", features=["trees"])
+    with pytest.raises(CompositionError, match="stage trees.* needs a loss with a second deriv"):
+        omdkit.compose("adagrad", "hinge", features=["trees"])
     with pytest.raises(CompositionError, match="only one stage can learn"):
         omdkit.compose("kalman", "newton", features=["trees", {"name": "trees", "seed": 1}])
     model, (X, y) = over_trees(), checkered(10)

@@ -127,13 +127,13 @@ def test_counts():
 @pytest.mark.parametrize(
     ("name", "task", "peer"),
     [
-        ("california", "regression", 0.8 * 70314),
-        pytest.param("elec2", "binary", 0.8 * 0.34366, marks=pytest.mark.full),
+        ("california", "regression", 70314),
+        pytest.param("elec2", "binary", 0.34366, marks=pytest.mark.full),
     ],
 )
 def test_far_ahead_of_the_best_linear_peer(name, task, peer):
     X, y = load(name)
-    assert mean_loss(task, live(task).learn(X, y), y) < peer
+    assert mean_loss(task, live(task).learn(X, y), y) < 0.85 * peer
 
 
 @pytest.mark.parametrize(

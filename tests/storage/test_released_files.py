@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from support import LOGISTIC, as_dicts, builtins, forgets, stream
+from support import LOGISTIC, as_dicts, builtins, is_defined, stream
 
 import omdkit
 from omdkit.cli import main
 from omdkit.errors import DataWarning
+from omdkit.losses import Logistic
+from omdkit.rules import Gradient
+from omdkit.schedules import Adaptive
 from omdkit.spec.files import spec_text
 from omdkit.storage.archive import FORMAT
 
@@ -79,7 +82,8 @@ def examples(folder):
     events = [x | {"city": "ÅBC"[k % 3]} for k, x in enumerate(as_dicts(X))]
     for entry in builtins("regularizer"):
         reg = entry.target(**next(iter(entry.target.examples), {}))
-        schedule = "constant" if forgets(reg) or entry.name in ("hybrid", "robust") else "adaptive"
+        is_free = is_defined(reg, Gradient(Logistic()), Adaptive(), None)
+        schedule = "adaptive" if is_free else "constant"
         yield entry.name, omdkit.compose(reg, LOGISTIC, schedule), X, y
     yield "dense", omdkit.compose("euclidean", "aggressive", "max_norm"), X, y
     yield "sparse", omdkit.preset("rda"), scipy.sparse.csr_array(X), y

@@ -1,4 +1,4 @@
-reg: {name: diagonal_kalman, package: omdkit, a: 1.0, walk: 0.05}
+reg: {name: diagonal_kalman, package: omdkit, a: 1.0, walk: 0.05, average: false}
 rule:
   name: gradient
   package: omdkit

@@ -26,7 +26,7 @@ mix:
     - {name: auto, package: omdkit}
     max_names: 131072
   trees:
-    reg: {name: diagonal_kalman, package: omdkit, a: 20.0, walk: 0.0}
+    reg: {name: diagonal_kalman, package: omdkit, a: 10.0, walk: 0.0, average: true}
     rule:
       name: newton
       package: omdkit
@@ -36,7 +36,7 @@ mix:
     intercept: false
     features:
     - {name: auto, package: omdkit}
-    - {name: trees, package: omdkit, count: 32, leaves: 256, depth: 14, patience: 0.5, seed: 0}
+    - {name: trees, package: omdkit, count: 32, leaves: 256, depth: 14, patience: 0.25, seed: 0}
     max_names: 131072
     above: cautious
 loss: {name: logistic, package: omdkit}

@@ -26,7 +26,7 @@ mix:
     - {name: auto, package: omdkit}
     max_names: 524288
   trees:
-    reg: {name: diagonal_kalman, package: omdkit, a: 100.0, walk: 0.0}
+    reg: {name: diagonal_kalman, package: omdkit, a: 64.0, walk: 0.0, average: true}
     rule:
       name: newton
       package: omdkit
@@ -36,7 +36,7 @@ mix:
     intercept: false
     features:
     - {name: auto, package: omdkit}
-    - {name: trees, package: omdkit, count: 32, leaves: 256, depth: 10, patience: 2.0, seed: 0}
+    - {name: trees, package: omdkit, count: 24, leaves: 256, depth: 10, patience: 1.0, seed: 0}
     max_names: 524288
     above: cautious
   tracker:
@@ -53,7 +53,7 @@ mix:
     - {name: auto, package: omdkit}
     max_names: 524288
   quick_trees:
-    reg: {name: diagonal_kalman, package: omdkit, a: 5.0, walk: 0.001}
+    reg: {name: diagonal_kalman, package: omdkit, a: 5.0, walk: 0.001, average: false}
     rule:
       name: newton
       package: omdkit

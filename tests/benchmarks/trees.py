@@ -1,0 +1,54 @@
+"""`forest` and `live` on the real streams: with labels on time, late, and stopped."""
+
+import time
+
+import numpy as np
+from measuring import table
+from real import Real
+from streams import RAW_TABLES, STREAMS, rows_of
+
+PRESETS = "auto", "forest", "live"
+DELAY = 48
+
+
+def run(folder):
+    header = ["Stream", "Best peer", *(f"`{name}` (µs)" for name in PRESETS)]
+    header += [*(f"{DELAY} late: `{name}`" for name in PRESETS), "Frozen over `auto`"]
+    for names in RAW_TABLES, STREAMS:
+        streams = list(map(Real, names))
+        figures = np.array(list(map(_figures, streams)))
+        rows = [_row(s.name, f"{s.peer:.4g}", f) for s, f in zip(streams, figures, strict=True)]
+        rows.append(_row("geometric mean", "", np.exp(np.log(figures).mean(axis=0))))
+        table(header, [*rows, _row("worst", "", figures.max(axis=0))])
+
+
+def _row(name, peer, figures):
+    on_time, times, late, (frozen,) = np.split(figures, [3, 6, 9])
+    timed = (f"{loss:.3f} ({own:.3g})" for loss, own in zip(on_time, times, strict=True))
+    return [name, peer, *timed, *(f"{own:.3f}" for own in (*late, frozen))]
+
+
+def loss_and_microseconds(stream, preset):
+    stream.model(preset).learn(rows_of(stream.X, slice(100)), stream.y[:100])  # loads its code
+    times = []
+    for _ in range(3):
+        model, began = stream.model(preset), time.perf_counter()
+        scores = model.learn(stream.X, stream.y)
+        times.append(time.perf_counter() - began)
+    return stream.loss(scores, model.classes), min(times) / stream.y.size * 1e6
+
+
+def _figures(stream):
+    losses, times = np.transpose([loss_and_microseconds(stream, name) for name in PRESETS])
+    late = np.array([stream.progressive_loss(name, DELAY) for name in PRESETS])
+    auto, forest, live = (_frozen_loss(stream, name) for name in PRESETS)
+    assert live == forest
+    return [*losses / stream.peer, *times, *late / stream.peer, live / auto]
+
+
+def _frozen_loss(stream, preset):
+    """On the last fifth."""
+    model, cut = stream.model(preset), stream.y.size * 4 // 5
+    model.learn(rows_of(stream.X, slice(cut)), stream.y[:cut])
+    scores = model.frozen().decision_function(rows_of(stream.X, rest := slice(cut, None)))
+    return stream.loss(scores, model.classes, rest)
