@@ -102,7 +102,7 @@ class Training:
         """The last row that was dealt with, label and all."""
         self._driver, self._skip_bad = driver_of(model), skip_bad
         blueprint = self._driver.blueprint
-        self.late = delay and LateLabels(self._driver, delay, skip_bad)
+        self.late = LateLabels(self._driver, delay, skip_bad) if delay else None
         self._meter, self._has_labels = Meter(blueprint), blueprint.loss.default_label is None
         self._baselines: list[Any] = [ConstantPredictor(blueprint.task), LastLabel(blueprint.task)]
         metric = main_metric([blueprint]) if self._has_labels else "loss"
