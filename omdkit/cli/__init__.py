@@ -1,50 +1,60 @@
 """The `omdkit` command."""
 
 import gc
-import os
+import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 
 import click
 
-from omdkit.cli.terminal import as_flags, say, show_compiling
-from omdkit.errors import OmdkitError
+from omdkit.cli.interrupts import signals_handled_by
+from omdkit.cli.terminal import as_flags, own_standard_output, say, show_compiling
+from omdkit.errors import OmdkitError, PluginError
+from omdkit.spec.registry import Entry, registry
 from omdkit.version import VERSION
-
-_COMMANDS = {
-    "train": ("train", "train"),
-    "predict": ("predict", "predict"),
-    "certify": ("certify", "certify"),
-    "compare": ("compare", "compare"),
-    "list": ("describe", "list_parts"),
-    "explain": ("describe", "explain"),
-    "check": ("check", "check"),
-}
 
 
 class _Commands(click.Group):
     """Imports only the command that is run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(registry().commands)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module, name = _COMMANDS[cmd_name]
-        command: click.Command = getattr(import_module(f"omdkit.cli.{module}"), name)
-        return command
+        entry = registry().commands.get(cmd_name)
+        return _imported(entry) if entry else None
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
         except KeyboardInterrupt:  # click would exit with 1, which means that a check failed
             ctx.exit(130)
-        except BrokenPipeError:  # as after `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError as error:  # as after `| head`
+            say(*getattr(error, "__notes__", ()))
             ctx.exit(141)
+
+
+def _imported(entry: Entry) -> click.Command:
+    """A plugin's broken command fails when it is run, and not when it is listed."""
+    try:
+        command = pkgutil.resolve_name(entry.target)
+        if isinstance(command, click.Command):
+            return command
+        cause = f"{entry.target} is not a click command"
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+
+    @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True})
+    @click.argument("arguments", nargs=-1)
+    def broken(arguments: Sequence[str]) -> None:
+        """(broken)"""
+        raise PluginError(f"the command {entry.name} of {entry.package} cannot start: {cause}")
+
+    return broken
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -53,11 +63,15 @@ def _omdkit() -> None:
     """Online learning in one pass over raw data."""
 
 
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 1 if a bound or check fails, 2 on bad input, and 130 when interrupted."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    with warnings.catch_warnings(), show_compiling():
+    with warnings.catch_warnings(), show_compiling(), signals_handled_by(_interrupt):
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:
             _omdkit.main(arguments, prog_name="omdkit")
@@ -72,6 +86,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def launch() -> None:
     """`main`, in a process of its own. Garbage collection would slow its imports and its exit."""
     gc.set_threshold(50_000)
+    own_standard_output()
     try:
         main()
     finally:

@@ -56,10 +56,10 @@ def certify(
         report = certify_steps(blank, steps, "tightest" if tightest else None)
     if skipped := sum(len(step.skipped) for step in steps):
         say(f"note: skipped {skipped:,} bad rows")
+    save_plot(report.plot, plot)
     if as_json:
         print_json(report.to_dict())
     else:
         print(report)
-    save_plot(report.plot, plot)
     if not report.holds:
         sys.exit(1)

@@ -2,9 +2,11 @@
 
 import logging
 import sys
-from contextlib import redirect_stdout
+from concurrent.futures import CancelledError
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
+from omdkit.cli.terminal import say
 from omdkit.errors import FileError, SpecError, needs_extra
 from omdkit.evaluation.training import Record
 from omdkit.models.merging import check_mergeable
@@ -23,12 +25,32 @@ def train_on_cluster(
 
     graph = merge_tree(file_tasks(model, stream.parts, stream.options, skip_bad, stream.table.memo))
     with _connect(address, len(stream.paths)) as client:
-        future = client.compute(graph)
-        if sys.stderr.isatty():
+        try:
+            outcome = _result(client, graph, address)
+        except (OSError, CancelledError, distributed.KilledWorker) as error:
+            cause = (
+                "its workers keep dying"
+                if isinstance(error, distributed.KilledWorker)
+                else "it has gone away"
+            )
+            raise FileError(f"the Dask scheduler at {address} did not finish: {cause}") from None
+    return outcome.unwrap()  # type: ignore[no-any-return]
+
+
+def _result(client: Any, graph: Any, address: str) -> Any:
+    import distributed
+
+    future, had_workers = client.compute(graph), True
+    while not future.done():
+        if not (has_workers := bool(client.nthreads())) and had_workers:
+            say(f"note: the Dask scheduler at {address} has no workers; waiting for one")
+        had_workers = has_workers
+        if has_workers and sys.stderr.isatty():
             with redirect_stdout(sys.stderr):
                 distributed.progress(future)  # type: ignore[no-untyped-call]
-        outcome = future.result()
-    return outcome.unwrap()  # type: ignore[no-any-return]
+        with suppress(TimeoutError):
+            distributed.wait(future, timeout=1)  # type: ignore[no-untyped-call]
+    return future.result()
 
 
 def _connect(address: str, shards: int) -> Any:

@@ -81,12 +81,6 @@ def compare(
             spec_for_file(blueprint.arguments())
         batches = _noting(order := LabelOrder(), batches, task)
         ranking = race(models, batches, reader.skip_bad, lambda rows: show(f"{rows:,} rows"))
-    warnings = list(label_warnings(order))
-    if as_json:
-        print_json(ranking.to_dict() | {"warnings": warnings})
-    else:
-        print(ranking, flush=True)
-    say(*(f"warning: {warning}" for warning in warnings))
     winner = ranking.winner.model
     if save:
         driver_of(winner).front.schema.table = stream.table.memo
@@ -95,6 +89,12 @@ def compare(
         with replacing(save_spec) as file:
             file.write(spec_text(winner.spec).encode())
     save_plot(ranking.plot, plot)
+    warnings = list(label_warnings(order))
+    if as_json:
+        print_json(ranking.to_dict() | {"warnings": warnings})
+    else:
+        print(ranking, flush=True)
+    say(*(f"warning: {warning}" for warning in warnings))
 
 
 def _noting(order: LabelOrder, batches: Iterator[Batch], task: str) -> Iterator[Batch]:

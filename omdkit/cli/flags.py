@@ -85,6 +85,10 @@ class SpecFlags:
     )
     cross: tuple[str, ...] = _flag("--cross", "Add their products.", "A,B", multiple=True)
 
+    @classmethod
+    def none(cls) -> "SpecFlags":
+        return cls(None, None, (), None, None, (), (), ())
+
     def overrides(self) -> dict[str, Any]:
         given = attrs.asdict(self)
         return {key: own for key, own in given.items() if not isinstance(own, tuple | None)}

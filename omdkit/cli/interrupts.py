@@ -1,32 +1,39 @@
-"""Ctrl-C and SIGTERM, held back while a model and its figures are out of step."""
+"""Ctrl-C, SIGTERM and SIGHUP, held back while a model and its figures are out of step."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+_SIGNALS = [own for own in signal.Signals if own.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
+
+@contextmanager
+def signals_handled_by(handler: Callable[[], None]) -> Iterator[None]:
+    """A SIGHUP that is ignored, as under nohup, stays so."""
+    numbers = [n for n in _SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    before = {number: signal.signal(number, lambda *_: handler()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, own in before.items():
+            signal.signal(number, own)
 
 
 class Interrupts:
     def __init__(self) -> None:
         self._holding = self.is_waiting = False
+        self.end_input: Callable[[], bool] = lambda: False
+        """Tried first. If it can end the input, the rows that were taken are still learned."""
 
-    def _receive(self, *_: object) -> None:
+    def receive(self) -> None:
+        if self.end_input():
+            return
         if not self._holding:
             raise KeyboardInterrupt
         self.is_waiting = True
-
-    @contextmanager
-    def caught(self) -> Iterator[None]:
-        numbers = (signal.SIGINT, signal.SIGTERM)
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        before = {
-            number: signal.signal(number, self._receive) for number in numbers if on_main_thread
-        }
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from omdkit.errors import FileError, needs_extra
-from omdkit.storage.atomic import check_writable, replacing
+from omdkit.storage.atomic import check_writable, is_stream, replacing
 
 _PICTURES = ("png", "svg", "pdf")
 
@@ -14,13 +14,13 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
     taken = [Path(path) for path in inputs if path]
     for path in (Path(output) for output in outputs if output):
         check_writable(path)
-        if path.is_file() or not path.exists():
-            if any(_same(path, other) for other in taken):
+        if not is_stream(path):
+            if any(is_same_file(path, other) for other in taken):
                 raise FileError(f"cannot write {path}: this command already reads or writes it")
             taken.append(path)
 
 
-def _same(path: Path, other: Path) -> bool:
+def is_same_file(path: Path, other: Path) -> bool:
     return (
         path.samefile(other)
         if path.exists() and other.exists()

@@ -82,7 +82,14 @@ def predict(
     table = driver.front.schema.table
     memo = table or _memo_from(driver.front.schema)
     stream = stream_for(
-        data, reader, driver.blueprint, memo, predicting=True, keep=keep, date_orders=orders
+        data,
+        reader,
+        driver.blueprint,
+        memo,
+        predicting=True,
+        keep=keep,
+        date_orders=orders,
+        has_task=True,
     )
     record, meter = Record(), Meter(driver.blueprint)
     with ExitStack() as stack:
@@ -103,8 +110,8 @@ def predict(
                 if batch.y is not None:
                     _measure(meter, batch, step, scores, record)
                 show(f"{(rows := rows + len(scores)):,} rows")
-        if file:
-            file.flush()
+            if file:
+                file.flush()
     result = summary.figures(model, record) | {"rows": rows, "labelled": record.model.rows}
     if not record.model.rows:
         result.pop("mistakes", None)

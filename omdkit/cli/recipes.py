@@ -26,8 +26,9 @@ from omdkit.errors import CompositionError, DataError, SpecError
 from omdkit.models.factory import load_model
 from omdkit.models.model import Model, driver_of
 from omdkit.protocols import limits
-from omdkit.readers.source import name_of
+from omdkit.readers.source import PipeEnd, name_of
 from omdkit.readers.stream import Stream
+from omdkit.readers.trail import Trail
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.composition import Composition
 from omdkit.spec.files import SpecFile, parse_value, read_spec, resolve_spec
@@ -86,6 +87,8 @@ def stream_for(
     draft: Blueprint,
     memo: TableMemo | None,
     stages: Flagged = (),
+    trail: Trail | None = None,
+    end: PipeEnd | None = None,
     **more: Any,
 ) -> Stream:
     options = reader.options(
@@ -97,7 +100,7 @@ def stream_for(
         max_index=10**18 if draft.hash_bits else limits.FEATURES - 1,
         **more,
     )
-    return Stream(data, options, memo)
+    return Stream(data, options, memo, trail, end)
 
 
 @contextmanager
@@ -168,7 +171,12 @@ def resumed_model(flags: ModelFlags, spec: SpecFlags) -> Model:
 
 @contextmanager
 def model_and_batches(
-    data: Sequence[str], flags: ModelFlags, spec: SpecFlags, reader: ReaderFlags, **more: Any
+    data: Sequence[str],
+    flags: ModelFlags,
+    spec: SpecFlags,
+    reader: ReaderFlags,
+    scores_unlabelled: bool = False,
+    **more: Any,
 ) -> Iterator[tuple[Model, Stream, Iterator[Batch]]]:
     orders = tuple(filter(None, map(date_order, spec.date))) if flags.resume else ()
     if orders:
@@ -177,7 +185,10 @@ def model_and_batches(
     model = resumed_model(flags, spec) if flags.resume else None
     draft = driver_of(model).blueprint if model else recipe.draft()
     memo = driver_of(model).front.schema.table if model else None
-    stream = stream_for(data, reader, draft, memo, recipe.stages, date_orders=orders, **more)
+    more |= {"date_orders": orders, "has_task": bool(model or recipe.settled_task())}
+    if scores_unlabelled:
+        more["blank_target"] = "number" if draft.task == "regression" else "text"
+    stream = stream_for(data, reader, draft, memo, recipe.stages, **more)
     with first_and_all(stream) as (first, batches):
         is_open_ended = hasattr(first.data, "indptr") and not draft.hash_bits
         if is_open_ended and isinstance(draft, Composition) and draft.parts.fixed_width:

@@ -81,6 +81,8 @@ def describe(model: Model, result: dict[str, Any], record: Record, kind: str) ->
         counts += f", {record.missing:,} missing values left out"
     if record.skipped:
         counts += f", {record.skipped:,} bad rows skipped"
+    if record.unlabelled:
+        counts += f", {record.unlabelled:,} more with no label only scored"
     facts = [["model", blueprint.title], ["data", counts]]
     if result["task"] == "binary":
         negative, positive = result["classes"]

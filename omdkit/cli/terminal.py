@@ -1,14 +1,16 @@
 """Messages and progress, which go to standard error, and results, which go to standard output."""
 
+import io
 import json
 import logging
 import math
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from omdkit.errors import file_errors
 from omdkit.evaluation.tables import printable
 
 if TYPE_CHECKING:
@@ -32,8 +34,31 @@ def as_flags(message: str) -> str:
 
 
 def say(*messages: str) -> None:
-    for message in messages:
-        print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    with suppress(OSError):  # a terminal that has closed must not cost the model
+        for message in messages:
+            print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+class _StandardOutput(io.FileIO):
+    """Reports its first failure, and then drops what is left, which Python would retry at exit."""
+
+    _has_failed = False
+
+    def write(self, data: Any) -> int:
+        if self._has_failed:
+            return len(data)
+        with file_errors("write", "standard output"):
+            try:
+                return super().write(data)
+            except OSError:
+                self._has_failed = True
+                raise
+
+
+def own_standard_output() -> None:
+    """Always buffered: with PYTHONUNBUFFERED, Python loses the rest of a write that was cut."""
+    buffer = io.BufferedWriter(_StandardOutput(sys.stdout.fileno(), "w", closefd=False))
+    sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=True)
 
 
 def print_json(result: Any) -> None:

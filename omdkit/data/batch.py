@@ -16,6 +16,10 @@ DATE_ORDERS = b"omdkit.date_orders"
 """The key under which an Arrow table carries what its reader settled."""
 
 
+def place_number(file: int, line: int) -> int:
+    return file << 40 | line
+
+
 class Records(list[Any]):
     """Dicts that do the same."""
 
@@ -41,6 +45,14 @@ class Batch:
     wordy_line: int = 0
     """A line that, if it turns out bad, is probably the second row of a header."""
     date_orders: Mapping[Name, str] = attrs.Factory(dict)
+    file: int = 0
+    origin: Any = None
+    """With a trail, its file's number in the stream, and the text that it was parsed from."""
+
+    @cached_property
+    def places(self) -> NDArray[np.int64]:
+        """A number for each row, which rises along the stream."""
+        return place_number(self.file, 0) + self.lines
 
     @cached_property
     def X(self) -> Any:
@@ -68,15 +80,29 @@ class Batch:
         """The rows that could be read, of all or of the first few."""
         if not self.problems:
             return self
-        rows, data = np.delete(np.arange(len(self)), list(self.problems))[:stop], self.data
+        rows = np.delete(np.arange(len(self)), list(self.problems))[:stop]
+        return attrs.evolve(self.take(rows), kept={}, wordy_line=0)
+
+    def take(self, rows: NDArray[np.intp]) -> "Batch":
         y, weight = (None if column is None else column[rows] for column in (self.y, self.weight))
-        X = [data[i] for i in rows] if isinstance(data, list) else data[rows]
-        lines, orders = self.lines[rows], self.date_orders
-        return Batch(X, y, weight, self.source, lines, self.unit, date_orders=orders)
+        if isinstance(data := self.data, list):
+            data = [data[i] for i in rows]
+        else:
+            data = data.take(rows) if hasattr(data, "schema") else data[rows]
+        bad = np.flatnonzero(np.isin(rows, list(self.problems))).tolist()
+        return attrs.evolve(
+            self,
+            data=data,
+            y=y,
+            weight=weight,
+            lines=self.lines[rows],
+            problems={i: self.problems[rows[i]] for i in bad},
+            kept={name: own[rows] for name, own in self.kept.items()},
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # In 0.1.0's pickles, some start with an underscore.
-        for name, value in {"date_orders": {}, **state}.items():
+        for name, value in {"date_orders": {}, "file": 0, "origin": None, **state}.items():
             object.__setattr__(self, name.removeprefix("_"), value)
 
 

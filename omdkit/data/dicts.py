@@ -41,10 +41,9 @@ def cells_of(x: Any, reading: Reading) -> tuple[dict[Cell, float], int]:
     return cells, absent
 
 
-def plain_cells(x: Mapping[Any, Any], reading: Reading) -> list[list[Any]]:
-    """A good row's names and values as JSON can hold them, without the missing ones."""
-    cells = cells_of(x, reading)[0]
-    return [list(cell) if isinstance(cell, tuple) else [cell, cells[cell]] for cell in cells]
+def plain_cells(cells: Mapping[Cell, float]) -> list[list[Any]]:
+    """A row's names and values as JSON can hold them."""
+    return [list(cell) if type(cell) is tuple else [cell, own] for cell, own in cells.items()]
 
 
 def _refusal(problem: Problem) -> RowError:

@@ -24,14 +24,15 @@ class Feed:
     batch: Batch | None = None
     """Where the rows come from. Only a batch, whose size is bounded, is kept once converted."""
     arrivals: Arrivals | None = None
+    scores_unlabelled: bool = False
     count: int = attrs.field(default=0, init=False)
     """Its rows, once they have been read."""
     _inputs: dict[Reading, Input] = attrs.field(factory=dict, init=False)
     _targets: Targets | None = attrs.field(default=None, init=False)
 
     @classmethod
-    def of(cls, batch: Batch) -> "Feed":
-        return cls(batch.data, batch.y, batch.weight, batch)
+    def of(cls, batch: Batch, scores_unlabelled: bool = False) -> "Feed":
+        return cls(batch.data, batch.y, batch.weight, batch, None, scores_unlabelled)
 
     def input(self, reading: Reading) -> Input:
         if (given := self._inputs.get(reading)) is None:
@@ -49,7 +50,8 @@ class Feed:
             raise DataError(f"y is needed: the {loss.name} loss compares each score with a label")
         if self._targets is None:
             y = np.full(count, loss.default_label) if self.y is None else self.y
-            self._targets = Targets.of(y, self.weight, count)
+            given = Targets.of(y, self.weight, count)
+            self._targets = given.scoring_unlabelled() if self.scores_unlabelled else given
         return self._targets
 
     def unreadable(self, start: int, count: int) -> dict[int, Problem]:

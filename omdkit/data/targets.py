@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from omdkit.data.labels import LabelColumn, as_column
 from omdkit.engine.matrix import NO_ENTRIES
@@ -18,6 +19,8 @@ from omdkit.protocols.state import Array
 class Targets:
     y: LabelColumn
     given_weights: LabelColumn | None
+    unlabelled: NDArray[np.bool_] | None = None
+    """The rows that may lack a label and do. Their weight is 0, so they are only scored."""
 
     @classmethod
     def of(cls, y: Any, weight: Any, count: int) -> "Targets":
@@ -25,15 +28,24 @@ class Targets:
         weights = None if each is None else LabelColumn(as_column(each, count, "weight"))
         return cls(LabelColumn(as_column(y, count, "y")), weights)
 
+    def scoring_unlabelled(self) -> "Targets":
+        values, y = self.y.values, LabelColumn(self.y.values)
+        lacks = (values != values) | np.equal(values, np.array(None))
+        y.numbers = np.where(lacks, 1.0, y.numbers)  # the loops want a finite one all the same
+        return Targets(y, LabelColumn(np.where(lacks, 0.0, self.weights)), lacks)
+
     def take(self, rows: Any) -> "Targets":
         if isinstance(rows, slice) and rows == slice(0, self.y.values.size):
             return self
-        return Targets(self.y.take(rows), self.given_weights and self.given_weights.take(rows))
+        weights = self.given_weights and self.given_weights.take(rows)
+        unlabelled = None if self.unlabelled is None else self.unlabelled[rows]
+        return Targets(self.y.take(rows), weights, unlabelled)
 
     @classmethod
     def joined(cls, parts: Sequence["Targets"]) -> "Targets":
         y = LabelColumn(np.concatenate([own.y.values for own in parts]))
-        return cls(y, LabelColumn(np.concatenate([own.weights for own in parts])))
+        whole = cls(y, LabelColumn(np.concatenate([own.weights for own in parts])))
+        return whole if parts[0].unlabelled is None else whole.scoring_unlabelled()
 
     def scaled(self, by_class: Mapping[Any, float]) -> "Targets":
         if not by_class:
@@ -41,7 +53,7 @@ class Targets:
         codes, labels = self.y.factors
         factors = np.array([by_class.get(label, 1.0) for label in labels]).take(codes)
         with np.errstate(over="ignore"):
-            return Targets(self.y, LabelColumn(self.weights * factors))
+            return attrs.evolve(self, given_weights=LabelColumn(self.weights * factors))
 
     @cached_property
     def weights(self) -> Array:

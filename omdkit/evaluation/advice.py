@@ -23,7 +23,7 @@ class LabelOrder:
     rises: int = 0
     falls: int = 0
     """For classes, every change is a rise."""
-    counts: Counter[Any] = attrs.Factory(Counter)
+    counts: Counter[Any] = attrs.field(factory=Counter, converter=Counter)
     _last: Any = None
 
     def add(self, y: LabelColumn, task: str) -> None:
@@ -39,7 +39,8 @@ class LabelOrder:
         self.rises += self._last not in (None, labels[codes[0]])
         self._last = labels[codes[-1]]
         for label, count in zip(labels, np.bincount(codes).tolist(), strict=False):
-            self.counts[label] += count
+            if count:
+                self.counts[label] += count
 
     def absorb(self, other: "LabelOrder") -> None:
         self.rows, self.counts = self.rows + other.rows, self.counts + other.counts
@@ -54,7 +55,7 @@ class LabelOrder:
             fewer, more = sorted((self.rises, self.falls))
             return more > 2 and (fewer == 0 or fewer < more / 50)
         shuffled = self.rows - sum(count * count for count in self.counts.values()) / self.rows
-        return self.rises < min(3 * len(+self.counts), shuffled / 5)
+        return self.rises < min(3 * len(self.counts), shuffled / 5)
 
 
 def label_warnings(order: LabelOrder) -> Iterator[str]:
@@ -63,7 +64,7 @@ def label_warnings(order: LabelOrder) -> Iterator[str]:
             "the rows are sorted by their label, so these figures flatter the model and it leans "
             "to the last rows; shuffle the rows first"
         )
-    for label, count in (+order.counts).items():
+    for label, count in order.counts.items():
         word = label.casefold() if isinstance(label, str) else None
         # These three are ordinary names for a class too.
         if word in MISSING_NUMBERS and (word not in ("none", "-", ".") or count < order.rows / 20):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from omdkit.data.labels import Label
 from omdkit.data.targets import Targets
+from omdkit.evaluation.metrics import running_sums
 from omdkit.protocols.state import Array
 
 BASELINES = {"constant": "constant", "last_label": "last label"}
@@ -26,8 +27,8 @@ class ConstantPredictor:
     _totals: dict[Label | None, float] = attrs.Factory(dict)
 
     def __call__(self, truth: Targets) -> dict[str, NDArray[Any]]:
-        seen = self._seen + np.cumsum(truth.weights) - truth.weights
-        self._seen += float(truth.weights.sum())
+        running = running_sums(self._seen, truth.weights)
+        seen, self._seen = running[:-1], float(running[-1])
         with np.errstate(all="ignore"):
             if self.task == "regression":
                 before = self._before(None, truth.weights * truth.y.numbers)
@@ -59,7 +60,7 @@ class ConstantPredictor:
         return own, table[:-1].max(axis=1), known
 
     def _before(self, key: Label | None, amounts: Array) -> Array:
-        running = np.cumsum(np.append(self._totals.get(key, 0.0), amounts))
+        running = running_sums(self._totals.get(key, 0.0), amounts)
         self._totals[key] = float(running[-1])
         return running[:-1]
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.errors import needs_extra
+from omdkit.evaluation.metrics import counted, running_sums
 from omdkit.protocols.state import Array
 
 _MARKS = np.unique(np.arange(1, 128)[:, None] << np.arange(48))
@@ -18,27 +19,26 @@ class Curve:
     """One metric's running totals at each mark, and after the last row."""
 
     metric: str
-    _rows: list[int] = attrs.Factory(lambda: [0])
-    _sums: list[float] = attrs.Factory(lambda: [0.0])
-    _weights: list[float] = attrs.Factory(lambda: [0.0])
+    _rows: NDArray[np.int64] = attrs.Factory(lambda: np.zeros(1, np.int64))
+    _sums: Array = attrs.Factory(lambda: np.zeros(1))
+    _weights: Array = attrs.Factory(lambda: np.zeros(1))
 
     def add(self, values: NDArray[Any], weights: Array) -> None:
-        """A row whose value is NaN is left out."""
-        seen = self._rows[-1]
+        seen = int(self._rows[-1])
         first, last = np.searchsorted(_MARKS, [seen + 1, seen + values.size])
-        marks = _MARKS[first:last]
-        starts, is_usable = np.append(0, marks - seen), ~np.isnan(values) & (weights > 0)
-        with np.errstate(all="ignore"):
-            sums = np.add.reduceat(np.where(is_usable, values * weights, 0.0), starts)
-            sums = self._sums[-1] + np.cumsum(sums)
-        counted = self._weights[-1] + np.cumsum(np.add.reduceat(weights * is_usable, starts))
-        at = len(self._rows) - bool(seen and _MARKS[first - 1] != seen)
-        self._rows[at:] = [*marks.tolist(), seen + values.size]
-        self._sums[at:], self._weights[at:] = sums.tolist(), counted.tolist()
+        marks = np.append(_MARKS[first:last], seen + values.size)
+        kept = self._rows.size - bool(seen and _MARKS[first - 1] != seen)
+        self._rows = np.append(self._rows[:kept], marks)
+        self._sums, self._weights = (
+            np.append(totals[:kept], running_sums(totals[-1], own)[marks - seen])
+            for totals, own in zip(
+                (self._sums, self._weights), counted(values, weights), strict=True
+            )
+        )
 
     def points(self, window: float = np.inf) -> tuple[list[int], list[float]]:
         """Rows seen, and the mean up to there: of all rows, or of about the last `window`."""
-        rows, sums, weights = map(np.array, (self._rows, self._sums, self._weights))
+        rows, sums, weights = self._rows, self._sums, self._weights
         since = np.maximum(np.searchsorted(rows, rows - window, "right") - 1, 0)
         with np.errstate(all="ignore"):
             means = (sums - sums[since]) / (weights - weights[since])

@@ -91,15 +91,17 @@ def _amount(given: Any) -> tuple[float, bool]:
 class Clock:
     """The latest time so far, or the count of rows. Times are a batch's one `kept` column."""
 
-    def __init__(self, delay: Delay, schema: Schema) -> None:
-        self._delay, self._schema = delay, schema
-        self._now, self._order = -math.inf if delay.by_time else 0.0, ""
+    def __init__(
+        self, delay: Delay, schema: Schema, now: float | None = None, order: str = ""
+    ) -> None:
+        self._delay, self._schema, self.order = delay, schema, order
+        self._now = (-math.inf if delay.by_time else -1.0) if now is None else now
 
     def read(self, batch: Batch) -> tuple[Array, dict[int, Problem]]:
         """The clock at each row, and the rows whose time cannot be used."""
         if not self._delay.by_time:
             self._now += len(batch)
-            return np.arange(self._now - len(batch), self._now), {}
+            return np.arange(self._now - len(batch), self._now) + 1, {}
         ((name, values),) = batch.kept.items()
         times = self._times(name, values, batch)
         clock = np.fmax.accumulate(np.append(self._now, times))[1:]
@@ -165,10 +167,10 @@ class Clock:
         self, name: str, values: NDArray[Any], format: str | None, order: str | None
     ) -> Array:
         texts = list(map(_text, values.tolist()))
-        if not (order or self._order or format):
+        if not (order or self.order or format):
             shown = [own for own in orders_shown(texts) if own]
-            self._order = shown[0] if len(shown) == 1 else ""
-        order = order or self._schema.date_orders.get(name) or self._order or None
+            self.order = shown[0] if len(shown) == 1 else ""
+        order = order or self._schema.date_orders.get(name) or self.order or None
         known, clock, offset = read_dates(Column(name, texts, order), format)
         fractions = [float(f".{own[1]}") if own else 0.0 for own in map(_FRACTION.search, texts)]
         moments = (clock - offset) * _SECOND + np.round(np.array(fractions) * _SECOND)

@@ -24,20 +24,26 @@ class RowSample:
 
     def __init__(self) -> None:
         self.rows: Rows | None = None
-        self._lots, self._random = np.empty(0), np.random.default_rng(0)
+        self.lots, self.places = np.empty(0), np.empty(0, np.int64)
+        self.draws = 0
 
-    def add(self, feed: Feed, reading: Reading) -> None:
-        start = 0
-        for block in feed.input(reading).blocks:
-            lots = self._random.random(count := block.matrix.rows)
-            lots[[*block.problems, *feed.unreadable(start, count)]] = 1.0
-            bar = self._lots[-1] if self._lots.size == _MOST_ROWS else 1.0
-            if (drawn := np.flatnonzero(lots < bar)).size:
-                drawn = drawn[np.argsort(lots[drawn])[:_MOST_ROWS]]
+    def add(self, feed: Feed, reading: Reading, lots: Array | None = None) -> None:
+        """`lots` are those of rows that have drawn before."""
+        assert feed.batch is not None
+        start, given = 0, feed.input(reading)
+        if lots is None:
+            lots = np.random.Generator(np.random.PCG64(0).advance(self.draws)).random(given.count)
+            self.draws += given.count
+        for block in given.blocks:
+            own = lots[start : start + (count := block.matrix.rows)]
+            own[[*block.problems, *feed.unreadable(start, count)]] = 1.0
+            bar = self.lots[-1] if self.lots.size == _MOST_ROWS else 1.0
+            if (drawn := np.flatnonzero(own < bar)).size:
+                drawn = drawn[np.argsort(own[drawn])[:_MOST_ROWS]]
                 rows = Rows.joined([*filter(None, [self.rows]), block.take(drawn)])
-                lots = np.append(self._lots, lots[drawn])
-                kept = np.argsort(lots)[:_MOST_ROWS]
-                self.rows, self._lots = rows.take(kept), lots[kept]
+                kept = np.argsort(own := np.append(self.lots, own[drawn]))[:_MOST_ROWS]
+                self.rows, self.lots = rows.take(kept), own[kept]
+                self.places = np.append(self.places, feed.batch.places[start + drawn])[kept]
             start += count
 
 
@@ -68,9 +74,9 @@ def column_effects(driver: Driver, sample: RowSample, most: int) -> dict[Name, f
         return {}
     rows = _affordable(rows, len(driver.front.classes.shown))
     used, of_entry = np.unique(rows.matrix.indices, return_inverse=True)
-    columns: dict[Name, int] = {}
     names = [column_of(rows.cells[k]) if rows.cells else k for k in used.tolist()]
-    of_entry = np.array([columns.setdefault(name, len(columns)) for name in names], int)[of_entry]
+    columns = {name: k for k, name in enumerate(sorted(set(names), key=repr))}
+    of_entry = np.array([columns[name] for name in names], int)[of_entry]
     before = _scores(driver, rows)
 
     def effect(group: Sequence[int]) -> float:
@@ -99,7 +105,11 @@ def _shuffled(rows: Rows, moves: NDArray[np.bool_]) -> Rows:
     """Some entries go to the next row. The sample is in random order, so that is a shuffle."""
     matrix = rows.matrix
     row_of = (np.repeat(np.arange(matrix.rows), np.diff(matrix.indptr)) + moves) % matrix.rows
-    order = np.lexsort((matrix.indices, row_of))
+    order = (
+        np.lexsort((matrix.indices, row_of))
+        if rows.cells is None
+        else np.argsort(row_of, kind="stable")
+    )
     moved = attrs.evolve(
         matrix,
         values=matrix.values[order],

@@ -19,7 +19,7 @@ from omdkit.data.feed import Feed
 from omdkit.data.labels import LabelColumn
 from omdkit.data.rows import Input, Reading, Rows
 from omdkit.data.targets import Targets
-from omdkit.errors import Problem, RowError
+from omdkit.errors import DataError, Problem, RowError
 from omdkit.evaluation.delays import Clock, Delay
 from omdkit.models.driver import Driver
 from omdkit.models.learner import never
@@ -105,7 +105,7 @@ class _Events(Feed):
         self._given = attrs.evolve(given, count=self.tickets.size, blocks=blocks)
         is_sound = (own.weights > 0) & (own.weights < np.inf)  # others are refused on arrival
         weights = np.where(is_sound & ~self.is_late, 0.0, own.weights)
-        self._timeline = Targets(own.y, LabelColumn(weights))
+        self._timeline = attrs.evolve(own, given_weights=LabelColumn(weights))
 
     def input(self, reading: Reading) -> Input:
         return self._given
@@ -130,6 +130,8 @@ class LateLabels:
         self._queue: deque[_Waiting] = deque()
         self._given: Input | None = None
         self._waits = self._arrivals = 0
+        self._now: float | None = None
+        """The clock at the last row that has arrived."""
 
     @property
     def mean_waiting(self) -> float:
@@ -139,7 +141,7 @@ class LateLabels:
     def learn(
         self, feed: Feed, cuts: Sequence[int] = (), should_stop: Callable[[int], bool] = never
     ) -> Iterator[Step]:
-        """As `Driver.learn`. Before a bad row raises, the rows before it get their labels."""
+        """As `Driver.learn`."""
         batch = feed.batch
         assert batch is not None
         blueprint, at = self._driver.blueprint, 0
@@ -174,6 +176,44 @@ class LateLabels:
                     yield self._translated(step, events, 0)
             except RowError as error:
                 raise events.as_given(error) from None
+
+    def state(self) -> dict[str, Any]:
+        """Without the waiting rows themselves, which `recall` takes from the input again."""
+        queue, count = self._queue, self._driver.learner.note_count
+        places = [
+            b.places[i] for own in queue for b, i in zip(own.batches, own.places, strict=True)
+        ]
+        return {
+            "waits": self._waits,
+            "arrivals": self._arrivals,
+            "clock": [self._now, self._clock.order],
+            "places": np.array(places, np.int64),
+            "due": np.concatenate([[], *(own.due for own in queue)]),
+            "notes": {
+                head: np.concatenate(
+                    [np.empty((0, count)), *(notes_of(own.notes, head) for own in queue)]
+                )
+                for head in self._driver.front.classes.heads
+            },
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._waits, self._arrivals = int(state["waits"]), int(state["arrivals"])
+        self._clock = Clock(self._delay, self._driver.front.schema, *state["clock"])
+        self._now = state["clock"][0]
+
+    def recall(self, feed: Feed, state: Mapping[str, Any]) -> None:
+        """Put back rows that were waiting."""
+        batch, blueprint, at = feed.batch, self._driver.blueprint, 0
+        assert batch is not None
+        self._given = given = feed.input(blueprint.reading)
+        targets = feed.targets(given.count, blueprint.loss)
+        for block in given.blocks:
+            rows = np.arange(at, at := at + block.matrix.rows)
+            own = np.searchsorted(state["places"], batch.places[rows])
+            notes = {head: lines[own] for head, lines in state["notes"].items()}
+            waiting = self._waiting(batch, rows, block, targets, np.zeros(given.count))
+            self._queue.append(attrs.evolve(waiting, due=state["due"][own], notes=notes))
 
     def _piece_rows(self) -> int:
         notes = self._driver.learner.note_count * len(self._driver.front.classes.heads)
@@ -215,20 +255,20 @@ class LateLabels:
         def should_stop_at(event: int) -> bool:
             return should_stop(first + int(events.arrived[event]))
 
+        steps = []  # given once the queue is in order again, since a checkpoint may follow one
         try:
             for step in self._driver.learn(events, self._skip_bad, should_stop=should_stop_at):
-                yield attrs.evolve(self._translated(step, events, first), absent=absent)
+                steps.append(attrs.evolve(self._translated(step, events, first), absent=absent))
                 done, absent = step.stop, 0
-        except RowError as error:
-            if events.is_late[error.row]:
-                raise events.as_given(error) from None
-            refusal = events.as_given(error)
+        except DataError as error:
+            refusal = events.as_given(error) if isinstance(error, RowError) else error
         waiting = waited + np.cumsum(np.where(events.is_late[:done], -1, 1)) - 1
         self._waits += int(waiting[~events.is_late[:done]].sum())
-        self._arrivals += int(events.arrived[done])
+        if arrived := int(events.arrived[done]):
+            self._arrivals, self._now = self._arrivals + arrived, float(now[arrived - 1])
         self._put_back(events, done, now.size)
+        yield from steps
         if refusal:
-            yield from self.finish()
             raise refusal
 
     def _put_back(self, events: _Events, done: int, new: int) -> None:

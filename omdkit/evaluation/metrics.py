@@ -1,7 +1,6 @@
 """Running figures for a stream of scores."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,34 +27,54 @@ def main_metric(blueprints: Sequence[Blueprint]) -> str:
     return "log_loss" if all(own.has_probabilities for own in blueprints) else "error_rate"
 
 
+def running_sums(start: float, amounts: NDArray[Any]) -> Array:
+    """From `start` on. Adding one by one keeps even the rounding the same however rows are cut."""
+    sums = np.empty(amounts.size + 1)
+    sums[0], sums[1:] = start, amounts
+    with np.errstate(all="ignore"):
+        return np.cumsum(sums, out=sums)
+
+
+def counted(values: NDArray[Any], weights: Array) -> tuple[Array, Array]:
+    """Each row's value times its weight, and that weight. A row with NaN counts for nothing."""
+    with np.errstate(all="ignore"):
+        amounts = values * weights
+    if (is_unusable := np.isnan(amounts)).any():
+        return np.where(is_unusable, 0.0, amounts), np.where(is_unusable, 0.0, weights)
+    return amounts, weights
+
+
 @attrs.define
 class Tally:
     """Weighted means, which add up across batches and shards."""
 
     rows: int = 0
     mistakes: int = 0
-    sums: dict[str, float] = attrs.Factory(lambda: defaultdict(float))
-    weights: dict[str, float] = attrs.Factory(lambda: defaultdict(float))
+    sums: dict[str, float] = attrs.Factory(dict)
+    weights: dict[str, float] = attrs.Factory(dict)
 
     def add(self, values: Mapping[str, NDArray[Any]], weights: Array) -> None:
-        """A row whose value is NaN is left out of that mean."""
         self.rows += weights.size
         if "error_rate" in values:
             self.mistakes += int(np.count_nonzero(values["error_rate"]))
+        are_ones = bool((weights == 1).all())
         for name, own in values.items():
-            counted = weights
-            if math.isnan(total := float(np.einsum("i,i", own, weights))):
-                usable = ~np.isnan(own) & (weights > 0)
-                total, counted = float(own[usable] @ weights[usable]), weights[usable]
-            self.sums[name] += total
-            self.weights[name] += float(counted.sum())
+            amounts, used = counted(own, weights)
+            self.sums[name] = float(running_sums(self.sums.get(name, 0.0), amounts)[-1])
+            before = self.weights.get(name, 0.0)
+            total = (
+                before + used.size
+                if are_ones and used is weights
+                else running_sums(before, used)[-1]
+            )
+            self.weights[name] = float(total)
 
     def absorb(self, other: "Tally") -> None:
         self.rows += other.rows
         self.mistakes += other.mistakes
         for name in other.sums:
-            self.sums[name] += other.sums[name]
-            self.weights[name] += other.weights[name]
+            self.sums[name] = self.sums.get(name, 0.0) + other.sums[name]
+            self.weights[name] = self.weights.get(name, 0.0) + other.weights[name]
 
     def means(self) -> dict[str, float]:
         means = {name: self.sums[name] / weight for name, weight in self.weights.items() if weight}
@@ -123,7 +142,7 @@ class Meter:
         values: dict[str, NDArray[Any]] = {}
         if self._loss:
             each = self._loss(np.ascontiguousarray(scores), np.where(is_own, 1.0, -1.0))
-            values["loss"] = each.sum(axis=1, where=scores > -math.inf)
+            values["loss"] = np.where(scores > -math.inf, each, 0.0).cumsum(axis=1)[:, -1]
         if self._blueprint.has_probabilities:
             logarithms = log_probabilities(self._blueprint.loss, scores).sum(axis=1, where=is_own)
             values["log_loss"] = np.where(own > -math.inf, -logarithms, math.nan)

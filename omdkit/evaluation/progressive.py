@@ -1,6 +1,7 @@
 """`evaluate`: one model over one stream, with each row scored before its label is known."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 import attrs
@@ -82,6 +83,8 @@ def evaluate(
                 steps.append(Step(*kept, step.classes))
         training.finish()
     except RowError as error:
+        with suppress(RowError):
+            training.finish()
         error.scores = _scores(steps, model)
         raise
     if not (record := training.record).model.rows:

@@ -34,15 +34,15 @@ class Ranks:
         # A piece has an overhead of its own, which counts on a stream of single rows.
         self._waiting += scores.size + 64
         if self._waiting > _WAITING_ROWS:
-            self._gather()
+            self.gather()
 
     def absorb(self, other: "Ranks") -> None:
         for label, pieces in other.pieces.items():
             self.pieces.setdefault(label, []).extend(pieces)
         self.lost_bits = max(self.lost_bits, other.lost_bits)
-        self._gather()
+        self.gather()
 
-    def _gather(self) -> dict[Label | None, tuple[Array, Array]]:
+    def gather(self) -> dict[Label | None, tuple[Array, Array]]:
         gathered = {label: self._summed(pieces) for label, pieces in self.pieces.items()}
         self._waiting, lost_before = 0, self.lost_bits
         for margins, _ in gathered.values():
@@ -70,7 +70,7 @@ class Ranks:
 
     def figures(self, positive: Label | None) -> dict[str, float]:
         """As scikit-learn defines them. There are none until both classes have come."""
-        gathered = {label: own for label, own in self._gather().items() if own[1].any()}
+        gathered = {label: own for label, own in self.gather().items() if own[1].any()}
         if len(gathered) != 2 or positive not in gathered:
             return {}
         margins, weights = gathered.pop(positive)

@@ -45,12 +45,16 @@ class Record:
     order: LabelOrder = attrs.Factory(LabelOrder)
     sample: list[Rows] = attrs.Factory(list)
     """The first rows that were learned."""
+    sample_places: list[int] = attrs.Factory(list)
+    unlabelled: int = 0
 
-    def keep_sample(self, rows: Rows) -> None:
-        room = _SAMPLE_ROWS - sum(own.matrix.rows for own in self.sample)
+    def keep_sample(self, rows: Rows, step: Step, batch: Batch) -> None:
+        if not (room := _SAMPLE_ROWS - len(self.sample_places)):
+            return
         entries = _SAMPLE_ENTRIES - sum(own.matrix.values.size for own in self.sample)
         if room := min(room, int(np.searchsorted(rows.matrix.indptr, entries)), rows.matrix.rows):
             self.sample.append(rows.take(np.arange(room)))
+            self.sample_places += batch.places[step.good_rows[:room]].tolist()
 
     def count(self, step: Step) -> None:
         self.missing += step.absent
@@ -96,7 +100,13 @@ class Training:
         delay: Delay | None = None,
         curves: bool = False,
         sample: RowSample | None = None,
+        scores_unlabelled: bool = False,
     ) -> None:
+        self.feed_of = partial(Feed.of, scores_unlabelled=scores_unlabelled)
+        self.rounds = model.rounds
+        """Those that the record accounts for."""
+        self.counted = 0, 0
+        """The place from which rows are not yet in `sample`, and the missing values before it."""
         self.model, self.record, self.sample = model, Record(), sample
         self.last_place: str | None = None
         """The last row that was dealt with, label and all."""
@@ -104,22 +114,32 @@ class Training:
         blueprint = self._driver.blueprint
         self.late = LateLabels(self._driver, delay, skip_bad) if delay else None
         self._meter, self._has_labels = Meter(blueprint), blueprint.loss.default_label is None
-        self._baselines: list[Any] = [ConstantPredictor(blueprint.task), LastLabel(blueprint.task)]
+        self.baselines: list[Any] = [ConstantPredictor(blueprint.task), LastLabel(blueprint.task)]
         metric = main_metric([blueprint]) if self._has_labels else "loss"
         self.curves = {name: Curve(metric) for name in ("model", *BASELINES) if curves}
 
     def steps(self, batch: Batch, **options: Any) -> Iterator[Step]:
         """`Driver.learn`, with each step accounted for before it is given."""
         at_once = partial(self._driver.learn, skip_bad=self._skip_bad)
-        feed = Feed.of(batch)
+        feed, done = self.feed_of(batch), 0
         for step in (self.late.learn if self.late else at_once)(feed, **options):
             self._account_for(step)
+            if step.rows and step.rows.matrix.rows:
+                self.record.keep_sample(step.rows, step, batch)
             if not self.late:
                 self.last_place = batch.place(step.stop - 1)
             if step.stop > step.start:
+                done = step.stop
                 yield step
+        if done == len(batch):
+            self.close(feed)
+
+    def close(self, feed: Feed) -> None:
+        """Do what is done for whole batches."""
+        assert feed.batch is not None
         if self.sample:
             self.sample.add(feed, self._driver.blueprint.reading)
+        self.counted = int(feed.batch.places[-1]) + 1, self.record.missing
 
     def finish(self) -> None:
         """Learn the labels that are still to come."""
@@ -129,19 +149,26 @@ class Training:
     def _account_for(self, step: Step) -> None:
         record, truth = self.record, step.targets
         record.count(step)
-        timeline = truth
+        self.rounds, timeline = self.model.rounds, truth
         shown: Any = slice(None)
         if isinstance(step, LateStep):
             timeline, shown = step.timeline, step.is_arrival
             self.last_place = step.last_place or self.last_place
-        if not (step.rows and truth and timeline and timeline.weights.size):
+        if not (step.rows and truth and timeline):
             return
-        predictors = zip(BASELINES, self._baselines, strict=True) if self._has_labels else ()
+        labelled: Any = slice(None)
+        if truth.unlabelled is not None and timeline.unlabelled is not None:
+            record.unlabelled += int(truth.unlabelled.sum())
+            labelled = ~truth.unlabelled
+            shown = shown[~timeline.unlabelled] if isinstance(step, LateStep) else shown
+            truth, timeline = truth.take(labelled), timeline.take(~timeline.unlabelled)
+        if not timeline.weights.size:
+            return
+        predictors = zip(BASELINES, self.baselines, strict=True) if self._has_labels else ()
         baselines = {name: predictor(timeline) for name, predictor in predictors}
         if not truth.weights.size:
             return
-        record.keep_sample(step.rows)
-        values = record.measure(self._meter, step.classes, step.scores, truth)
+        values = record.measure(self._meter, step.classes, step.scores[labelled], truth)
         record.recent.add(values, truth.weights)
         self._draw("model", values, truth)
         for name, own in baselines.items():

@@ -20,7 +20,7 @@ from omdkit.data.rows import Input
 from omdkit.data.schema import Schema
 from omdkit.data.staging import Stages
 from omdkit.engine.locks import fork_safe_lock
-from omdkit.errors import CompositionError, RowError, brief, warn_of_data
+from omdkit.errors import CompositionError, DataError, brief, warn_of_data
 from omdkit.models.classes import Classes
 from omdkit.models.learner import LEARNERS, SCORE_ONLY, Front, Lesson, never
 from omdkit.models.screening import Block
@@ -91,7 +91,7 @@ class Driver:
                 if step.stop in cuts or not (step.classes.task == "binary" and step.classes.room):
                     yield from (attrs.evolve(own, classes=step.classes) for own in waiting)
                     waiting.clear()
-        except RowError as error:
+        except DataError as error:
             refusal = error
         yield from (attrs.evolve(own, classes=waiting[-1].classes) for own in waiting)
         if refusal:

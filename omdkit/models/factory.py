@@ -103,9 +103,14 @@ def _names_a_preset(given: object) -> bool:
     return bool(is_word) and not Path(str(given)).is_file()
 
 
-def from_spec(source: Source, *, engine: str | None = None) -> Model:
-    """A model from a YAML file or a mapping of `compose`'s arguments, or of `preset`'s."""
-    return Model(resolve_spec(source), engine)
+def from_spec(
+    source: Source, *, engine: str | None = None, defaults: Mapping[str, Any] | None = None
+) -> Model:
+    """A model from a YAML file or a mapping of `compose`'s arguments, or of `preset`'s.
+
+    defaults: values for the keys that the spec leaves out.
+    """
+    return Model(resolve_spec(source, defaults), engine)
 
 
 def load_model(path: PathLike, engine: str | None = None) -> Model:

@@ -1,6 +1,6 @@
 """The model that users hold."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from omdkit.data.arrivals import Arrivals, Notes
 from omdkit.data.feed import Feed
-from omdkit.data.inputs import as_one_row
+from omdkit.data.inputs import as_input, as_one_row, listed
 from omdkit.data.labels import Label
 from omdkit.data.rows import Name, skips_bad_rows
 from omdkit.errors import CompositionError, DataError, RowError, brief
@@ -21,7 +21,7 @@ from omdkit.models.mix import Mix
 from omdkit.models.single import Single
 from omdkit.models.steps import Scores, Step
 from omdkit.models.stored import Stored
-from omdkit.models.tickets import Ticket, arrival, new_ticket, read_ticket
+from omdkit.models.tickets import Ticket, arrivals_of, new_tickets, read_tickets, stacked
 from omdkit.protocols.state import Array
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.resolving import resolve_mapping
@@ -77,28 +77,46 @@ class Model(Stored):
 
     def issue(self, x: Any) -> Ticket:
         """Predict for one row whose label comes later. The model does not change."""
-        driver = self._driver
+        if self._driver.learner.note_count:
+            return self.issue_many(as_one_row(x))[0]
+        with self._lock:
+            return self._tickets(as_one_row(x), np.array([self.decision_one(x)]), {})[0]
+
+    def issue_many(self, X: Any) -> list[Ticket]:
+        """`issue` for each row of X."""
+        driver, X = self._driver, listed(X)
         with driver.whole() as front:
-            classes, notes = front.classes, Notes()
-            if count := driver.learner.note_count:
-                notes = {head: np.full((1, count), np.nan) for head in classes.heads}
-                feed = Feed(as_one_row(x), arrivals=arrival(notes, False))
-                score = _only(self._collect(feed, driver.score(feed, False)))
-            else:
-                score = self.decision_one(x)
-        prediction = classes.prediction(score, driver.blueprint.loss) if classes.shown else None
-        return new_ticket(x, front.schema.reading, score, prediction, notes)
+            notes, count = Notes(), as_input(X, front.schema.reading).count
+            if size := driver.learner.note_count:
+                notes = {head: np.full((count, size), np.nan) for head in front.classes.heads}
+            feed = Feed(X, arrivals=arrivals_of(notes, count, False))
+            return self._tickets(X, self._collect(feed, driver.score(feed, False)), notes)
+
+    def _tickets(self, X: Any, scores: Array, notes: Notes) -> list[Ticket]:
+        front, loss = self._driver.front, self._driver.blueprint.loss
+        predictions = [None] * len(scores)
+        if front.classes.shown:
+            predictions = front.classes.predictions(scores, loss).tolist()
+        return new_tickets(X, front.schema.reading, scores.tolist(), predictions, notes)
 
     def redeem(self, ticket: Mapping[str, Any], y: Any = None, weight: float = 1.0) -> None:
         """Learn a ticket's row. Tickets may come back in any order, and after a save and load.
 
         A mix judges its members by the scores that they gave when the ticket was issued.
         """
-        x, notes = read_ticket(ticket, self._driver.learner.note_count)
+        (x,), notes = read_tickets([ticket], self._driver.learner.note_count)
         if notes:
-            self._learn_row(x, y, weight, arrival(notes, True))
+            self._learn_row(x, y, weight, arrivals_of(notes, 1, True))
         else:
             self.learn_one(x, y, weight)
+
+    def redeem_many(
+        self, tickets: Iterable[Mapping[str, Any]], y: Any = None, weight: Any = None
+    ) -> None:
+        """`redeem` for each ticket in turn. A bad row raises once those before it are learned."""
+        rows, notes = read_tickets(list(tickets), self._driver.learner.note_count)
+        feed = Feed(stacked(rows), y, weight, arrivals=arrivals_of(notes, len(rows), True))
+        self._collect(feed, self._driver.learn(feed, False))
 
     def frozen(self) -> "Model":
         """A copy to score with once labels stop. It takes no more rows.
@@ -141,6 +159,20 @@ class Model(Stored):
         scores = np.array([self.decision_one(x)])
         row: Array = np.exp(log_probabilities(self._driver.blueprint.loss, scores))[0]
         return row
+
+    def interpret(self, scores: Any) -> tuple[NDArray[Any], Array | None]:
+        """The predictions that scores stand for, and their probabilities if the loss has any."""
+        blueprint, scores = self._driver.blueprint, np.asarray(scores, np.float64)
+        with self._driver.whole() as front:
+            classes = front.classes
+        line = (len(classes.labels),) if classes.task == "multiclass" else ()
+        if not scores.ndim or scores.shape[1:] != line:
+            each = f"{line[0]} scores" if line else "one score"
+            raise DataError(f"expected {each} for each row, not the shape {scores.shape}")
+        predictions = classes.predictions(scores, blueprint.loss)
+        if not blueprint.has_probabilities:
+            return predictions, None
+        return predictions, np.exp(log_probabilities(blueprint.loss, scores))
 
     def _check_probabilities(self) -> None:
         if not (blueprint := self._driver.blueprint).has_probabilities:

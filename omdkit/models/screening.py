@@ -113,10 +113,11 @@ def _screen(
     known = set(classes.labels)
     if known.issuperset(y.distinct):
         return bad, {}
-    is_new = y.each([label not in known for label in y.distinct])
+    is_labelled = True if targets.unlabelled is None else ~targets.unlabelled
+    is_new = y.each([label not in known for label in y.distinct]) & is_labelled
     if not classes.room:
         return bad | is_new, {}
-    bad = bad | y.each([label is None for label in y.distinct])
+    bad = bad | (y.each([label is None for label in y.distinct]) & is_labelled)
     is_stranger = is_new & ~bad & (weights > 0) if weights.size else is_new & ~bad
     if classes.task == "binary" and is_stranger.any():  # such a row has a step to itself
         rows = is_stranger.argmax(keepdims=True)

@@ -10,6 +10,8 @@ from omdkit.spec.saving import spec_for_file, spec_for_pickle
 from omdkit.storage.archive import Snapshot, read_archive, reporting_damage, write_archive
 from omdkit.storage.atomic import PathLike, replacing
 
+_NOTHING = Snapshot({}, {})
+
 
 class Stored:
     """A subclass gives its `_kind`, its `_arguments`, a `_snapshot`, and the way back."""
@@ -28,14 +30,12 @@ class Stored:
 
     def save(self, path: PathLike) -> None:
         """Write it for `omdkit.load`. If that fails, an older file there stays whole."""
-        spec = spec_for_file(self._arguments())
-        with replacing(path) as file:
-            self._write(file, spec)
+        save_with(self, path, _NOTHING)
 
-    def _write(self, file: BinaryIO, spec: dict[str, Any]) -> None:
+    def _write(self, file: BinaryIO, spec: dict[str, Any], more: Snapshot = _NOTHING) -> None:
         snapshot = self._snapshot()
-        header = {"kind": self._kind, "spec": spec, **snapshot.header}
-        write_archive(file, Snapshot(header, snapshot.arrays))
+        header = {"kind": self._kind, "spec": spec, **snapshot.header, **more.header}
+        write_archive(file, Snapshot(header, {**snapshot.arrays, **more.arrays}))
 
     def __reduce__(self) -> tuple[Any, ...]:
         spec, carried = spec_for_pickle(self._arguments())
@@ -47,6 +47,13 @@ class Stored:
         return twin
 
     __copy__ = __deepcopy__
+
+
+def save_with(stored: Stored, path: PathLike, more: Snapshot) -> None:
+    """With further keys and arrays, which `load` passes over."""
+    spec = spec_for_file(stored._arguments())
+    with replacing(path) as file:
+        stored._write(file, spec, more)
 
 
 def load(path: PathLike, *, engine: str | None = None) -> Any:

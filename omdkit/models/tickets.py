@@ -1,16 +1,18 @@
 """A prediction made now, with all that is needed to learn its label later."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
+import attrs
 import numpy as np
 
 from omdkit.data.arrivals import Arrivals, Notes
-from omdkit.data.dicts import plain_cells
+from omdkit.data.dicts import cells_of, plain_cells
 from omdkit.data.inputs import as_input, as_one_row, is_sparse
 from omdkit.data.rows import Reading
 from omdkit.errors import DataError, brief
+from omdkit.protocols.state import Array
 
 _FORMAT = 1
 
@@ -31,48 +33,82 @@ class Ticket(dict[str, Any]):
         return self["prediction"]
 
 
-def new_ticket(x: Any, reading: Reading, score: Any, prediction: Any, notes: Notes) -> Ticket:
-    return Ticket(
-        ticket=_FORMAT,
-        score=score.tolist() if isinstance(score, np.ndarray) else score,
-        prediction=prediction,
-        notes=[[head, _plain(own[0].tolist())] for head, own in notes.items()],
-        **_plain_row(as_one_row(x), reading),
-    )
+def new_tickets(
+    X: Any, reading: Reading, scores: list[Any], predictions: list[Any], notes: Notes
+) -> list[Ticket]:
+    lines = [(head, _plain(own)) for head, own in notes.items()]
+    return [
+        Ticket(
+            ticket=_FORMAT,
+            score=scores[i],
+            prediction=predictions[i],
+            notes=[[head, own[i]] for head, own in lines],
+            **row,
+        )
+        for i, row in enumerate(_plain_rows(X, reading))
+    ]
 
 
-def _plain(numbers: list[float]) -> list[float | None]:
-    return [own if math.isfinite(own) else None for own in numbers]
+def _plain(numbers: Array) -> list[Any]:
+    is_finite = np.isfinite(numbers)
+    plain: list[Any] = (
+        numbers if is_finite.all() else np.where(is_finite, numbers, np.array(None))
+    ).tolist()
+    return plain
 
 
-def _plain_row(X: Any, reading: Reading) -> dict[str, Any]:
-    if isinstance(X, list) and isinstance(X[0], Mapping):
-        return {"cells": plain_cells(X[0], reading)}
-    given = as_input(X, Reading(reading.missing))
-    if not is_sparse(X):
-        return {"values": next(iter(given.blocks)).matrix.values.tolist()}
-    row = X.tocsr()
-    values = _plain(row.data[: row.nnz].astype(np.float64).tolist())
-    return {"values": values, "indices": row.indices[: row.nnz].tolist(), "width": given.width}
+def _plain_rows(X: Any, reading: Reading) -> Iterator[dict[str, Any]]:
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        yield from ({"cells": plain_cells(cells_of(x, reading)[0])} for x in X)
+    elif is_sparse(X):
+        X = X.tocsr()
+        for begin, end in pairwise(X.indptr.tolist()):
+            stored = _plain(X.data[begin:end].astype(np.float64))
+            yield {"values": stored, "indices": X.indices[begin:end].tolist(), "width": X.shape[1]}
+    else:
+        for block in as_input(X, attrs.evolve(reading, hash_bits=None)).blocks:
+            for columns, values in map(block.matrix.row, range(block.matrix.rows)):
+                if block.cells is None:
+                    yield {"values": _plain(values)}
+                else:
+                    cells = map(block.cells.__getitem__, columns.tolist())
+                    yield {"cells": plain_cells(dict(zip(cells, values.tolist(), strict=True)))}
 
 
-def arrival(notes: Notes, is_late: bool) -> Arrivals:
-    return Arrivals(notes, np.zeros(1, np.intp), np.array([is_late]))
+def arrivals_of(notes: Notes, count: int, is_late: bool) -> Arrivals | None:
+    return Arrivals(notes, np.arange(count), np.full(count, is_late)) if notes else None
 
 
-def read_ticket(ticket: Any, note_count: int) -> tuple[Any, Notes]:
-    """Its row and its notes."""
-    if not (isinstance(ticket, Mapping) and ticket.get("ticket") == _FORMAT):
-        raise DataError(f"redeem takes a ticket from `issue`, not {brief(ticket)}")
+def read_tickets(tickets: Sequence[Any], note_count: int) -> tuple[list[Any], Notes]:
+    """Their rows and their notes."""
+    for ticket in tickets:
+        if not (isinstance(ticket, Mapping) and ticket.get("ticket") == _FORMAT):
+            raise DataError(f"redeem takes a ticket from `issue`, not {brief(ticket)}")
     try:
-        notes = {head: np.array([own], np.float64) for head, own in ticket["notes"]}
-        x = _row_of(ticket)
+        rows, each = list(map(_row_of, tickets)), [dict(own["notes"]) for own in tickets]
+        wanted, unmade = {note_count} if note_count else set(), [None] * note_count
+        if all(set(map(len, own.values())) == wanted for own in each):
+            # A class that came after a ticket was issued starts from the head that stood for it.
+            return rows, {
+                head: np.array([own.get(head) or own.get(None, unmade) for own in each], np.float64)
+                for head in dict.fromkeys(chain.from_iterable(each))
+            }
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         detail = f"it has no {error}" if isinstance(error, KeyError) else error
         raise DataError(f"the ticket is damaged: {detail}") from None
-    if {own.shape for own in notes.values()} != ({(1, note_count)} if note_count else set()):
-        raise DataError("the ticket comes from a model with other members than this one's")
-    return x, notes
+    raise DataError("the ticket comes from a model with other members than this one's")
+
+
+def stacked(rows: list[Any]) -> Any:
+    """X for the rows of tickets."""
+    if not any(map(is_sparse, rows)):
+        return rows
+    from scipy.sparse import csr_array, vstack
+
+    width, rows = max(row.shape[-1] for row in rows), [csr_array(as_one_row(row)) for row in rows]
+    for row in rows:
+        row.resize(1, width)
+    return vstack(rows, "csr")
 
 
 def _row_of(ticket: Mapping[str, Any]) -> Any:

@@ -52,3 +52,8 @@ class Hooks:
     def omdkit_presets(self) -> Iterable[Preset]:
         """Functions that return `compose`'s arguments. A preset has its function's name."""
         return ()
+
+    @hookspec
+    def omdkit_commands(self) -> Mapping[str, str]:
+        """Each command's name, with the "module:attribute" of a click command to import for it."""
+        return {}

@@ -79,10 +79,11 @@ def plan_columns(
     complete: bool = True,
     blank: Sequence[str] = (),
     dated: Sequence[str] = (),
+    unseen: Sequence[str] = (),
 ) -> Columns:
     """`ignored` are row labels, used only if a flag names them or they are `dated`.
 
-    No row lacks a `complete` key.
+    No row lacks a `complete` key. The first rows have no value in the `unseen` columns.
     """
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise DataError(f"several columns are called {repeated[0]!r}; give each its own name")
@@ -115,7 +116,7 @@ def plan_columns(
             listed = ", ".join(map(repr, lacking[:10]))
             raise DataError(f"it lacks columns that the model was trained with: {listed}")
     if memo and options.predicting:
-        features = list(filter(set(memo["features"]).__contains__, features))
+        features = list(filter({*memo["features"], *known}.__contains__, features))
     elif not features and complete:
         raise DataError("it has no column left for features; if it should, pass --delimiter")
 
@@ -125,6 +126,8 @@ def plan_columns(
         for name in [*features, target]
         if name is not None
     }
+    if target and target in unseen and target not in {*known, *text} and options.blank_target:
+        kinds[target] = options.blank_target
     if weight is not None:
         kinds[weight] = "number"
     if not options.predicting:

@@ -4,9 +4,10 @@ import csv
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from omdkit.data.batch import Work
-from omdkit.data.notation import Notation, decimal_mark, looks_like_codes, unit_of
+from omdkit.data.notation import Notation, decimal_mark, looks_like_codes, looks_numeric, unit_of
 from omdkit.errors import DataError
 from omdkit.readers.cell_scanner import whole_records
 from omdkit.readers.columns import Columns, TableState, known_spelling, plan_columns
@@ -17,7 +18,7 @@ from omdkit.readers.source import Chunk, Source, whole_lines
 
 
 def delimited_work(source: Source, options: ReadOptions, state: TableState) -> Iterator[Work]:
-    head = source.head()
+    head = source.head(partial(_shows_kinds, options, state))
     if not source.finished:  # its last line is probably cut
         head = head[: whole_lines(head)] or head
     try:
@@ -32,6 +33,21 @@ def delimited_work(source: Source, options: ReadOptions, state: TableState) -> I
         if dialect.delimiter.encode() in header and header in chunk.data:
             chunk = _without_header(chunk, header, source.name, state)
         yield partial(parser.parse, chunk)
+
+
+def _shows_kinds(options: ReadOptions, state: TableState, head: bytes) -> bool:
+    """Whether a few lines have the model's columns and a row, or else a value in every column."""
+    try:
+        dialect = sniff(Chunk(head, 1, 0).text(), options, state.memo, False)
+    except (DataError, csv.Error):
+        return False
+    if not (dialect and any(dialect.sample)):
+        return False
+    if state.memo:
+        return set(_names(dialect, state)).issuperset(state.memo["features"])
+    # Among words alone, only values that come again tell a row from a header.
+    is_clear = options.header is not None or any(map(looks_numeric, chain(*dialect.sample)))
+    return dialect.width > 1 and all(dialect.sample) and is_clear
 
 
 def _without_header(chunk: Chunk, header: bytes, source: str, state: TableState) -> Chunk:
@@ -71,6 +87,7 @@ def _plan(source: str, dialect: Dialect, options: ReadOptions, state: TableState
         state,
         ignored,
         blank=trailing,
+        unseen=[name for name in names if not sample.get(name)],
     )
     if is_first and state.memo:
         state.memo["found_decimal"] = found

@@ -15,7 +15,13 @@ from omdkit.data.labels import as_number
 from omdkit.data.notation import BOOLS, Kind, Notation
 from omdkit.errors import DataError, brief
 from omdkit.protocols import limits
-from omdkit.readers.columns import TableState, known_spelling, label_array, plan_columns
+from omdkit.readers.columns import (
+    TableState,
+    find_column,
+    known_spelling,
+    label_array,
+    plan_columns,
+)
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import NOT_UTF8, Chunk, Source, is_undecoded
 
@@ -24,6 +30,7 @@ _SAMPLE = 1000
 
 def jsonl_work(source: Source, options: ReadOptions, state: TableState) -> Iterator[Work]:
     parser = None
+    source.head(partial(_shows_kinds, options, state))
     for chunk in source.chunks(options.skip_lines or 0):
         if parser or chunk.data.strip():
             parser = parser or _Parser(source.name, chunk, options, state)
@@ -63,23 +70,50 @@ def _lines(chunk: Chunk) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in numbered if line.strip())
 
 
+def _sample(chunk: Chunk) -> tuple[dict[str, list[Any]], int]:
+    """Each key's first values; and the first object's keys, whose last is the usual target."""
+    sample: dict[str, list[Any]] = {}
+    opening = 0
+    for _, line in islice(_lines(chunk), _SAMPLE):
+        with suppress(DataError):
+            for key, value in _object(line).items():
+                sample.setdefault(key, []).append(value)
+            opening = opening or len(sample)
+    return sample, opening
+
+
+def _is_blank(values: list[Any]) -> bool:
+    return all(value in (None, "") for value in values)
+
+
+def _shows_kinds(options: ReadOptions, state: TableState, head: bytes) -> bool:
+    """Whether a few lines have each key that an option names, and a value for each new one."""
+    sample, known = _sample(Chunk(head, 1, 0))[0], state.memo["header"] if state.memo else ()
+    named = {options.target, options.weight, *options.drop, *options.categorical, *options.keep}
+    named.update(options.staged if state.memo is None else ())
+    has_values = bool(state.memo) or not any(map(_is_blank, sample.values()))
+    return bool(sample) and has_values and named <= {*sample, *known, None}
+
+
 class _Parser:
     def __init__(self, source: str, first: Chunk, options: ReadOptions, state: TableState) -> None:
         self._source, self._state, self._predicting = source, state, options.predicting
         self._notation = Notation(options.decimal or ".", options.na)
-        sample: dict[str, list[Any]] = {}
-        opening = 0  # the keys of the first object, whose last is by default the target
-        for _, line in islice(_lines(first), _SAMPLE):
-            with suppress(DataError):
-                for key, value in _object(line).items():
-                    sample.setdefault(key, []).append(value)
-                opening = opening or len(sample)
+        sample, opening = _sample(first)
         try:
             if not sample:
                 number, line = next(_lines(first))
                 raise self._first_problem(number, line)
             self._names = dict(zip(sample, known_spelling(list(sample), state.memo), strict=True))
             values = {self._names[key]: column for key, column in sample.items()}
+            shown = set(values)
+            if state.memo:
+                values |= {name: [] for name in state.memo["header"] if name not in shown}
+            elif options.blank_target and options.target is not None:
+                try:
+                    find_column(options.target, list(values), "target")
+                except DataError:
+                    values[str(options.target)] = []
             names = [*values][opening:] + [*values][:opening]
             self._columns = plan_columns(
                 names if options.target is None else list(values),
@@ -87,6 +121,7 @@ class _Parser:
                 options,
                 state,
                 complete=False,
+                unseen=[name for name, own in values.items() if _is_blank(own)],
             )
             for name in self._columns.features:
                 if name not in (*state.categorical, *options.categorical, *self._columns.staged):
@@ -100,7 +135,7 @@ class _Parser:
             memo["drop"] if memo else ()
         )
         self._left_out |= {self._columns.target or "", self._columns.weight or ""} - {""}
-        self._labelled = not options.predicting or self._columns.target in values
+        self._labelled = not options.predicting or self._columns.target in shown
 
     def _first_problem(self, number: int, line: str) -> DataError:
         try:

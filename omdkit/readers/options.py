@@ -4,6 +4,7 @@ import codecs
 
 import attrs
 
+from omdkit.data.notation import Kind
 from omdkit.data.schema import TableMemo
 from omdkit.errors import SpecError, brief, suggest
 
@@ -43,6 +44,10 @@ class ReadOptions:
     """Whether the last column is the target when none is named."""
     predicting: bool = False
     """The target may be absent, and columns that the model does not know are left out."""
+    has_task: bool = False
+    """Whether it is known without the labels, so that a pipe's first rows need not wait."""
+    blank_target: Kind | None = None
+    """Where rows may lack a label: the target's kind, should the first rows show none."""
     max_index: int = 10**18
 
     def __attrs_post_init__(self) -> None:

@@ -18,7 +18,10 @@ from omdkit.readers.packing import unpacked
 
 STDIN = "-"
 CHUNK = 2**22
-_PATIENCE = 0.5  # seconds
+_PAUSE, _PATIENCE, _GATHERING, _POLL = 0.002, 0.5, 0.05, 0.1
+"""In seconds: the silence that ends a pipe's batch, or a first batch that has to show the kinds;
+the most that a batch waits while rows keep coming; and how often a silent pipe checks its end."""
+_BOM = codecs.BOM_UTF8
 _LINES_TO_SNIFF = 20
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -34,6 +37,8 @@ class Chunk(NamedTuple):
     data: bytes
     first_line: int
     lines: int
+    is_open: bool = False
+    """Whether the file ended without the last newline."""
 
     def text(self) -> str:
         return self.data.decode("utf-8", "surrogateescape")
@@ -48,6 +53,17 @@ def whole_lines(data: bytes) -> int:
     return data.rfind(b"\n") + 1
 
 
+class PipeEnd:
+    """Lets a signal end a pipe's input, so that the rows already taken from it are not lost."""
+
+    is_open = is_asked = False
+
+    def ask(self) -> bool:
+        """Whether there is a pipe that will now end."""
+        will_end, self.is_asked = self.is_open and not self.is_asked, self.is_open
+        return will_end
+
+
 class Source:
     def __init__(self, name: str, suffix: str, stream: Any, raw: Any, encoding: str | None) -> None:
         self.name, self.suffix, self.stream, self._raw = name, suffix, stream, raw
@@ -55,8 +71,13 @@ class Source:
         decoder = codecs.getincrementaldecoder(encoding or "utf-8")("surrogateescape")
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
         self._head: bytes | None = None
-        self._may_stall = self.is_pipe and os.name == "posix"  # where a pipe can be polled
-        self.finished = False
+        self.may_stall = self.is_pipe and os.name == "posix"  # where a pipe can be polled
+        self.finished = self.was_ended = False
+        self.end = PipeEnd()
+        self.needs_labels = self.needs_kinds = True
+        """Whether the first rows have to show the task, and the columns' kinds."""
+        self.is_wanted: Callable[[Chunk, bool], bool] = lambda chunk, has_rows: has_rows
+        """Is shown all the text, and told whether it is rows or what comes before them."""
 
     @property
     def position(self) -> int:
@@ -67,47 +88,72 @@ class Source:
     def is_pipe(self) -> bool:
         return not self._raw.seekable()
 
-    def head(self) -> bytes:
-        """The start of the text, which stays to be read."""
-        if self._head is None:
-            self._head = self._read(_LINES_TO_SNIFF).removeprefix("\ufeff".encode())
-            if b"\0" in self._head[:256]:
-                raise DataError(f"{self.name}: {NOT_UTF8}")
-        return self._head
+    def head(self, is_enough: Callable[[bytes], bool] = bool) -> bytes:
+        """The start of the text, which stays to be read.
 
-    def _read(self, least_lines: int = 1) -> bytes:
-        """A chunk's worth. From a slow pipe, what has come so far, so that it is learned now."""
-        pieces, size, lines, deadline = [], 0, 0, time.monotonic() + _PATIENCE
-        while size < CHUNK and not self.finished:
+        Of a slow pipe that is 20 lines, or fewer if they are enough and need not show the task.
+        """
+        pause = _PATIENCE if self.needs_kinds else _PAUSE
+        head = self._read(pause) if self._head is None else self._head
+        while self.may_stall and not self.finished and len(head) < CHUNK:
+            if head.count(b"\n") >= _LINES_TO_SNIFF or b"\0" in head[:256]:
+                break
+            if not self.needs_labels and is_enough(head[: whole_lines(head)].removeprefix(_BOM)):
+                break
+            self._head = head
+            head += self._read(pause)
+        self._head = head = head.removeprefix(_BOM)
+        if b"\0" in head[:256]:
+            raise DataError(f"{self.name}: {NOT_UTF8}")
+        return head
+
+    def _has_more(self, seconds: float) -> bool:
+        return bool(select.select([self._raw], [], [], seconds)[0])
+
+    def _read(self, pause: float = _PAUSE) -> bytes:
+        """A chunk's worth. From a slow pipe, what comes before a pause, so that it is used now."""
+        # Bytes that were peeked at, or that are being unpacked, do not show in a poll.
+        can_wait, has_more = self.may_stall and self._head is not None and not self.is_packed, True
+        while can_wait and not self.finished and not (has_more := self._has_more(_POLL)):
+            if self.end.is_asked:
+                break
+        is_last = self.may_stall and self.end.is_asked
+        pieces, size, deadline = [], 0, time.monotonic() + max(pause, _GATHERING)
+        while has_more and size < CHUNK and not self.finished:
             pieces.append(piece := self.stream.read1(CHUNK - size))
             size, self.finished = size + len(piece), not piece
-            if self._may_stall and (lines := lines + piece.count(b"\n")) >= least_lines:
-                wait = deadline - time.monotonic()
-                if wait <= 0 or not select.select([self._raw], [], [], wait)[0]:
-                    break
+            has_more = not self.may_stall or (time.monotonic() < deadline and self._has_more(pause))
         text = self._decoder.decode(b"".join(pieces), self.finished)
+        if is_last:
+            self.finished = self.was_ended = True
         return text.encode("utf-8", "surrogateescape")
 
     def chunks(
         self, skip: int = 0, boundary: Callable[[bytes], int] = whole_lines
     ) -> Iterator[Chunk]:
         """All but the first `skip` lines. `boundary` says where the last whole record ends."""
-        pending, line, more = b"", 1, self.head()
-        while more:
-            pending += more
+        pending, line = self.head(), 1
+        while True:
             while line <= skip and (end := pending.find(b"\n") + 1):
+                self.is_wanted(Chunk(pending[:end], line, 1), False)
                 pending, line = pending[end:], line + 1
-            if not self.finished and (end := boundary(pending)):
-                yield (chunk := _chunk(pending[:end], line))
+            if (self.was_ended or not self.finished) and (end := boundary(pending)):
+                if self.is_wanted(chunk := _chunk(pending[:end], line), True):
+                    yield chunk
                 pending, line = pending[end:], line + chunk.lines
             if len(pending) > limits.LINE_BYTES + CHUNK * self.finished:
                 raise DataError(
                     f"{self.name}, line {line}: it runs past the limit of {limits.LINE_BYTES:,} "
                     "bytes a line; is a quote left open?"
                 )
-            more = self._read()
-        if pending and line > skip:
-            yield _chunk(pending if pending.endswith(b"\n") else pending + b"\n", line)
+            if self.finished:
+                break
+            pending += self._read()
+        if pending and line > skip and not self.was_ended:
+            is_open = not pending.endswith(b"\n")
+            chunk = _chunk(pending + b"\n" if is_open else pending, line)._replace(is_open=is_open)
+            if self.is_wanted(chunk, True):
+                yield chunk
 
 
 def _chunk(data: bytes, first_line: int) -> Chunk:

@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import attrs
 import numpy as np
 
 from omdkit.data.batch import Batch, Work
@@ -18,7 +20,8 @@ from omdkit.readers.columns import TableState
 from omdkit.readers.date_orders import with_date_orders
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.packing import Part, parts_of
-from omdkit.readers.source import STDIN, Source, open_source
+from omdkit.readers.source import STDIN, PipeEnd, Source, open_source
+from omdkit.readers.trail import Trail
 from omdkit.storage.atomic import PathLike
 
 _SUFFIXES = {
@@ -47,8 +50,15 @@ class Stream:
     """Batches in which rows that could not be read are marked, for the caller to stop or skip."""
 
     def __init__(
-        self, paths: Sequence[PathLike | Part], options: ReadOptions, memo: TableMemo | None = None
+        self,
+        paths: Sequence[PathLike | Part],
+        options: ReadOptions,
+        memo: TableMemo | None = None,
+        trail: Trail | None = None,
+        end: PipeEnd | None = None,
     ) -> None:
+        """With a trail, batches know their places. `end` makes a pipe raise KeyboardInterrupt."""
+        self.trail, self.end = trail, end or PipeEnd()
         self.parts = all_parts(paths)
         self.paths = [part.path for part in self.parts]
         self.options = options.with_memo(memo)
@@ -85,13 +95,23 @@ class Stream:
             yield from Stream(self.parts, self.options, self.table.memo)._as_read()  # noqa: SLF001
 
     def _work(self) -> Generator[Work, None, None]:
-        for path, keys in self.parts:
+        trail = self.trail
+        for k, (path, keys) in enumerate(self.parts, 1):
             before = self.bytes_read
             with open_source(path, self.options.encoding) as source:
+                source.needs_labels = not self.options.has_task
+                source.needs_kinds = self.table.memo is None
+                source.end, self.end.is_open = self.end, source.may_stall
+                if trail:
+                    trail.begin(source)
                 self.format = self.options.format or _format(source)
                 for work in self._file_work(source, keys) if self.format else ():
                     self.bytes_read = before + source.position
-                    yield work
+                    yield partial(_stamped, work, **trail.stamp()) if trail else work
+            if source.may_stall and self.end.is_asked:
+                raise KeyboardInterrupt
+            if trail:
+                trail.end_file(k == len(self.parts))
 
     def _file_work(self, source: Source, keys: Mapping[str, Any]) -> Iterator[Work]:
         # Imported here, so that no format pays for loading another's libraries.
@@ -110,10 +130,17 @@ class Stream:
         if self.format == "parquet":
             from omdkit.readers.parquet import parquet_work
 
+            is_stored = not (source.is_pipe or source.is_packed)
+            if self.trail and is_stored and not self.trail.needs_whole_file():
+                return iter(())
             return parquet_work(source, keys, self.options, self.table)
         from omdkit.readers.delimited import delimited_work
 
         return delimited_work(source, self.options, self.table)
+
+
+def _stamped(work: Work, **stamp: Any) -> Batch:
+    return attrs.evolve(work(), **stamp)
 
 
 def all_parts(paths: Iterable[PathLike | Part]) -> list[Part]:
@@ -128,7 +155,7 @@ def _format(source: Source) -> str | None:
         return "parquet"
     if start[257:262] == b"ustar":
         raise DataError(f"{source.name} is a tar archive; unpack it and name the files to read")
-    if not (head := source.head()[:65536]).strip() and source.finished:
+    if not (head := source.head(_has_content)[:65536]).strip() and source.finished:
         return None
     for pattern, description in _OTHER_TEXT.items():
         if re.match(pattern, head):
@@ -141,6 +168,10 @@ def _format(source: Source) -> str | None:
         return "vw"
     only_labels = re.fullmatch(rb"[-+.0-9\s]*", head) and not re.search(rb"\S[ \t]+\S", head)
     return "svmlight" if only_labels or _SVMLIGHT.search(head) else "csv"
+
+
+def _has_content(head: bytes) -> bool:
+    return any(line.strip()[:1] not in b"#" for line in head.split(b"\n"))
 
 
 def _is_vw(head: bytes) -> bool:

@@ -53,3 +53,16 @@ def omdkit_theorems() -> Iterable[Any]:
 @hookimpl
 def omdkit_presets() -> Iterable[Any]:
     return presets.ALL
+
+
+@hookimpl
+def omdkit_commands() -> dict[str, str]:
+    return {
+        "train": "omdkit.cli.train:train",
+        "predict": "omdkit.cli.predict:predict",
+        "certify": "omdkit.cli.certify:certify",
+        "compare": "omdkit.cli.compare:compare",
+        "list": "omdkit.cli.describe:list_parts",
+        "explain": "omdkit.cli.describe:explain",
+        "check": "omdkit.cli.check:check",
+    }

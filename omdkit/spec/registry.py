@@ -113,6 +113,8 @@ def check_signatures(target: Any) -> None:
 class Registry:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
+        self.commands: dict[str, Entry] = {}
+        """Each `target` says where to import it from."""
         self.failures: list[tuple[str, str]] = []
         """(package, cause) for each plugin that was left out."""
 
@@ -120,9 +122,10 @@ class Registry:
         package = _package_of(point)
         version = point.dist.version if point.dist else ""
         try:
+            parts, commands = _offerings(point.load())
             found = [
                 Entry(kind, checked_name(kind, target), package, version, target)
-                for kind, target in _offerings(point.load())
+                for kind, target in parts
             ]
         except (Exception, SystemExit) as error:
             ours = isinstance(error, PluginError)
@@ -132,6 +135,11 @@ class Registry:
             return
         for entry in found:
             self.add(entry)
+        for name, target in commands.items():
+            first = self.commands.setdefault(name, Entry("command", name, package, version, target))
+            if first.package != package:
+                taken = f"{first.package} has a command {name!r}, so that of {package} was left out"
+                warnings.warn(taken, PluginWarning, stacklevel=2)
 
     def add(self, entry: Entry) -> None:
         rivals = [e for e in self.of_kind(entry.kind) if e.name == entry.name]
@@ -184,7 +192,8 @@ class Registry:
         return ""
 
 
-def _offerings(module: Any) -> list[tuple[str, Any]]:
+def _offerings(module: Any) -> tuple[list[tuple[str, Any]], dict[str, str]]:
+    """Its parts, each after its kind, and its commands."""
     wanted = getattr(module, "OMDKIT_API", 1)
     if not isinstance(wanted, int) or wanted > hooks.API_VERSION:
         raise PluginError(
@@ -201,9 +210,15 @@ def _offerings(module: Any) -> list[tuple[str, Any]]:
         for targets in getattr(manager.hook, f"omdkit_{plural}")()
         for target in targets
     ]
-    if not offered:
+    commands = {name: own for each in manager.hook.omdkit_commands() for name, own in each.items()}
+    for name, own in commands.items():
+        if not (
+            isinstance(own, str) and re.fullmatch(r"[A-Za-z][\w-]* [\w.]+:\w+", f"{name} {own}")
+        ):
+            raise PluginError(f"a command is a name with 'module:attribute', not {name!r}: {own!r}")
+    if not (offered or commands):
         raise PluginError("it offers nothing; mark its hooks with @omdkit.plugin.hookimpl")
-    return offered
+    return offered, commands
 
 
 def _normalised(package: str) -> str:

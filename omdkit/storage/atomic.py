@@ -1,6 +1,7 @@
 """Writing a file so that it is either the old one or the whole new one."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -13,11 +14,27 @@ from omdkit.errors import FileError, MissingFileError, file_errors
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
+def descriptor_of(path: PathLike) -> int | None:
+    """For a name such as /dev/stdout. Opening it anew would overwrite the file behind it."""
+    found = re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name := os.fspath(path))
+    return int(found[1]) if found else {"/dev/stdout": 1, "/dev/stderr": 2}.get(name)
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether it is a pipe, a device or an open descriptor, which can only be written on."""
+    return descriptor_of(path) is not None or (Path(path).exists() and not Path(path).is_file())
+
+
+def open_stream(path: PathLike) -> BinaryIO:
+    number = descriptor_of(path)
+    return Path(path).open("wb") if number is None else os.fdopen(os.dup(number), "wb")
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     with file_errors("write", path):
-        if Path(path).exists() and not Path(path).is_file():  # a pipe or device stays what it is
-            with Path(path).open("wb") as file:
+        if is_stream(path):
+            with open_stream(path) as file:
                 yield file
             return
         target = Path(path).resolve()
@@ -39,7 +56,7 @@ def check_writable(path: PathLike) -> None:
     target = Path(path)
     if target.is_dir():
         raise FileError(f"cannot write {path}: it is a folder")
-    if target.exists() and not target.is_file():
+    if is_stream(path):
         return
     folder = target.resolve().parent
     if not folder.is_dir():

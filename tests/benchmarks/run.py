@@ -23,6 +23,7 @@ SECTIONS = (
     "files",
     "certifying",
     "many",
+    "serving",
 )
 
 if __name__ == "__main__":

@@ -1,0 +1,94 @@
+"""What `train --save` keeps beside the model, so that `--continue` can carry on."""
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from omdkit.cli.flags import ModelFlags, SpecFlags
+from omdkit.errors import SpecError, brief, file_errors
+from omdkit.evaluation.carrying_on import wanted_places
+from omdkit.evaluation.delays import Delay
+from omdkit.models.model import Model, driver_of
+from omdkit.readers.trail import Earlier, Mark
+from omdkit.storage.archive import Snapshot, read_archive, reporting_damage
+from omdkit.storage.plain import packed, unpacked
+
+_KEY = "bookmark"
+_ALWAYS_NEEDED = "delay", "time"
+
+
+def _as_mark(given: Any) -> Mark:
+    return Mark(*given)
+
+
+@attrs.frozen(eq=False)
+class Bookmark:
+    settings: Mapping[str, Any]
+    opening: int
+    mark: Mark = attrs.field(converter=_as_mark)
+    rows: int
+    """Of the input, up to the mark."""
+    scores: Mapping[str, Any] | None
+    training: Mapping[str, Any]
+    model: Any = None
+    """Its header and arrays at the mark, if the file's own model has gone on from there."""
+    end: Any = None
+    """The mark of the file's own model."""
+
+    def packed(self) -> Snapshot:
+        return packed(_KEY, attrs.asdict(self, recurse=False))
+
+    def copy(self) -> "Bookmark":
+        return Bookmark(**unpacked(_KEY, self.packed()))
+
+    def model_at_mark(self, latest: Model) -> Model:
+        if self.model is None:
+            return latest
+        model = Model(driver_of(latest).blueprint, driver_of(latest).wanted_engine)
+        driver_of(model).restore(Snapshot(*self.model))
+        return model
+
+    def earlier(self, path: str, may_differ: bool) -> Earlier:
+        refusal = (
+            f"{path} has learned from the input as it was. To start again, remove {path}; to "
+            f"learn all of this input on top, pass --resume {path} in place of --continue"
+        )
+        return Earlier(self.mark, self.opening, *wanted_places(self.training), may_differ, refusal)
+
+    def check_settings(self, settings: Mapping[str, Any], path: str) -> None:
+        """The flags that made the model may be left out."""
+        for name in dict.fromkeys([*settings, *_ALWAYS_NEEDED]):
+            if (before := self.settings.get(name)) != settings.get(name):
+                flag = f"--{name.replace('_', '-')}"
+                shown = (
+                    f"another {flag}" if name in ("spec", "delay") else f"{flag} {brief(before)}"
+                )
+                raise SpecError(
+                    f"{path} was trained with {shown if before is not None else f'no {flag}'}, and "
+                    "--continue carries on with the same; to start again, remove the model"
+                )
+
+
+def read_bookmark(path: str) -> Bookmark | None:
+    with file_errors("read", path), Path(path).open("rb") as file, reporting_damage(path):
+        fields = unpacked(_KEY, read_archive(file))
+        return None if fields is None else Bookmark(**fields)
+
+
+def settings_of(
+    flags: ModelFlags, spec: SpecFlags, delay: Delay | None, time: str | None
+) -> dict[str, Any]:
+    """Those that were given, with no path among them."""
+    text = Path(flags.spec).read_bytes() if flags.spec and Path(flags.spec).is_file() else b""
+    settings = attrs.asdict(spec) | {
+        "preset": flags.preset,
+        "set": flags.set,
+        "spec": flags.spec and zlib.crc32(text),
+        "delay": delay and (delay.amount, delay.has_unit),
+        "time": time,
+    }
+    plain = {key: list(own) if isinstance(own, tuple) else own for key, own in settings.items()}
+    return {key: own for key, own in plain.items() if own not in (None, [])}

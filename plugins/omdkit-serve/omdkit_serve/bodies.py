@@ -1,0 +1,99 @@
+"""The JSON of each route: one object, or a list of them."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError, with_config
+from pydantic_core import from_json
+from typing_extensions import TypedDict
+
+from omdkit_serve import limits
+from omdkit_serve.limits import Refusal
+
+_STRICT = ConfigDict(extra="forbid", strict=True)
+_Name = Annotated[str, StringConstraints(max_length=limits.NAME_LENGTH)]
+_Text = Annotated[str, StringConstraints(strip_whitespace=True)]  # as in omdkit's files
+_Id = Annotated[Annotated[_Name, StringConstraints(min_length=1)] | int, Field(examples=["a1"])]
+_Row = Annotated[
+    dict[_Name, float | _Text | int | bool | None],
+    Field(max_length=limits.CELLS, examples=[{"amount": 12.5, "country": "NO"}]),
+]
+_Label = Annotated[_Text | float | int | bool, Field(examples=["fraud"])]
+_Weight = Annotated[float, Field(ge=0, allow_inf_nan=False, examples=[1.0])]
+_EXPECTED = {
+    "id": f"an id is a whole number, or text of 1 to {limits.NAME_LENGTH} characters",
+    "x": (
+        f"x is an object with up to {limits.CELLS:,} names of up to {limits.NAME_LENGTH} "
+        "characters, and their values"
+    ),
+    "y": "a label is text, a number, true or false",
+    "weight": "a weight is a finite number from 0 up",
+}
+
+
+@with_config(_STRICT)
+class Question(TypedDict):
+    id: NotRequired[_Id | None]
+    x: _Row
+
+
+@with_config(_STRICT)
+class LateLabel(TypedDict):
+    id: _Id
+    y: _Label
+    weight: NotRequired[_Weight]
+
+
+@with_config(_STRICT)
+class Example(TypedDict):
+    id: NotRequired[_Id | None]
+    x: _Row
+    y: _Label
+    weight: NotRequired[_Weight]
+
+
+class Prediction(TypedDict):
+    id: NotRequired[str | int]
+    prediction: str | float | bool | None
+    score: float | dict[str, float]
+    probabilities: NotRequired[dict[str, float]]
+
+
+class Receipt(TypedDict):
+    id: NotRequired[str | int]
+    repeat: Annotated[bool, Field(description="Whether it had been learned before.")]
+
+
+class Body:
+    def __init__(self, kind: Any) -> None:
+        self._kind, self._rows = kind, TypeAdapter[Any](list[kind])
+
+    def schema(self) -> dict[str, Any]:
+        one = TypeAdapter(self._kind).json_schema()
+        return {"anyOf": [one, {"type": "array", "items": one, "maxItems": limits.ROWS}]}
+
+    def read(self, content: bytes) -> tuple[list[dict[str, Any]], bool]:
+        """Its rows, and whether they came as a list."""
+        try:
+            given = from_json(content)
+        except ValueError as error:
+            raise Refusal(422, f"the body is not JSON: {error}") from None
+        if (is_list := isinstance(given, list)) and len(given) > limits.ROWS:
+            raise Refusal(413, f"a list holds at most {limits.ROWS:,} rows, not {len(given):,}")
+        try:
+            return self._rows.validate_python(given if is_list else [given]), is_list
+        except ValidationError as error:
+            first = error.errors(include_url=False)[0]
+        row, *path = first["loc"]
+        raise Refusal(422, self._cause(first["type"], path), int(row) if is_list else None)
+
+    def _cause(self, kind: str, path: list[Any]) -> str:
+        keys = ", ".join(self._kind.__annotations__)
+        if not path:
+            return f"expected an object with the keys {keys}"
+        if kind == "missing":
+            return f"the key {path[0]!r} is missing"
+        if path[0] not in self._kind.__annotations__:
+            return f"{path[0]!r:.60} is not one of the keys {keys}"
+        if path[0] == "x" and len(path) > 1 and path[-1] != "[key]":
+            return f"{path[1]!r} holds a list or an object; flatten it"
+        return _EXPECTED[path[0]]

@@ -1,0 +1,42 @@
+"""The flags that make a folder's first model."""
+
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import omdkit
+from omdkit.errors import DataError, SpecError
+
+
+class Origin(NamedTuple):
+    preset: str | None = None
+    spec: str | None = None
+    resume: str | None = None
+    task: str | None = None
+
+    def record(self) -> dict[str, Any]:
+        """The flags as given, since the same command must still start once a preset improves."""
+        given: dict[str, Any] = self._asdict()
+        if self.spec and Path(self.spec).is_file():
+            given["spec"] = zlib.crc32(Path(self.spec).read_bytes())
+        return {flag: own for flag, own in given.items() if own is not None}
+
+    @property
+    def open_preset(self) -> str | None:
+        """The preset, if its task is left to the first labels."""
+        return None if self.spec or self.resume or self.task else self.preset or "auto"
+
+    def model(self) -> omdkit.Model:
+        if self.resume:
+            model = omdkit.load(self.resume)
+        else:
+            defaults = {"missing": "absent"} | ({"task": self.task} if self.task else {})
+            source = self.spec or {"preset": self.preset or "auto"}
+            model = omdkit.from_spec(source, defaults=defaults)
+        if not isinstance(model, omdkit.Model):
+            raise DataError(f"{self.resume} holds a game, which takes no rows")
+        if self.task not in (None, task := model.spec["task"]):
+            raise SpecError(
+                f"--task is {self.task}, and that of {self.spec or self.resume} is {task}"
+            )
+        return model

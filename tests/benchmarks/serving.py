@@ -1,0 +1,112 @@
+"""`omdkit serve --preset live` beside an empty route; a million rows; and fifty kills."""
+
+import asyncio
+import json
+import re
+import time
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import numpy as np
+import uvloop
+from measuring import table
+from servers import Server, examples, kill_under_load
+
+EMPTY = """
+import sys, uvicorn
+from fastapi import FastAPI
+from omdkit_serve.command import listening
+
+app = FastAPI()
+
+@app.post("/predict")
+async def empty():
+    return {}
+
+listener = listening("127.0.0.1", 0)
+print(f"http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr)
+config = uvicorn.Config(app, log_level="warning", access_log=False, proxy_headers=False)
+uvicorn.Server(config).run([listener])
+"""
+SECONDS, TURNS = 3, 3
+ROWS = [(json.dumps(row["x"]), json.dumps(row["y"])) for row in examples(20_000)]
+_rows, _ids = cycle(ROWS), count()
+
+
+def _scored(size):
+    return [("/predict", [f'{{"x":{x}}}' for x, _ in islice(_rows, size)])]
+
+
+def _learned(size):
+    return [("/learn", [f'{{"x":{x},"y":{y}}}' for x, y in islice(_rows, size)])]
+
+
+def _ticketed(size):
+    rows = [(next(_ids), *row) for row in islice(_rows, size)]
+    return [
+        ("/predict", [f'{{"id":{id},"x":{x}}}' for id, x, _ in rows]),
+        ("/label", [f'{{"id":{id},"y":{y}}}' for id, _, y in rows]),
+    ]
+
+
+WORK = {
+    "`/predict`": _scored,
+    "`/predict` with an id, and `/label`": _ticketed,
+    "`/learn`": _learned,
+}
+
+
+async def _connection(port, work, size, until, latencies):
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    while time.perf_counter() < until:
+        for path, rows in work(size):
+            body = rows[0] if size == 1 else f"[{','.join(rows)}]"
+            head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
+            began = time.perf_counter()
+            writer.write(f"{head}\r\n\r\n{body}".encode())
+            answer = await reader.readuntil(b"\r\n\r\n")
+            assert answer.startswith(b"HTTP/1.1 200"), answer
+            await reader.readexactly(int(re.search(rb"content-length: (\d+)", answer)[1]))
+            latencies.append(time.perf_counter() - began)
+    writer.close()
+
+
+def load(port, work, size, connections, seconds=SECONDS):
+    """Rows a second, and the 99th percentile of the latency in ms."""
+    latencies, began = [], time.perf_counter()
+
+    async def together():
+        each = port, work, size, began + seconds, latencies
+        await asyncio.gather(*(_connection(*each) for _ in range(connections)))
+
+    uvloop.run(together())
+    return size * len(latencies) / (time.perf_counter() - began), 1e3 * np.quantile(latencies, 0.99)
+
+
+def throughput(folder):
+    empty, served = Server("", command=("-c", EMPTY)), Server(folder, "--preset", "live")
+    with empty, served:
+        load(served.port, _learned, 100, 1)
+        for size, connections in (1, 1), (1, 16), (1, 64), (100, 4):
+            jobs = [(empty.port, _scored), *((served.port, work) for work in WORK.values())]
+            turns = [[load(*job, size, connections) for job in jobs] for _ in range(TURNS)]
+            (rate, late), *best = map(max, zip(*turns, strict=True))
+            cells = [f"{own:,.0f} ({own / rate:.2f}), {p99:.1f} ms" for own, p99 in best]
+            yield [str(size), str(connections), f"{rate:,.0f}, {late:.1f} ms", *cells]
+
+
+def million_rows(folder):
+    with (server := Server(folder, "--preset", "live", "--keep-hours", 10 / 3600)) as client:
+        for goal in 100_000, 250_000, 500_000, 750_000, 1_000_000:
+            while (rounds := client("/status")["rounds"]) < goal:
+                load(server.port, _ticketed, 100, 4, 1)
+            memory = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
+            disk = sum(path.stat().st_size for path in folder.glob("[!.]*"))
+            yield f"{rounds:,}", f"{int(memory[1]) / 1024:.0f}", f"{disk / 2**20:.0f}"
+
+
+def run(folder):
+    table(["Rows a request", "Connections", "Empty route", *WORK], throughput(folder / "speed"))
+    table(["Labels learned", "Memory, MB", "Folder, MB"], million_rows(folder / "million"))
+    learned, pending = kill_under_load(folder / "kills", 50, "--preset", "live")
+    print(f"After 50 kills: {learned:,} labels, each learned once, and {pending:,} tickets.")
