@@ -1,5 +1,6 @@
 """What a learner notes when a row arrives, and gets back with the row's late label."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
@@ -27,6 +28,9 @@ class Arrivals:
     def take(self, rows: slice | NDArray[np.intp]) -> "Arrivals":
         return Arrivals(self.notes, self.tickets[rows], self.is_late[rows], self.first_note)
 
+    def shifted(self, notes: int) -> "Arrivals":
+        return Arrivals(self.notes, self.tickets, self.is_late, self.first_note + notes)
+
     def add_heads(self, heads: Sequence[Label | None], known: Collection[Label | None]) -> None:
         for head in heads:
             if head not in known or head not in self.notes:
@@ -34,12 +38,26 @@ class Arrivals:
 
     def exchange(self, place: int, heads: Sequence[Label | None], scores: Array) -> None:
         """Note the scores of rows that have just come, and put noted ones in for late rows."""
+        if self.tickets.size == 1:  # for which NumPy's indexing is slow
+            self._exchange_one(self.first_note + place, heads, scores)
+            return
         late, new = np.flatnonzero(self.is_late), np.flatnonzero(~self.is_late)
         for head, own in zip(heads, scores, strict=True):
             noted = self.notes[head][:, self.first_note + place]
             noted[self.tickets[new]] = own[new]
             then = noted[self.tickets[late]]
             own[late] = np.where(np.isnan(then) | np.isnan(own[late]), own[late], then)
+
+    def _exchange_one(self, place: int, heads: Sequence[Label | None], scores: Array) -> None:
+        ticket, is_late = self.tickets.item(), self.is_late.item()
+        for k, head in enumerate(heads):
+            if not is_late:
+                self.notes[head][ticket, place] = scores.item(k)
+            elif not (
+                math.isnan(then := self.notes[head].item(ticket, place))
+                or math.isnan(scores.item(k))
+            ):
+                scores[k, 0] = then
 
 
 def notes_of(notes: Notes, head: Label | None) -> Array:

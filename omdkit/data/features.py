@@ -49,11 +49,33 @@ class Features:
         folded[is_new] = bucket_names(folded[is_new].tolist(), self.max_names)
         return list(folded)
 
-    def folded_row(self, row: dict[Name, float]) -> dict[Name, float]:
+    def _folded_row(self, row: dict[Name, float]) -> dict[Name, float]:
         summed: dict[Name, float] = {}
         for name, value in zip(self._folded(list(row)), row.values(), strict=True):
             summed[name] = summed.get(name, 0.0) + value
         return summed
+
+    def place_one(self, row: dict[Name, float]) -> tuple[list[int], list[float], list[Name]]:
+        """As `place`: one row's columns and values, and the names that get the next columns."""
+        known, is_full = self.columns, self.is_full
+        row = self._folded_row(row) if is_full else row
+        new = [name for name in row if name not in known]
+        self.check_limit(self.width + len(new))
+        lent = {
+            name: j
+            for j, name in enumerate(
+                sorted(new, key=_order) if self.by_position else new, self.width
+            )
+        }
+        columns, values = (
+            [lent[name] if name in lent else known[name] for name in row],
+            [*row.values()],
+        )
+        if is_full and row:
+            columns, values = map(
+                list, zip(*sorted(zip(columns, values, strict=True)), strict=True)
+            )
+        return columns, values, list(lent)
 
     def check_limit(self, count: int) -> None:
         if count > self.limit:

@@ -84,10 +84,11 @@ class CompiledEngine:
 
 
 def _arguments(parameters: Any, buffer: Any, job: Job, **span: Any) -> loop.Arguments:
-    """The others have the names that they have in the job or its matrix."""
-    names = loop.Arguments._fields
-    own = {n: getattr(o, n) for o in (job, job.matrix) for n in names if hasattr(o, n)}
-    return loop.Arguments(parameters, buffer, **own, **span)
+    matrix = job.matrix
+    shape = matrix.columns, matrix.min_width, matrix.distinct
+    rows = matrix.indptr, matrix.indices, matrix.values
+    targets = job.labels, job.weights, job.scores, job.offsets
+    return loop.Arguments(parameters, buffer, *shape, *rows, *targets, **span)
 
 
 class Interpreted(State):

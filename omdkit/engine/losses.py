@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from omdkit.engine.assembly import LOSS_KERNELS, has_kernels
 from omdkit.engine.matrix import NO_ENTRIES
-from omdkit.engine.native.calls import unpack
+from omdkit.engine.native.calls import Call, Native, unpack
 from omdkit.engine.native.fingerprint import shape_of
 from omdkit.engine.native.loader import bind_part, native
 from omdkit.protocols import Loss
@@ -50,16 +51,27 @@ def _fill_values(arguments: LossArguments) -> int:
     return 0
 
 
-def over_rows(
-    function: Any, loss: Loss, compiled: bool = True, arguments: Any = LossArguments
-) -> Callable[..., int]:
-    """`function` with the loss bound, compiled if it can be. It takes contiguous float64 arrays."""
-    entry, bound = function, arguments(loss)
-    if compiled and has_kernels(loss, LOSS_KERNELS):
-        numbers = arguments(np.array((shape := shape_of(loss)).numbers, np.float64))
-        if machine_code := native(function, numbers, f"the {loss.name} loss", [shape]):
-            entry, bound = machine_code, numbers
-    return lambda **arrays: entry(bound._replace(**arrays))
+class OverRows:
+    """A function with the loss bound, compiled if it can be. It takes contiguous float64 arrays."""
+
+    def __init__(
+        self, function: Any, loss: Loss, compiled: bool = True, arguments: Any = LossArguments
+    ) -> None:
+        self._entry, self._bound = function, arguments(loss)
+        if compiled and has_kernels(loss, LOSS_KERNELS):
+            numbers = arguments(np.array((shape := shape_of(loss)).numbers, np.float64))
+            if machine_code := native(function, numbers, f"the {loss.name} loss", [shape]):
+                self._entry, self._bound = machine_code, numbers
+
+    def __call__(self, **arrays: Any) -> int:
+        return self.prepared(False, **arrays)()
+
+    def prepared(self, brief: bool, **arrays: Any) -> Callable[[], int]:
+        """For arrays that are used again and again."""
+        arguments = self._bound._replace(**arrays)
+        if isinstance(self._entry, Native):
+            return Call(self._entry, arguments, brief).result
+        return partial(self._entry, arguments)
 
 
 class LossValues:
@@ -68,11 +80,11 @@ class LossValues:
     def __init__(self, loss: Loss) -> None:
         self._loss = loss
         self._rows_seen = 0
-        self._fill = over_rows(_fill_values, loss, compiled=False)
+        self._fill = OverRows(_fill_values, loss, compiled=False)
 
     def __call__(self, scores: Array, labels: Array) -> Array:
         if self._rows_seen <= _FEW_ROWS < self._rows_seen + scores.size:
-            self._fill = over_rows(_fill_values, self._loss)
+            self._fill = OverRows(_fill_values, self._loss)
         self._rows_seen += scores.size
         values = np.empty(scores.size)
         with np.errstate(all="ignore"):

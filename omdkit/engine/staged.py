@@ -88,8 +88,7 @@ class StagedEngine:
         self, memory: Memory, heads: Heads, job: StagedJob, start: int, stop: int, journal: Journal
     ) -> tuple[int, Status]:
         """Rows from `start`, up to `stop` or a bad one. It may end sooner, with no status."""
-        if self._x.size < (size := FIRST_FEATURE + max(job.matrix.columns, memory.width)):
-            self._x = np.zeros(max(size, 2 * self._x.size))
+        self._reserve(max(job.matrix.columns, memory.width))
         if self._code is None:
             return self._run_plainly(memory, heads, job, start, stop, journal)
         room = _FIRST_ROOM
@@ -105,6 +104,23 @@ class StagedEngine:
                 return start, status
             else:
                 return self._run_plainly(memory, heads, job, start, start + 1, journal)
+
+    def _reserve(self, columns: int) -> None:
+        if self._x.size < (size := FIRST_FEATURE + columns):
+            self._x = np.zeros(max(size, 2 * self._x.size))
+
+    @property
+    def is_native(self) -> bool:
+        return self._code is not None
+
+    def prepare(self, memory: Memory, heads: Heads, job: StagedJob) -> tuple[Call, Call]:
+        """For row after row, up to the job's width: the call, and one that must outlive it."""
+        assert self._code is not None
+        self._reserve(job.matrix.columns)
+        loop, inner = self._loop_for(heads.memories, self.stage.width)
+        arguments = self._arguments(self._numbers, memory.buffer, loop, heads, job)
+        held = np.empty(job.matrix.values.size, np.int64)
+        return Call(self._code, arguments._replace(held=held), brief=True), inner
 
     def _job(self, columns: int) -> Job:
         """The loop's one row."""

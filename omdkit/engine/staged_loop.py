@@ -63,6 +63,7 @@ class Arguments(NamedTuple):
     last_rival: int
     """The heads from the first rival up to the last are those of the classes that are known."""
     grows: int
+    rehearses: int = 0
     start: int = 0
     stop: int = 1
 
@@ -87,7 +88,7 @@ def stage_rows(arguments: Arguments) -> int:
                 memory.stage, given.x, given.made, given.made_values
             )
             status = _run_heads(given, i)
-        if not status and given.weights[i] > 0:
+        if not status and given.weights[i] > 0 and not given.rehearses:
             own_head = _fill_gradients(given, parts.loss, i)
             if given.grows:
                 memory.host.is_stale = 1.0 * parts.stage.learn(
@@ -171,16 +172,17 @@ def _run_head(given: Arguments, head: int, i: int, offset: float, mode: int) -> 
 def _run_heads(given: Arguments, i: int) -> int:
     """Several heads all rehearse the row first, so that all learn it or none."""
     heads, own = given.lines.size, given.own
+    mode = REHEARSE if heads > 1 or given.rehearses else CAREFUL
     for head in range(heads):
         if given.lines[head] >= 0:
-            status = _run_head(given, head, i, given.x[head], REHEARSE if heads > 1 else CAREFUL)
+            status = _run_head(given, head, i, given.x[head], mode)
             if status:
                 return status
             own[head] = given.round[SCORE]
             given.scores[_at(given, head, i)] = own[head] + given.x[head]
     if given.kind == SHARED_OUT:
         _weigh_rivals(given, i)
-    for head in range(heads if heads > 1 and given.weights[i] > 0 else 0):
+    for head in range(heads if heads > 1 and given.weights[i] > 0 and not given.rehearses else 0):
         is_shifted = given.kind == SHARED_OUT
         offset = given.scores[_at(given, head, i)] - own[head] if is_shifted else given.x[head]
         _run_head(given, head, i, offset, BOLD)

@@ -44,16 +44,16 @@ class Driver:
         self._class_weights = dict(blueprint.class_weight or ())
         self.is_frozen = False
 
-    def shortcut(self) -> Callable[[Any, Any, Any], Any]:
+    def shortcut(self) -> Callable[..., Any]:
         run, by_class = self.learner.shortcut(), self._class_weights
 
-        def weighted(x: Any, y: Any, weight: Any) -> Any:
+        def weighted(x: Any, y: Any, weight: Any, *more: Any) -> Any:
             if type(weight) not in (float, int):
                 return None
-            return run(x, y, weight * by_class.get(as_label(y), 1.0))  # type: ignore[arg-type]
+            return run(x, y, weight * by_class.get(as_label(y), 1.0), *more)  # type: ignore[arg-type]
 
         if self.is_frozen:
-            return lambda x, y, weight: run(x, y, weight) if y is SCORE_ONLY else None
+            return lambda x, y, *more: run(x, y, *more) if y is SCORE_ONLY else None
         return weighted if by_class else run
 
     def check_not_frozen(self) -> None:

@@ -129,9 +129,13 @@ class Learner(Protocol):
     def describe(self) -> str:
         """What `explain` prints."""
 
-    def shortcut(self) -> Callable[[Any, Any, Any], Any]:
-        """A quick way for one row, label and weight. It gives the score, or None to decline."""
-        return lambda x, y, weight: None
+    def shortcut(self) -> Callable[..., Any]:
+        """A quick way for one row, label, weight and any arrivals: the score, or else None."""
+        return lambda *given: None
+
+    def member_row(self, places: Any) -> Any:
+        """Its `MemberRow` for the short cut of a mix, if it can have one."""
+        return None
 
 
 LEARNERS: dict[type, Callable[[Any, Front, Any], Learner]] = {}

@@ -95,7 +95,7 @@ class Lockstep:
         seat, rows = self._seats[k], slice(start, stop)
         scores, arrivals = self._own[k, :, rows], self._arrivals and self._arrivals.take(rows)
         if arrivals:
-            arrivals = attrs.evolve(arrivals, first_note=arrivals.first_note + seat.first_note)
+            arrivals = arrivals.shifted(seat.first_note)
         offsets = None if seat.above is None else self.scores[seat.above, :, rows]
         if self._lesson is None:
             return seat.learner.score(self._rows.take(rows), self._heads, scores, arrivals, offsets)

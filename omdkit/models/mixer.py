@@ -4,22 +4,20 @@ The stack often beats every member, but one wild member can spoil it. The expert
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.arrivals import Arrivals
-from omdkit.engine.journal import Journal
-from omdkit.engine.losses import over_rows
-from omdkit.engine.matrix import NO_ENTRIES, Job, Matrix
+from omdkit.data.labels import Label
+from omdkit.engine.losses import OverRows
 from omdkit.engine.memory import Memory
-from omdkit.engine.runner import run
 from omdkit.models import mixer_kernels as kernels
-from omdkit.models.classes import REST, Head
+from omdkit.models.classes import REST, Classes, Head
 from omdkit.models.learner import Lesson
+from omdkit.models.mixer_bench import Bench, Layer, MixerState, Setup, Truth
 from omdkit.models.single import choose_engine
 from omdkit.protocols.parts import has_link
 from omdkit.protocols.state import Array
@@ -29,15 +27,6 @@ from omdkit.storage.state import check_array, export_memory, import_memory
 
 _PIECE_SCORES = 2**16
 """So many keep the working arrays in the cache."""
-
-
-@attrs.frozen(eq=False)
-class MixerState:
-    form: Array
-    memories: Mapping[str, Memory]
-
-    def copy(self) -> "MixerState":
-        return MixerState(self.form.copy(), {k: own.copy() for k, own in self.memories.items()})
 
 
 class Mixer:
@@ -61,13 +50,13 @@ class Mixer:
         }
 
     @cached_property
-    def framing(self) -> list[Any]:
-        """The kernels that make the two compositions' rows."""
+    def setup(self) -> Setup:
         loss, is_compiled = self._mixture.loss, self.engines["experts"].is_native
-        return [
-            partial(over_rows(own, loss, is_compiled, kernels.MixArguments), **self._setting)
+        framing = [
+            OverRows(own, loss, is_compiled, kernels.MixArguments)
             for own in (kernels.frame_rows, kernels.judge_rows)
         ]
+        return Setup(self.engines, framing, self._setting)
 
     def blank(self) -> MixerState:
         memories = {k: Memory(own.layout, self._widths[k]) for k, own in self.engines.items()}
@@ -86,93 +75,23 @@ class Mixer:
         scores, most = np.empty((count, rows)), max(_PIECE_SCORES // (size * count), 16)
         for start in range(0, rows, most):
             own, part = slice(start, start + most), lesson and lesson.part(start, start + most)
-            late = arrivals and arrivals.take(own)
-            scores[:, own] = self._mix_piece(state, said[..., own], heads, late, part)
-        return scores
-
-    def _mix_piece(
-        self,
-        state: MixerState,
-        said: Array,
-        heads: Sequence[Head],
-        arrivals: Arrivals | None,
-        lesson: Lesson | None,
-    ) -> Array:
-        size, count, rows = said.shape
-        stack_lines, width = 2 * count if lesson and count > 1 else count, self._widths["experts"]
-        offsets, labels, weights = np.zeros((3, rows, stack_lines))
-        gaps = np.zeros((rows, stack_lines, size))
-        values = np.zeros((rows, count + bool(lesson), width))
-        padded = np.zeros((3, -(-rows * count * width // kernels.LANES) * kernels.LANES))
-        arrays = {
-            "form": state.form,
-            "said": said,
-            "weights": np.zeros(rows),
-            "noise": np.empty(rows),
-            "stack_values": gaps,
-            "stack_offsets": offsets,
-            "stack_labels": labels,
-            "stack_weights": weights,
-            "expert_values": values,
-            **dict(zip(("tamed", "targets", "results"), padded, strict=True)),
-            **(_truth(lesson) if lesson else {}),
-        }
-        given = {name: own.ravel() for name, own in arrays.items()}
-        shape = {"heads": count, "stack_lines": stack_lines, "expert_lines": values.shape[1]}
-        frame_rows, judge_rows = self.framing
-        # Rows that wait together tend to err together, so a late label is worth less.
-        waited = 1 + self._lateness(state, heads, arrivals, given["weights"])
-        with np.errstate(all="ignore"):
-            frame_rows(**given, **shape)
-            if "stack" in self.engines:
-                added = self._run("stack", state, gaps, labels, weights / waited[:, None], offsets)
-                stacked = offsets[:, :count] + added[:, :count]
-                if arrivals:
-                    arrivals.exchange(size, heads, stacked.T)
-                given["stacked"] = stacked.ravel()
-            judge_rows(**given, **shape)
-            weights = np.zeros(values.shape[:2])
-            weights[:, count:] = (given["weights"] / np.sqrt(waited))[:, None]
-        mixed = self._run("experts", state, values, np.ones(weights.shape), weights)[:, :count].T
-        if not self._setting["is_log_loss"]:
-            return mixed
-        chances = np.minimum(mixed, 1 - 2**-53, order="C")
-        scores: Array = np.log(chances / (1 - chances))
-        return np.where(offsets[:, :count].T > 0, -scores, scores)
-
-    def _lateness(
-        self, state: MixerState, heads: Sequence[Head], arrivals: Arrivals | None, weights: Array
-    ) -> Array:
-        """How many labels were learned between each row's arrival and now."""
-        if not arrivals:
-            return np.zeros(1)
-        now = state.form[kernels.ROUNDS] + np.cumsum(weights > 0) - (weights > 0)
-        arrivals.exchange(self._size + 1, heads, then := np.tile(now, (len(heads), 1)))
-        late: Array = np.maximum(now - then[-1], 0.0)
-        return late
-
-    def _run(
-        self,
-        layer: str,
-        state: MixerState,
-        values: Array,
-        labels: Array = NO_ENTRIES,
-        weights: Array = NO_ENTRIES,
-        offsets: Array = NO_ENTRIES,
-    ) -> Array:
-        """A line that overflows is passed over."""
-        scores = np.zeros(values.shape[:-1])
-        matrix = Matrix(scores.size, values.shape[-1], values.ravel())
-        job, at = Job(matrix, labels.ravel(), weights.ravel(), scores.ravel(), offsets.ravel()), 0
-        while at < scores.size:
-            engine, memory = self.engines[layer], state.memories[layer]
-            at = run(engine, memory, job, at, scores.size, Journal())[0] + 1
+            bench = Bench(
+                self.setup,
+                state,
+                np.ascontiguousarray(said[..., own]),
+                _truth(part) if part else None,
+            )
+            with np.errstate(all="ignore"):
+                bench.run(heads, arrivals and arrivals.take(own))
+                scores[:, own] = bench.scores()
         return scores
 
     def shares(self, state: MixerState, is_seated: NDArray[np.bool_]) -> Array:
         """Each member's weight in the stack and with the experts, taken together."""
         weights = {
-            layer: self._run(layer, state, np.eye(self._widths[layer])) for layer in self.engines
+            layer: Layer(self.engines[layer], state.memories[layer], np.eye(width)).run()
+            for layer, width in self._widths.items()
+            if layer in self.engines
         }
         shares = weights["experts"][: self._size]
         if "stack" in weights:
@@ -198,17 +117,17 @@ class Mixer:
                 raise ValueError(f"its {layer} cannot have {rounds} rounds")
             width = self._widths[layer] if rounds else 0
             memories[layer] = import_memory(engine, groups[layer], rounds, width)
+            memories[layer].reserve(self._widths[layer])
         return MixerState(form.astype(np.float64), memories)
 
 
-def _truth(lesson: Lesson) -> dict[str, Array]:
+def counted_from(classes: Classes, firsts: Mapping[Label, int]) -> Array:
     """Of several classes, those count that have come. Otherwise the last head says all there is."""
-    heads = lesson.classes.heads
-    firsts = [np.inf if head is REST else lesson.firsts.get(head, 0) for head in heads]
-    if lesson.classes.task != "multiclass":
-        firsts = [*[np.inf] * (len(heads) - 1), 0]
-    return {
-        "labels": np.array([lesson.labels(head) for head in heads]),
-        "weights": lesson.targets.weights,
-        "firsts": np.array(firsts, np.float64),
-    }
+    if classes.task != "multiclass":
+        return np.array([*[np.inf] * (len(classes.heads) - 1), 0.0])
+    return np.array([np.inf if own is REST else firsts.get(own, 0) for own in classes.heads], float)
+
+
+def _truth(lesson: Lesson) -> Truth:
+    labels = np.array([lesson.labels(head) for head in lesson.classes.heads])
+    return Truth(labels, lesson.targets.weights, counted_from(lesson.classes, lesson.firsts))

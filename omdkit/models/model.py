@@ -77,20 +77,28 @@ class Model(Stored):
 
     def issue(self, x: Any) -> Ticket:
         """Predict for one row whose label comes later. The model does not change."""
-        if self._driver.learner.note_count:
-            return self.issue_many(as_one_row(x))[0]
-        with self._lock:
-            return self._tickets(as_one_row(x), np.array([self.decision_one(x)]), {})[0]
+        return self.issue_many(as_one_row(x))[0]
 
     def issue_many(self, X: Any) -> list[Ticket]:
         """`issue` for each row of X."""
         driver, X = self._driver, listed(X)
         with driver.whole() as front:
-            notes, count = Notes(), as_input(X, front.schema.reading).count
+            is_one_dict = type(X) is list and len(X) == 1 and type(X[0]) is dict
+            notes, count = Notes(), 1 if is_one_dict else as_input(X, front.schema.reading).count
             if size := driver.learner.note_count:
                 notes = {head: np.full((count, size), np.nan) for head in front.classes.heads}
-            feed = Feed(X, arrivals=arrivals_of(notes, count, False))
+            arrivals = arrivals_of(notes, count, False)
+            if (
+                is_one_dict
+                and (score := self._shortcut(X[0], SCORE_ONLY, 0.0, arrivals)) is not None
+            ):
+                return self._tickets(X, np.array([score]), notes)
+            feed = Feed(X, arrivals=arrivals)
             return self._tickets(X, self._collect(feed, driver.score(feed, False)), notes)
+
+    def _shortcut(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None) -> Any:
+        with self._lock:
+            return self._one_row(x, y, weight, *filter(None, [arrivals]))
 
     def _tickets(self, X: Any, scores: Array, notes: Notes) -> list[Ticket]:
         front, loss = self._driver.front, self._driver.blueprint.loss
@@ -105,10 +113,8 @@ class Model(Stored):
         A mix judges its members by the scores that they gave when the ticket was issued.
         """
         (x,), notes = read_tickets([ticket], self._driver.learner.note_count)
-        if notes:
-            self._learn_row(x, y, weight, arrivals_of(notes, 1, True))
-        else:
-            self.learn_one(x, y, weight)
+        if self._shortcut(x, y, weight, arrivals := arrivals_of(notes, 1, True)) is None:
+            self._learn_row(x, y, weight, arrivals)
 
     def redeem_many(
         self, tickets: Iterable[Mapping[str, Any]], y: Any = None, weight: Any = None

@@ -26,10 +26,10 @@ from omdkit.errors import DataError
 from omdkit.models.classes import Classes, Head
 from omdkit.models.learner import SCORE_ONLY, Front
 
-_MOST_ENTRIES = 2048
-_FINISHED = 1 << STATUS_BITS
-_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
-_LABELS = _NUMBERS | {str, np.str_}
+MOST_ENTRIES = 2048
+FINISHED = 1 << STATUS_BITS
+NUMBER_TYPES = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
+LABEL_TYPES = NUMBER_TYPES | {str, np.str_}
 _FLOAT64 = np.dtype(np.float64)
 _SCORE, _LABEL, _WEIGHT, _VALUES = range(4)
 _News: TypeAlias = tuple[list[Name], dict[Name, Column]]
@@ -38,7 +38,7 @@ _UNSETTLED = (None,) * 6
 
 
 @lru_cache(maxsize=512)
-def _packer(count: int, code: str) -> Callable[..., None]:
+def packer(count: int, code: str) -> Callable[..., None]:
     return struct.Struct(f"{count}{code}").pack_into
 
 
@@ -55,8 +55,8 @@ class OneRow:
         self._learner, self._front, self._journal = learner, front, front.journal
         self._intercept = int(learner.runner.parts.intercept)
         # Python's struct fills these several times faster than NumPy would.
-        self._floats: Any = memoryview(bytearray(8 * (_VALUES + _MOST_ENTRIES))).cast("d")
-        self._columns = bytearray(4 * _MOST_ENTRIES)
+        self._floats: Any = memoryview(bytearray(8 * (_VALUES + MOST_ENTRIES))).cast("d")
+        self._columns = bytearray(4 * MOST_ENTRIES)
         self._pointers = memoryview(bytearray(16)).cast("q")
         self._score, self._label, self._weight, self._values = np.split(
             np.asarray(self._floats), [_LABEL, _WEIGHT, _VALUES]
@@ -65,7 +65,7 @@ class OneRow:
         self._indptr = np.frombuffer(self._pointers, np.int64)
         self._keys: list[Name] | None = None
         """The keys whose columns are in place. Most streams repeat them."""
-        self._pack = _packer(2, "d")
+        self._pack = packer(2, "d")
         self._loops: dict[bool, Call | None] = {}
         self._classes: Classes | None = None
         self._settled: tuple[Any, ...] = _UNSETTLED
@@ -96,7 +96,7 @@ class OneRow:
             and memories is self._learner.memories
             and address == memory.address
             and type(weight) is float
-            and (y is SCORE_ONLY or type(y) in _LABELS)
+            and (y is SCORE_ONLY or type(y) in LABEL_TYPES)
         ):
             floats = self._floats
             try:
@@ -104,7 +104,7 @@ class OneRow:
                 self._pack(floats, 8, label, weight, *x.values())
             except (KeyError, struct.error):
                 return self._settle(x, y, weight)
-            return None if enter() or block[RESULT] != _FINISHED else floats[_SCORE]
+            return None if enter() or block[RESULT] != FINISHED else floats[_SCORE]
         return self._settle(x, y, weight)
 
     def _settle(self, x: Any, y: Any, weight: Any) -> Any:
@@ -117,8 +117,8 @@ class OneRow:
         if y is SCORE_ONLY:
             label = 0.0
         elif (
-            type(y) not in _LABELS
-            or type(weight) not in _NUMBERS
+            type(y) not in LABEL_TYPES
+            or type(weight) not in NUMBER_TYPES
             or (label := y if self._regression else self._signs.get(y)) is None
         ):
             return None
@@ -128,14 +128,13 @@ class OneRow:
         try:
             if type(x) is dict and schema.named:
                 if schema.stages.named or not self._pack_numbers(x, label, weight):
-                    if (news := self._pack_slowly(x, label, weight)) is None:
-                        return None
+                    news = self._pack_slowly(x, label, weight)
                     width += len(news[0])
             elif dense and schema.named is False and not schema.reading.hash_bits:
-                if not (x.dtype is _FLOAT64 and x.shape == (width,) and width <= _MOST_ENTRIES):
+                if not (x.dtype is _FLOAT64 and x.shape == (width,) and width <= MOST_ENTRIES):
                     return None
                 self._values[:width] = x
-                _packer(2, "d")(self._floats, 8, label, weight)
+                packer(2, "d")(self._floats, 8, label, weight)
             else:
                 return None
         except (struct.error, DataError):
@@ -169,12 +168,12 @@ class OneRow:
             memory.reserve(width + self._intercept)
         block, at = call.block, call.at
         block[at["buffer"]], block[at["columns"]], block[at["mode"]] = memory.address, width, mode
-        return None if call.enter() or block[RESULT] != _FINISHED else self._floats[_SCORE]
+        return None if call.enter() or block[RESULT] != FINISHED else self._floats[_SCORE]
 
     def _place(self, columns: Sequence[int]) -> None:
         self._keys = None
-        _packer(len(columns), "I")(self._columns, 0, *columns)
-        self._pointers[1], self._pack = len(columns), _packer(2 + len(columns), "d")
+        packer(len(columns), "I")(self._columns, 0, *columns)
+        self._pointers[1], self._pack = len(columns), packer(2 + len(columns), "d")
 
     def _pack_numbers(self, x: dict[Any, Any], label: Any, weight: Any) -> bool:
         """Whether it is a row of known columns that all hold numbers."""
@@ -188,13 +187,13 @@ class OneRow:
             return False
         return True
 
-    def _pack_slowly(self, x: dict[Any, Any], label: Any, weight: Any) -> _News | None:
+    def _pack_slowly(self, x: dict[Any, Any], label: Any, weight: Any) -> _News:
         """For text, stages, missing values, hashing and new names."""
         features, schema = self._learner.features, self._front.schema
         reading, cells = schema.reading, cells_of(x, schema.reading)[0]
         row = schema.read_one(cells)
         if reading.hash_bits:
-            new_names = []
+            new_names: list[Name] = []
             summed: dict[int, float] = {}
             for name, value in row.items():
                 column = hash_name(name, reading.hash_bits)
@@ -202,15 +201,7 @@ class OneRow:
             columns = sorted(summed)
             values = [summed[column] for column in columns]
         else:
-            if features.is_full:
-                row = features.folded_row(row)
-            new_names = [name for name in row if name not in features.columns]
-            if new_names and features.by_position:
-                return None
-            features.check_limit(features.width + len(new_names))
-            lent = iter(range(features.width, features.limit))
-            columns = [features.columns[n] if n in features.columns else next(lent) for n in row]
-            values = list(row.values())
+            columns, values, new_names = features.place_one(row)
         self._place(columns)
         self._pack(self._floats, 8, label, weight, *values)
         return new_names, schema.news(cells)

@@ -11,15 +11,18 @@ from omdkit.data.features import Features, Placed
 from omdkit.data.rows import Name, Rows
 from omdkit.data.staging import key_of
 from omdkit.engine.compiled import CompiledEngine
+from omdkit.engine.loop import CAREFUL, REHEARSE
 from omdkit.engine.matrix import NO_ENTRIES, Job, Status
 from omdkit.engine.memory import Memory
+from omdkit.engine.native.calls import RESULT
 from omdkit.engine.reference import ReferenceEngine, begin_round
 from omdkit.engine.runner import Engine, protect, run
 from omdkit.errors import CompositionError, SpecError, brief, suggest
 from omdkit.models.classes import REST, Head
 from omdkit.models.columns import export_features, import_features, problem_at
 from omdkit.models.learner import LEARNERS, Front, Learner, Lesson, Reach
-from omdkit.models.one_row import Holder, OneRow
+from omdkit.models.member_row import MemberRow, Places
+from omdkit.models.one_row import FINISHED, Holder, OneRow
 from omdkit.models.pace import Pace
 from omdkit.protocols.state import Array
 from omdkit.spec.composition import Composition
@@ -69,6 +72,11 @@ class Single(Learner, Holder):
 
     def shortcut(self) -> Callable[[Any, Any, Any], Any]:
         return OneRow(self, self.front).run
+
+    def member_row(self, places: Places) -> MemberRow | None:
+        runner = self.runner
+        is_native = isinstance(runner, CompiledEngine) and runner.loop(False)
+        return _SingleRow(self, places) if is_native else None
 
     def _place(self, rows: Rows, learned: Array) -> Placed:
         """Also falls back to the reference engine if machine code turns out not to run here."""
@@ -180,6 +188,41 @@ class Single(Learner, Holder):
 
 
 LEARNERS[Composition] = Single
+
+
+class _SingleRow(MemberRow):
+    def __init__(self, learner: Single, places: Places) -> None:
+        super().__init__(learner.features, learner._view)
+        engine, blank = learner.runner, Memory(learner.runner.layout)
+        assert isinstance(engine, CompiledEngine)
+        self._learner, self._intercept = learner, engine.parts.intercept
+        self._calls: dict[Head, Any] = {}
+        for k, head in enumerate(places.heads):
+            label, score, offset = (
+                own[k : k + 1] for own in (places.labels, places.scores, places.offsets)
+            )
+            job = Job(self._matrix, label, places.weight, score, offset)
+            self._calls[head] = engine.prepare(blank, job, brief=True)
+
+    def rehearse(self, row: dict[Name, float], names: list[Name]) -> bool:
+        width, memories = self._place(row, names), self._learner.memories
+        for head, call in self._calls.items():
+            (memory := memories[head]).reserve(width + self._intercept)
+            block, at = call.block, call.at
+            block[at["buffer"]], block[at["columns"]] = memory.address, width
+            block[at["mode"]] = REHEARSE
+            if call.enter() or block[RESULT] != FINISHED:
+                return False
+        return True
+
+    def learn(self, rounds: int) -> bool:
+        memories = self._learner.memories
+        for head, call in self._calls.items():
+            call.block[call.at["mode"]] = CAREFUL
+            if memories[head].rounds == rounds and call.enter():
+                return False
+        self._keep_names()
+        return True
 
 
 def _turns(

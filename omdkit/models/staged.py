@@ -13,11 +13,14 @@ from omdkit.data.staging import key_of
 from omdkit.engine import staged_loop
 from omdkit.engine.matrix import NO_ENTRIES, Matrix, Status
 from omdkit.engine.memory import Memory
+from omdkit.engine.native.calls import RESULT
 from omdkit.engine.staged import Heads, StagedEngine, StagedJob
 from omdkit.errors import CompositionError
 from omdkit.models.classes import REST, Head
 from omdkit.models.columns import export_features, import_features, problem_at
 from omdkit.models.learner import LEARNERS, Front, Learner, Lesson, Reach
+from omdkit.models.member_row import MemberRow, Places
+from omdkit.models.one_row import FINISHED
 from omdkit.models.pace import Pace
 from omdkit.models.single import choose_engine
 from omdkit.protocols import limits
@@ -125,10 +128,14 @@ class Staged(Learner):
     def _run(
         self, job: StagedJob, heads: Sequence[Head], start: int, stop: int, is_birth: bool = False
     ) -> tuple[int, Status]:
+        taking_part, journal = self._taking_part(heads, is_birth), self._front.journal
+        return self._runner.run(self._state.stage, taking_part, job, start, stop, journal)
+
+    def _taking_part(self, heads: Sequence[Head], is_birth: bool = False) -> Heads:
         """The row that brings a class is scored as it was before, so that class is no rival yet."""
         memories, lines = self._state.heads, {head: k for k, head in enumerate(heads)}
         is_binary = self._blueprint.task == "binary"
-        taking_part = Heads(
+        return Heads(
             list(memories.values()),
             np.array([lines.get(head, -1) for head in memories], np.int64),
             first_rival=int(self._blueprint.task == "multiclass" and REST in memories),
@@ -136,16 +143,20 @@ class Staged(Learner):
             # Until a second label comes, the sign of a binary model's scores is a guess.
             grows=not (is_binary and REST in memories),
         )
-        journal = self._front.journal
-        return self._runner.run(self._state.stage, taking_part, job, start, stop, journal)
+
+    def member_row(self, places: Places) -> MemberRow | None:
+        return _StagedRow(self, places) if self._runner.is_native else None
 
     def _catch_up(self, placed: Placed, before: _State, rounds: int) -> None:
         """Keep the names of the rows that were learned, and start afresh if the stage asks."""
         if self.rounds == rounds:
             self._state = before
             return
+        self._features.keep(placed, self._state.stage.width)
+        self._start_afresh_if_stale()
+
+    def _start_afresh_if_stale(self) -> None:
         memory = self._state.stage
-        self._features.keep(placed, memory.width)
         if memory.state("host").is_stale:
             fresh = self._blank(list(self._state.heads))
             fresh.stage.set_counts(memory.rounds, memory.width)
@@ -184,6 +195,38 @@ class Staged(Learner):
 
 
 LEARNERS[StagedComposition] = Staged
+
+
+class _StagedRow(MemberRow):
+    def __init__(self, learner: Staged, places: Places) -> None:
+        super().__init__(learner._features, learner._view)
+        self._learner, self._places, self._room = learner, places, 0
+        self._state: _State | None = None
+
+    def _prepare(self, room: int) -> None:
+        learner, places, self._state = self._learner, self._places, None
+        matrix = attrs.evolve(self._matrix, columns=room)
+        job = StagedJob(matrix, places.labels, places.weight, places.scores, places.offsets)
+        heads = learner._taking_part(places.heads)
+        self._call, self._inner = learner._runner.prepare(learner._state.stage, heads, job)
+        self._room, self._state = room, learner._state
+
+    def rehearse(self, row: dict[Name, float], names: list[Name]) -> bool:
+        width = self._place(row, names)
+        if self._state is not self._learner._state or width > self._room:
+            self._prepare(2 * width)
+        call = self._call
+        call.block[call.at["rehearses"]] = 1
+        return not call.enter() and call.block[RESULT] == FINISHED
+
+    def learn(self, rounds: int) -> bool:
+        call = self._call
+        call.block[call.at["rehearses"]] = 0
+        if self._learner.rounds == rounds and (call.enter() or call.block[RESULT] != FINISHED):
+            return False
+        self._keep_names()
+        self._learner._start_afresh_if_stale()
+        return True
 
 
 def _job(

@@ -3,9 +3,11 @@
 import time
 
 import numpy as np
-from measuring import table
+from measuring import race, table
 from real import Real
 from streams import RAW_TABLES, STREAMS, rows_of
+
+import omdkit
 
 PRESETS = "auto", "forest", "live"
 DELAY = 48
@@ -20,6 +22,21 @@ def run(folder):
         rows = [_row(s.name, f"{s.peer:.4g}", f) for s, f in zip(streams, figures, strict=True)]
         rows.append(_row("geometric mean", "", np.exp(np.log(figures).mean(axis=0))))
         table(header, [*rows, _row("worst", "", figures.max(axis=0))])
+    _ten_columns()
+
+
+def _ten_columns():
+    X = np.random.default_rng(0).normal(size=(100_000, 10))
+    amounts = (
+        X[:, 0] * X[:, 1] + np.abs(X[:, 2]) - 0.8 + np.random.default_rng(1).normal(size=len(X))
+    )
+
+    def times(task, y):
+        jobs = [lambda p=name: omdkit.preset(p, task=task).learn(X, y) for name in PRESETS]
+        return [task, *(f"{own / len(X) * 1e6:.2f}" for own in race(*jobs, repeats=3))]
+
+    header = ["µs a row of ten columns", *(f"`{name}`" for name in PRESETS)]
+    table(header, [times("regression", amounts), times("binary", amounts > 0)])
 
 
 def _row(name, peer, figures):

@@ -1,5 +1,6 @@
 import csv
 import io
+import pickle
 from pathlib import Path
 
 import attrs
@@ -143,7 +144,7 @@ def test_compare_saves_the_winner(cli, engine):
     assert [r["error_rate"] for r in results] == sorted(r["error_rate"] for r in results)
     again = cli("train", *data, "--spec", "s.yaml", "--save", "again.omd").json
     assert again["error_rate"] == pytest.approx(results[0]["error_rate"])
-    assert Path("m.omd").read_bytes() == Path("again.omd").read_bytes()
+    assert pickle.dumps(omdkit.load("m.omd")) == pickle.dumps(omdkit.load("again.omd"))
 
 
 def test_list_and_explain(cli):

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file
 from streams import STREAMS, data_file, svmlight
-from support import run_python, stream, write_spec
+from support import run_python, state_of, stream, write_spec
 
 import omdkit
 
@@ -179,7 +179,7 @@ def test_resuming_equals_one_run_and_remembers_the_table(cli):
     cli("train", first, second, *flags, "--save", "whole.omd")
     cli("train", first, *flags, "--save", "m.omd")
     cli("train", second, "--resume", "m.omd", "--save", "m.omd")
-    assert Path("m.omd").read_bytes() == Path("whole.omd").read_bytes()
+    assert state_of(omdkit.load("m.omd")) == state_of(omdkit.load("whole.omd"))
     assert "code=3" in omdkit.load("m.omd").feature_names
     assert (
         "keeps its spec" in cli("train", second, "--resume", "m.omd", "--hash-bits", 5, code=2).err

@@ -7,12 +7,14 @@ import textwrap
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import expit
 from streams import ROOT, load, mean_loss
-from support import few_of, state_of
+from support import as_dicts, few_of, state_of
 
 import omdkit
 from omdkit.errors import CompositionError, RowError
+from omdkit.models.model import driver_of
 
 tasks = pytest.mark.parametrize(
     "task", few_of(["regression", "binary", "multiclass"], "binary".__ne__)
@@ -185,3 +187,56 @@ def test_among_many_columns_a_linear_mix_has_the_effects_of_its_weights(cli, tmp
     found = cli("train", f"rows.{suffix}", "--spec", spec, "--json").json["heaviest"]
     found = {int(str(own["name"]).lstrip("x")): own["effect"] for own in found[:3]}
     assert found == pytest.approx(effects, rel=0.1)
+
+
+@tasks
+@pytest.mark.parametrize("options", [{}, {"max_names": 12}])
+def test_single_rows_and_tickets_in_batches_agree_to_the_bit(task, options):
+    """Single rows take a way of their own. New names keep coming, and may be hashed."""
+    X, y = table(task, 400)
+    rows = [x | {"city": f"{x['city']}{k // 30}"} for k, x in enumerate(X.to_dict("records"))]
+    single, batched = live(task, **options), live(task, **options)
+    for start in range(0, 400, 80):
+        now, late = slice(start, start + 40), slice(start + 40, start + 80)
+        tickets = batched.issue_many(rows[late])
+        assert [single.issue(x) for x in rows[late]] == tickets
+        frame = pd.DataFrame(rows[late])
+        assert [own["score"] for own in batched.issue_many(frame)] == [t["score"] for t in tickets]
+        batched.learn(rows[now], y[now])
+        batched.redeem_many(tickets[::-1], y[late][::-1])
+        for x, label in zip(rows[now], y[now], strict=True):
+            single.learn_one(x, label)
+        for ticket, label in zip(tickets[::-1], y[late][::-1], strict=True):
+            single.redeem(ticket, label)
+        assert state_of(single) == state_of(batched)
+    predictions, chances = single.interpret(single.decision_function(rows))
+    assert predictions.tolist() == [single.predict_one(x) for x in rows]
+    assert (
+        chances is None if task == "regression" else (chances == single.predict_proba(rows)).all()
+    )
+
+
+def test_the_trees_start_afresh_on_the_same_single_row():
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    y, rows = np.sign(X[:, 0]) * np.repeat([1, 1, -9], 1000) + X[:, 1] ** 2, as_dicts(X)
+    small = {
+        "reg": "diagonal_kalman",
+        "rule": "newton",
+        "features": [{"name": "trees", "leaves": 4}],
+    }
+    single, whole = omdkit.mix([small]), omdkit.mix([small])
+    assert list(map(single.learn_one, rows, y)) == whole.learn(rows, y).tolist()
+    assert state_of(single) == state_of(whole)
+    assert driver_of(whole).snapshot().arrays["member0/0/counts"][0] < 1000
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_tickets_in_batches_take_any_form(form):
+    X, y = np.random.default_rng(0).normal(size=(30, 3)).clip(0), np.arange(30.0)
+    late, prompt = (omdkit.preset("auto", task="regression") for _ in range(2))
+    late.redeem_many(json.loads(json.dumps(late.issue_many(form(X)))), y)
+    prompt.learn(form(X), y)
+    np.testing.assert_allclose(late.weights, prompt.weights)
+    with pytest.raises(RowError, match="row 2"):
+        late.redeem_many(late.issue_many(form(X[:3])), [1.0, 2.0, None])
+    assert late.rounds == 32

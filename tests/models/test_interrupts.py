@@ -29,6 +29,9 @@ def blank(task, engine=None):
     spec = {"reg": "diagonal", "rule": LOGISTIC}
     if engine == "mix":
         return omdkit.mix({"a": spec, "b": {**spec, "above": "a"}}, task=task)
+    if engine == "rows":
+        trees = {**spec, "features": [{"name": "trees", "count": 2}], "above": "a"}
+        return omdkit.mix({"a": spec, "b": trees}, task=task)
     if engine == "trees":
         return omdkit.from_spec({**spec, "task": task, "features": [{"name": "trees", "count": 2}]})
     return omdkit.from_spec({**spec, "task": task}, engine=engine)
@@ -150,4 +153,4 @@ if __name__ == "__main__":
     task, stride = sys.argv[1], int(sys.argv[2])
     reached = [interrupt_at_each_line(task, *way, stride) for way in ways]
     slow = (interrupt_at_each_line(task, in_a_batch, k, 8 * stride + 3) for k in ("mix", "trees"))
-    print([*reached, *slow])
+    print([*reached, *slow, interrupt_at_each_line(task, one_by_one, "rows", 4 * stride + 1)])

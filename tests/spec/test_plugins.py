@@ -188,3 +188,28 @@ def test_the_built_in_parts_keep_to_their_protocols_as_plugins_must():
     assert len(own) > 30
     for entry in own:
         check_signatures(entry.target)
+
+
+def test_a_plugin_adds_commands_and_cannot_take_or_break_others(tmp_path):
+    source = """
+    import click
+    from omdkit.plugin import hookimpl
+
+    @click.command()
+    def greet():
+        print("hello")
+
+    @hookimpl
+    def omdkit_commands():
+        return {"greet": "chatty:greet", "list": "chatty:greet", "limp": "chatty.absent:limp"}
+    """
+    install(tmp_path, "chatty", source)
+
+    def run(*arguments):
+        return run_python("-m", "omdkit", *arguments, env={"PYTHONPATH": tmp_path}, check=False)
+
+    assert (done := run("greet")).stdout == "hello\n"
+    assert "omdkit has a command 'list', so that of chatty was left out" in done.stderr
+    assert all(name in run("--help").stdout for name in ("train", "limp"))
+    assert (done := run("limp", "--fast")).returncode == 2
+    assert "the command limp of chatty cannot start: ModuleNotFoundError" in done.stderr

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from omdkit.engine.losses import LossArguments, over_rows
+from omdkit.engine.losses import LossArguments, OverRows
 from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import bind_part
 from omdkit.engine.search.descent import descend
@@ -67,7 +67,7 @@ class SmoothLoss:
             run.X,
             np.ascontiguousarray(run.y),
             np.broadcast_to(weights, run.rounds),
-            over_rows(_fill, run.loss),
+            OverRows(_fill, run.loss),
             Trait.CURVED in run.loss.provides,
             float(np.median(np.abs(run.y - np.median(run.y)))) or 1.0,
             np.zeros(run.X.shape[1]),

@@ -5,16 +5,12 @@ import os
 import socket
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from omdkit.errors import FileError, SpecError
 from omdkit_serve.guard import TOKEN, is_loopback
 from omdkit_serve.origin import Origin
-
-if TYPE_CHECKING:
-    from omdkit_serve.service import Service
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 
@@ -48,6 +44,7 @@ def serve(
     import uvicorn
 
     from omdkit_serve.app import make_app
+    from omdkit_serve.opening import open_service
 
     if sum(own is not None for own in (preset, spec, resume)) > 1:
         raise SpecError("choose one of --spec, --preset and --resume")
@@ -78,31 +75,6 @@ def serve(
                 err=True,
             )
             uvicorn.Server(config).run([listener])
-
-
-def open_service(path: Path, origin: Origin, keep_seconds: float, most_bytes: float) -> "Service":
-    from omdkit_serve.folder import Folder
-    from omdkit_serve.served import Served
-    from omdkit_serve.service import Service
-
-    folder, given = Folder(path), origin.record()
-    is_same = "origin" in folder.facts and given.items() <= folder.facts["origin"].items()
-    service = Service(folder, keep_seconds, most_bytes) if "origin" in folder.facts else None
-    if not (service and is_same):
-        model = origin.model()
-        if not (service and (folder.last or service.pending)):
-            Served(model, (), None).warm_up()
-            folder.save(model, origin=given, open_preset=origin.open_preset, recent=[])
-            service = Service(folder, keep_seconds, most_bytes)
-        elif origin.resume or model.spec != service.served.model.spec:
-            raise SpecError(
-                f"{path} holds a model that was made with other flags. Leave out --preset, "
-                "--spec, --resume and --task to go on with it, or name a new folder"
-            )
-    service.served.warm_up()
-    folder.tidy()
-    service.keep_house()
-    return service
 
 
 def listening(host: str, port: int) -> socket.socket:

@@ -34,9 +34,13 @@ class Served:
     def is_task_open(self) -> bool:
         return bool(self._open_preset) and self.task == "binary" and not self.model.rounds
 
-    def predict(self, rows: list[Any]) -> list[tuple[Answer, omdkit.Ticket]]:
-        tickets = self.model.issue_many(rows)
-        return list(zip(self._answers([own["score"] for own in tickets]), tickets, strict=True))
+    def predict(self, rows: list[Any], needs_tickets: bool) -> tuple[list[Answer], list[Any]]:
+        model = self.model
+        if needs_tickets:
+            tickets = model.issue_many(rows)
+            return self._answers([own["score"] for own in tickets]), tickets
+        scores = [model.decision_one(rows[0])] if len(rows) == 1 else model.decision_function(rows)
+        return self._answers(scores), [None] * len(rows)
 
     def learn(self, lesson: Lesson) -> None:
         """A bad row raises once those before it are learned."""
@@ -45,10 +49,15 @@ class Served:
                 self.model, self.task = Origin(self._open_preset, task=task).model(), task
         y = np.fromiter((row["y"] for row in lesson), object)
         weights = [row.get("weight", 1.0) for row in lesson]
-        has_tickets, scores, refusal = "ticket" in lesson[0], None, None
+        has_tickets, refusal = "ticket" in lesson[0], None
+        scores: Any = None
         try:
-            if has_tickets:
+            if has_tickets and len(lesson) == 1:
+                self.model.redeem(lesson[0]["ticket"], y[0], weights[0])
+            elif has_tickets:
                 self.model.redeem_many([row["ticket"] for row in lesson], y, weights)
+            elif len(lesson) == 1:
+                scores = [self.model.learn_one(lesson[0]["x"], y[0], weights[0])]
             else:
                 scores = self.model.learn([row["x"] for row in lesson], y, weights)
         except RowError as error:

@@ -119,12 +119,13 @@ class Service:
     def _predict(self, orders: list[Order]) -> list[Order]:
         places = [(order, k) for order in orders for k in order.todo]
         try:
-            made = self.served.predict([order.todo[k]["x"] for order, k in places])
+            rows = [order.todo[k]["x"] for order, k in places]
+            made = self.served.predict(rows, any(order.changes for order in orders))
         except RowError as error:
             order, k = places[error.row]
             order.failure = order.refusal(422, error.cause, k)
             return [own for own in orders if own is not order]
-        for (order, k), (answer, ticket) in zip(places, made, strict=True):
+        for (order, k), answer, ticket in zip(places, *made, strict=True):
             order.take_prediction(k, answer, ticket)
         return []
 

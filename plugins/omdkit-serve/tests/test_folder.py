@@ -14,7 +14,7 @@ import numpy as np
 import omdkit_serve
 import pytest
 from omdkit_serve import service as service_module
-from omdkit_serve.command import open_service
+from omdkit_serve.opening import open_service
 from omdkit_serve.orders import Order
 from omdkit_serve.origin import Origin
 from servers import Server, examples, kill_under_load
