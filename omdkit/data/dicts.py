@@ -2,8 +2,10 @@
 
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,11 +21,14 @@ FOR_DATES = "; features='auto' reads dates"
 
 def cells_of(x: Any, reading: Reading) -> tuple[dict[Cell, float], int]:
     """A row's cells and the count of its missing values, or a `RowError` with the cause."""
-    if not isinstance(x, Mapping):
+    if type(x) is not dict and not isinstance(x, Mapping):
         raise RowError(0, f"expected a dict like the other rows, not {brief(x)}")
     cells: dict[Cell, float] = {}
-    absent = 0
+    absent, coded = 0, reading.categorical
     for key, value in x.items():
+        if type(value) is float and type(key) is str and value - value == 0.0 and key not in coded:
+            cells[key] = value  # a finite number, as most cells are
+            continue
         name = key if type(key) is str else _name(key)
         if type(value) is not float and type(value) is not str:
             value = _plain(name, value, reading)
@@ -32,7 +37,7 @@ def cells_of(x: Any, reading: Reading) -> tuple[dict[Cell, float], int]:
                 raise _refusal(value_problem(name, math.nan))
             absent += 1
             continue
-        if type(value) is str or name in reading.categorical:
+        if type(value) is str or name in coded:
             cells[name, value] = 1.0
         elif math.isfinite(value := value if type(value) is float else as_number(value)):
             cells[name] = value
@@ -82,7 +87,7 @@ def iso_text(value: Any) -> str:
 
 def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
     for start in range(0, len(rows), _BLOCK_ROWS):
-        columns: dict[Cell, int] = {}
+        columns: dict[Cell, int] = defaultdict(count().__next__)
         indptr, problems, absent = [0], {}, 0
         indices: list[int] = []
         values: list[float] = []
@@ -92,7 +97,7 @@ def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
             except RowError as error:
                 problems[i] = Problem(error.kind, error.cause)
             else:
-                indices += [columns.setdefault(cell, len(columns)) for cell in cells]
+                indices += map(columns.__getitem__, cells)
                 values += cells.values()
                 absent += missing
             indptr.append(len(values))

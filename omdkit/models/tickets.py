@@ -1,5 +1,6 @@
 """A prediction made now, with all that is needed to learn its label later."""
 
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any
@@ -15,6 +16,7 @@ from omdkit.errors import DataError, brief
 from omdkit.protocols.state import Array
 
 _FORMAT = 1
+_PLAIN = {float, int, bool, str, type(None)}
 
 
 class Ticket(dict[str, Any]):
@@ -59,7 +61,7 @@ def _plain(numbers: Array) -> list[Any]:
 
 def _plain_rows(X: Any, reading: Reading) -> Iterator[dict[str, Any]]:
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
-        yield from ({"cells": plain_cells(cells_of(x, reading)[0])} for x in X)
+        yield from ({"cells": _plain_dict(x, reading)} for x in X)
     elif is_sparse(X):
         X = X.tocsr()
         for begin, end in pairwise(X.indptr.tolist()):
@@ -73,6 +75,15 @@ def _plain_rows(X: Any, reading: Reading) -> Iterator[dict[str, Any]]:
                 else:
                     cells = map(block.cells.__getitem__, columns.tolist())
                     yield {"cells": plain_cells(dict(zip(cells, values.tolist(), strict=True)))}
+
+
+def _plain_dict(x: Mapping[Any, Any], reading: Reading) -> Any:
+    """A copy, where JSON would keep it as it is."""
+    values = x.values()
+    is_plain = _PLAIN.issuperset(map(type, values)) and all(map(operator.eq, values, values))
+    return (
+        dict(x) if is_plain and {*map(type, x)} == {str} else plain_cells(cells_of(x, reading)[0])
+    )
 
 
 def arrivals_of(notes: Notes, count: int, is_late: bool) -> Arrivals | None:

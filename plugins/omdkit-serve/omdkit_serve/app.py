@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
@@ -36,6 +37,8 @@ _POSTS: dict[Route, tuple[str, Any, Any]] = {
     ),
     "learn": ("Learn a row. With an id, a retry is harmless.", Example, Receipt | list[Receipt]),
 }
+_TURNS = 3
+"""Of the event loop, in which requests that are already at the socket can join a group."""
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -47,6 +50,13 @@ def _json(content: Any, status: int = 200) -> Response:
 def _refused(refusal: Refusal) -> Response:
     row = {} if refusal.row is None else {"row": refusal.row}
     return _json({"detail": refusal.cause, **row}, refusal.status)
+
+
+class _PlainRoute(APIRoute):
+    """The endpoint takes the request as it is, which spares FastAPI's search for its arguments."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        return self.endpoint
 
 
 class _Desk:
@@ -90,11 +100,14 @@ class _Desk:
     def _submit(self, order: Order) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._serve)
+            loop.call_soon(self._serve, _TURNS)
         self._waiting[order] = future = loop.create_future()
         return future
 
-    def _serve(self) -> None:
+    def _serve(self, turns: int) -> None:
+        if turns:
+            asyncio.get_running_loop().call_soon(self._serve, turns - 1)
+            return
         waiting, self._waiting = self._waiting, {}
         for order, outcome in self._service.run(list(waiting)):
             if not (future := waiting[order]).cancelled():
@@ -132,13 +145,16 @@ def make_app(service: Service, token: bytes | None) -> ASGIApp:
     for route, (summary, asked, answered) in _POSTS.items():
         body = Body(asked)
         content = {"application/json": {"schema": body.schema()}}
-        app.post(
+        app.router.add_api_route(
             f"/{route}",
+            desk.endpoint(route, body),
+            methods=["POST"],
+            route_class_override=_PlainRoute,
             name=route,
             summary=summary,
             response_model=answered,
             openapi_extra={"requestBody": {"required": True, "content": content}, **security},
-        )(desk.endpoint(route, body))
+        )
 
     @app.get("/status", summary="Counts, and the recent losses.", openapi_extra=security)
     async def status() -> Response:

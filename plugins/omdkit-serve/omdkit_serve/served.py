@@ -79,10 +79,13 @@ class Served:
             return [{"prediction": None, "score": {}} for _ in scores]
         predictions, chances = self.model.interpret(scores)
         names, labels = list(self._class_names().values()), predictions.tolist()
+        is_seen, seen = (
+            [own is not None for own in names],
+            [own for own in names if own is not None],
+        )
 
         def by_class(lines: Any) -> list[dict[str, float]]:
-            pairs = (zip(names, line, strict=True) for line in lines.tolist())
-            return [{name: value for name, value in own if name is not None} for own in pairs]
+            return [dict(zip(seen, line, strict=True)) for line in lines[:, is_seen].tolist()]
 
         shown = by_class(scores) if scores.ndim == 2 else scores.tolist()
         labels = labels if self.task == "regression" else list(map(_plain, labels))
