@@ -16,6 +16,8 @@ import omdkit
 from omdkit.data.staging import Stages
 from omdkit.errors import CompositionError, DataWarning, ModelFileError, RowError, SpecError
 from omdkit.models import mix, mixer
+from omdkit.plugin import kernel
+from omdkit.rules import Gradient
 from omdkit.spec.files import spec_text
 from omdkit.storage.archive import Snapshot
 
@@ -300,3 +302,24 @@ def test_every_command_takes_a_mix(cli):
     ranked = cli("compare", data, "--spec", TRACKING, "--preset", "auto", "--json").json["results"]
     assert trained["log_loss"] in [pytest.approx(own["log_loss"]) for own in ranked]
     assert "one composition" in cli("certify", data, "--spec", TRACKING, code=2).err
+
+
+def test_a_member_whose_kernel_raises_on_a_single_row_is_set_aside():
+    @attrs.frozen
+    class Brittle(Gradient):
+        name = "brittle"
+
+        @kernel
+        def update(self, state, round):
+            if round.t == 20:
+                raise ValueError
+
+    members = {"sound": "adagrad", "brittle": {"reg": "euclidean", "rule": Brittle()}}
+    rows, y = [{"a": k / 30} for k in range(30)], np.arange(30.0)
+    single, whole = omdkit.mix(members), omdkit.mix(members)
+    with pytest.warns(DataWarning, match="'brittle' is set aside after 19 rows"):
+        scores = list(map(single.learn_one, rows, y))
+    with pytest.warns(DataWarning, match="'brittle' is set aside"):
+        wanted = whole.learn(rows, y)
+    assert scores[:19] == wanted[:19].tolist()
+    assert (single.rounds, single.shares["brittle"]) == (30, 0)

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ _TABLES = (
     "CREATE TABLE ids (id TEXT UNIQUE, time REAL, row BLOB, answer BLOB, ticket BLOB, y BLOB)",
     "CREATE INDEX by_time ON ids (time, ticket IS NOT NULL)",
 )
-_IDS_A_QUERY = 500
+_IDS_A_QUERY, _LOG_BYTES = 500, 2**25
 
 
 class Known(NamedTuple):
@@ -43,25 +43,28 @@ class Folder:
                 raise FileError(
                     f"it has a snapshot and no {DATABASE}; restore that, or use another"
                 )
-            self._db = sqlite3.connect(path / DATABASE, timeout=0, isolation_level=None)
-            # The lock that this takes lasts as long as the process, however that ends.
-            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = FULL")
-            self._db.execute(f"PRAGMA journal_size_limit = {2**24}")
-            with self._transaction():
-                self._check_format()
-            self.facts = {
-                name: from_json(own) for name, own in self._db.execute("SELECT * FROM facts")
-            }
-            self.last = self._one("SELECT max(number) FROM lessons") or self.facts.get(
-                "snapshot", 0
-            )
-            """The number of the last lesson."""
+            with ExitStack() as on_failure:
+                self._db = sqlite3.connect(path / DATABASE, timeout=0, isolation_level=None)
+                on_failure.callback(self.close)
+                self._open()
+                on_failure.pop_all()
         except (sqlite3.DatabaseError, OSError) as error:
             is_locked = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
             cause = "another server is using it" if is_locked else getattr(error, "strerror", None)
             raise FileError(f"cannot serve {path}: {cause or error}") from None
+
+    def _open(self) -> None:
+        # The lock that this takes lasts as long as the process, however that ends.
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = FULL")
+        self._db.execute(f"PRAGMA journal_size_limit = {2**24}")
+        with self._transaction():
+            self._check_format()
+        self.facts = {name: from_json(own) for name, own in self._db.execute("SELECT * FROM facts")}
+        self.last = self._one("SELECT max(number) FROM lessons") or self.facts.get("snapshot", 0)
+        """The number of the last lesson."""
+        self._log_bytes = int(self._one("SELECT total(length(lesson)) FROM lessons"))
 
     def _check_format(self) -> None:
         if (found := self._one("PRAGMA user_version")) > FORMAT:
@@ -99,7 +102,7 @@ class Folder:
             pairs = [(name, to_json(own)) for name, own in facts.items()]
             self._db.executemany("REPLACE INTO facts VALUES (?, ?)", pairs)
             self._db.execute("DELETE FROM lessons")
-        self.facts |= facts
+        self.facts, self._log_bytes = self.facts | facts, 0
 
     def tidy(self) -> None:
         """Remove older snapshots, and those that a kill or a full disk left unfinished."""
@@ -121,12 +124,19 @@ class Folder:
         return found
 
     def commit(self, lessons: Sequence[Lesson], ids: Mapping[str, Known], now: float) -> None:
+        texts = list(map(to_json, lessons))
         with self._transaction():
-            numbered = enumerate(map(to_json, lessons), self.last + 1)
-            self._db.executemany("INSERT INTO lessons VALUES (?, ?)", numbered)
+            self._db.executemany(
+                "INSERT INTO lessons VALUES (?, ?)", enumerate(texts, self.last + 1)
+            )
             rows = ((id, now, *own) for id, own in ids.items())
             self._db.executemany("REPLACE INTO ids VALUES (?, ?, ?, ?, ?, ?)", rows)
         self.last += len(lessons)
+        self._log_bytes += sum(map(len, texts))
+
+    @property
+    def has_long_log(self) -> bool:
+        return self._log_bytes > max(_LOG_BYTES, 4 * self.snapshot.stat().st_size)
 
     def probe(self) -> None:
         """Raises unless there is room to write."""

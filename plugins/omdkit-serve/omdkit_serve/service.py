@@ -193,7 +193,7 @@ class Service:
             self.pending, self.expired = self.pending - count, self.expired + count
             self._is_full = self.folder.bytes_used > self._most_bytes
             is_due = self._learning > max(REPLAY_SECONDS, SNAPSHOT_COST * self._saving)
-            if (is_due or self._is_full) and time.monotonic() > self._next_try:
+            if (is_due or self.folder.has_long_log) and time.monotonic() > self._next_try:
                 self.snapshot()
             elif self.trouble:  # a load balancer sends nothing more until /health is well again
                 self.folder.probe()
