@@ -173,8 +173,12 @@ def few_of(cases, is_quick):
     return [pytest.param(case, marks=() if is_quick(case) else full) for case in cases]
 
 
-def presets(*quick):
-    return few_of([entry.name for entry in builtins("preset")], quick.__contains__)
+WITH_TREES = "forest", "live"
+
+
+def presets(*quick, but=()):
+    names = [entry.name for entry in builtins("preset") if entry.name not in but]
+    return few_of(names, quick.__contains__)
 
 
 def features_of(x, *stages, **options):

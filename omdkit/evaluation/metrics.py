@@ -142,7 +142,9 @@ class Meter:
         values: dict[str, NDArray[Any]] = {}
         if self._loss:
             each = self._loss(np.ascontiguousarray(scores), np.where(is_own, 1.0, -1.0))
-            values["loss"] = np.where(scores > -math.inf, each, 0.0).cumsum(axis=1)[:, -1]
+            # In order, so that a column for a class that comes later changes no digit.
+            running = np.where(scores > -math.inf, each, 0.0).cumsum(axis=1)
+            values["loss"] = running[:, -1:].sum(axis=1)
         if self._blueprint.has_probabilities:
             logarithms = log_probabilities(self._blueprint.loss, scores).sum(axis=1, where=is_own)
             values["log_loss"] = np.where(own > -math.inf, -logarithms, math.nan)

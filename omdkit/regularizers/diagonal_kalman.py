@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import attrs
 import numpy as np
@@ -10,9 +10,11 @@ from omdkit.plugin import (
     Kernels,
     Round,
     Row,
+    Shard,
     State,
     Trait,
     kernel,
+    mean_weights,
     nonnegative,
     positive,
 )
@@ -70,6 +72,10 @@ class DiagonalKalman(MovingQuadratic, Kernels):
             lag_score = state.fade * float(state.lag @ state.row)
             state.lag -= pull * push / spread / state.fade
             _follow(state, push, lag_score, round.h)
+
+    def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
+        merged.point = mean_weights(shards)
+        merged.known = sum(own.share * own.state.known for own in shards)
 
     @kernel
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from omdkit.data.labels import Label, as_label
 from omdkit.data.rows import Reading
 from omdkit.errors import SpecError, brief, suggest
 from omdkit.protocols import FeatureStage, Loss, limits
+from omdkit.protocols.learning_stage import LearningStage
 from omdkit.protocols.parts import has_link, overrides
 from omdkit.spec.building import build, convert_scalar, describe, under
 
@@ -190,10 +191,10 @@ def _count(key: str, value: object, most: int) -> int | None:
     return count
 
 
-def _stages(given: Any) -> tuple[FeatureStage, ...]:
+def _stages(given: Any) -> tuple[FeatureStage | LearningStage, ...]:
     """One stage may stand for a list of it. A stage that is listed twice runs once."""
     listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
-    stages: list[FeatureStage] = []
+    stages: list[FeatureStage | LearningStage] = []
     for k, own in enumerate(listed):
         with under("features"), under(str(k)):
             stages.append(build("stage", own))

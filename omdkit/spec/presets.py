@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from omdkit.spec.building import build
+
 Spec: TypeAlias = dict[str, Any]
 LossSpec: TypeAlias = str | Mapping[str, Any] | object
 
@@ -32,14 +34,14 @@ def auto(
 
 def forest(loss: LossSpec = None, task: str | None = None, features: Any = "auto") -> Spec:
     """auto with growing trees above it, for training now and predicting later."""
-    spec = auto(loss, task)
+    spec, kind = auto(loss, task), task or (build("loss", loss).task if loss else "binary")
     stages = list(features or ()) if isinstance(features, list | tuple | None) else [features]
     stages = [_part("auto") if stage == "auto" else stage for stage in stages]
     # A class says less than a number does: its trees split sooner, under a wider prior.
     a, own = {
         "regression": (64.0, {}),
         "multiclass": (10.0, {"count": 32, "depth": 14, "patience": 0.25}),
-    }.get(str(task), (24.0, {"patience": 0.25}))
+    }.get(kind, (24.0, {"patience": 0.25}))
     nodes = _part("diagonal_kalman", a=a, average=True)
     members = {
         "auto": _spec(spec["reg"], spec["rule"]),

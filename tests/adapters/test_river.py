@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from river import checks, datasets, evaluate, metrics, preprocessing
-from support import as_dicts, stream
+from support import as_dicts, few_of, stream
 
 import omdkit
 from omdkit.adapters.river import OMDClassifier, OMDRegressor
@@ -12,7 +12,10 @@ from omdkit.adapters.river import OMDClassifier, OMDRegressor
 
 @pytest.mark.parametrize(
     "estimator",
-    [OMDClassifier(), OMDClassifier(multiclass=False), OMDRegressor()],
+    few_of(
+        [OMDClassifier(), OMDClassifier(multiclass=False), OMDRegressor()],
+        lambda own: isinstance(own, OMDRegressor),
+    ),
     ids=["multiclass", "binary", "regression"],
 )
 @pytest.mark.filterwarnings("ignore:the table lacks")  # the checks drop columns on purpose
@@ -64,6 +67,7 @@ def test_text_dates_and_crosses_reach_the_model():
         assert {"note:order", "sent:hour=8", "a*b"} < set(estimator.model.feature_names)
 
 
+@pytest.mark.full
 def test_a_spec_gives_any_kind_of_model():
     spec = {"mix": ["auto", {"preset": "auto", "walk": 0.1}]}
     X, y = zip(*datasets.Phishing().take(40), strict=True)

@@ -13,6 +13,8 @@ from omdkit.errors import PluginError
 from omdkit.plugin import Trait, kernel
 from omdkit.spec.registry import registry
 
+pytestmark = pytest.mark.full
+
 
 @attrs.frozen
 class Gamma(plugin.Loss):

@@ -64,8 +64,8 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("chunk", [2**22, 3000])
-@pytest.mark.parametrize("case", few_of(CASES, {"auto", "late", "live", "json"}.__contains__))
+@pytest.mark.parametrize("chunk", few_of([2**22, 3000], (3000).__eq__))
+@pytest.mark.parametrize("case", few_of(CASES, {"auto", "late"}.__contains__))
 def test_a_file_that_grows_even_by_half_a_line(cli, monkeypatch, case, chunk):
     monkeypatch.setattr(source, "CHUNK", chunk)
     name, task, flags = CASES[case]

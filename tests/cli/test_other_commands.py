@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from support import few_of, stream, write_spec
+from support import stream, write_spec
 
 import omdkit
 from omdkit.regularizers import Euclidean
@@ -105,6 +105,7 @@ def liar(monkeypatch):
             return 3.0
 
 
+@pytest.mark.full
 def test_certify_exits_1_on_a_violation(cli, liar, tmp_path):
     FRAME.to_csv("d.csv", index=False)
     result = cli("certify", "d.csv", "--preset", "perceptron", "--json", "--plot", "p.png").json
@@ -133,7 +134,8 @@ def test_check_exits_1_with_a_counterexample(cli, liar):
     assert "Did you mean 'entropy'" in cli("check", "entrpy", code=2).err
 
 
-@pytest.mark.parametrize("engine", few_of(["compiled", "reference"], "reference".__eq__))
+@pytest.mark.parametrize("engine", ["compiled", "reference"])
+@pytest.mark.full
 def test_compare_saves_the_winner(cli, engine):
     FRAME.to_csv("d.csv", index=False)
     data = "d.csv", "--json", "--engine", engine

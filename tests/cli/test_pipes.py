@@ -72,6 +72,7 @@ def test_each_row_is_answered_before_the_next_is_sent(cli, kind):
         run.communicate()
 
 
+@pytest.mark.full
 def test_a_pipe_waits_for_what_its_first_row_does_not_show(cli):
     with Piped("train", "-", "--task", "regression", "--scores", "/dev/stdout", "--json") as run:
         run.stdin.write(b"A title\n\nx,city,y\n1,,2\n")
@@ -109,6 +110,7 @@ def test_a_signal_loses_no_row_that_was_sent(cli, number, flags):
     assert omdkit.load("m.omd").rounds == 200
 
 
+@pytest.mark.full
 def test_continue_on_a_pipe_passes_over_a_replay_and_learns_new_rows(cli):
     lines = lines_of("jsonl")
 
@@ -196,6 +198,7 @@ def test_a_full_standard_output_is_one_line_after_the_save(trained, arguments):
     assert Path("new.omd").exists() == ("new.omd" in arguments)
 
 
+@pytest.mark.full
 def test_a_cut_output_is_never_a_success(trained):
     done = run_into(
         *("out.csv", "w", "predict", "m.omd", "rows.csv"),
@@ -205,6 +208,7 @@ def test_a_cut_output_is_never_a_success(trained):
     assert (done.returncode, "File too large" in done.stderr) == (2, True)
 
 
+@pytest.mark.full
 def test_an_open_descriptor_is_written_on(trained):
     Path("log").write_text("earlier\n")
     run_into("log", "a", "predict", "m.omd", "rows.csv", "--output", "/dev/stdout", "--json")
@@ -242,7 +246,8 @@ def test_a_scheduler_with_no_workers_that_then_goes_away(trained):
         cluster = stack.enter_context(
             LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
         )
-        run = Piped("train", "rows.csv", "--scheduler", cluster.scheduler_address)
+        env = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
+        run = Piped("train", "rows.csv", "--scheduler", cluster.scheduler_address, env=env)
         assert any(b"has no workers" in line for line in run.stderr)
     with run:
         assert run.wait(PATIENCE) == 2

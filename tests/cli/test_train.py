@@ -29,6 +29,7 @@ def write_table(name="d.csv", rows=slice(None), **columns):
     return name
 
 
+@pytest.mark.full
 def test_a_spec_on_a_real_file(cli, tmp_path):
     spec = write_spec(tmp_path / "s.yaml", reg="pnorm", rule="hinge", schedule="sqrt")
     result = cli(
@@ -46,6 +47,7 @@ def test_a_spec_on_a_real_file(cli, tmp_path):
 
 
 @pytest.mark.parametrize("name", STREAMS)
+@pytest.mark.full
 def test_every_real_file_trains_with_only_its_target_and_a_model(cli, name):
     file, target, task, *_ = STREAMS[name]
     flags = [] if target is None else ["--target", target]

@@ -16,6 +16,8 @@ from omdkit.plugin import kernel
 from omdkit.readers.cell_scanner import _scan
 from omdkit.readers.svmlight import scan_lines
 
+pytestmark = pytest.mark.full
+
 KINDS = "regularizer", "rule", "schedule", "loss", "penalty"
 
 SCRIPT = """

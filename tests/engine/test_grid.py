@@ -7,7 +7,6 @@ from support import (
     compiles,
     covering_sample,
     every,
-    few_of,
     grid,
     interpreted,
     is_defined,
@@ -30,10 +29,9 @@ def assert_same_run(spec, model, rows, as_input):
     np.testing.assert_allclose(model.weights, reference.weights, **tolerance)
 
 
-@pytest.mark.parametrize(
-    "reg", few_of(every("regularizer"), lambda reg: reg.name == "robust"), ids=label
-)
+@pytest.mark.parametrize("reg", every("regularizer"), ids=label)
 @pytest.mark.usefixtures("unchecked_types")
+@pytest.mark.full
 def test_the_full_grid_with_the_jit_off(reg):
     for k, spec in enumerate(grid(reg)):
         if is_defined(**spec) and not compiles(**spec):

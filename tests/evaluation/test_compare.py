@@ -9,6 +9,7 @@ from support import LOGISTIC, few_of, state_of, stream
 import omdkit
 
 
+@pytest.mark.full
 def test_compare_gives_each_models_own_progressive_metrics():
     X, y = stream(2000)
     specs = {

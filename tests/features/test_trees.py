@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from plain_forest import PlainForest
 from scipy.special import expit
-from support import as_dicts, state_of
+from support import as_dicts, few_of, state_of
 
 import omdkit
 from omdkit.errors import CompositionError, ModelFileError, SpecError
@@ -34,7 +34,7 @@ def checkered(rows, seed=0, noise=0.2):
     return X, np.sign(X[:, 0]) * (X[:, 1] > -0.5) + X[:, 3] + noise * rng.normal(size=rows)
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", few_of(LOSSES, "squared".__eq__))
 def test_against_a_second_implementation_through_a_change_of_rule(loss):
     X, y = checkered(3000)
     y[2000:] *= -3
@@ -92,6 +92,7 @@ def test_no_unit_matters_nor_the_order_of_keys():
     assert over_trees().learn(turned, y).tolist() == over_trees().learn(rows, y).tolist()
 
 
+@pytest.mark.full
 def test_categories_words_and_missing_values_all_split():
     rng = np.random.default_rng(0)
     is_north, is_late, is_known = rng.random((3, 6000)) < 0.5
@@ -110,6 +111,7 @@ def test_categories_words_and_missing_values_all_split():
     assert np.abs(model.learn(rows, y) - y)[-1000:].mean() < 0.05
 
 
+@pytest.mark.full
 def test_on_a_million_rows_the_last_of_ten_rules_is_learned_like_the_second():
     rng, model, errors, sizes = np.random.default_rng(0), over_trees(trees={}, a=100.0), [], []
     for _ in range(10):

@@ -6,7 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from streams import data_file, load, svmlight
-from support import builtins, covering_sample, defined, every, few_of, name_of, presets, stream_for
+from support import (
+    WITH_TREES,
+    builtins,
+    covering_sample,
+    defined,
+    every,
+    few_of,
+    name_of,
+    presets,
+    stream_for,
+)
 
 import omdkit
 from omdkit.models.model import driver_of
@@ -68,7 +78,7 @@ def test_the_worst_u_found_on_the_compiled_engine(spec):
         assert_holds(spec, X, y, "tightest", "compiled")
 
 
-@pytest.mark.parametrize("name", presets("auto", "vaw", "perceptron"))
+@pytest.mark.parametrize("name", presets("auto", "vaw", "perceptron", but=WITH_TREES))
 def test_the_worst_u_found_for_each_preset(name):
     parts = driver_of(omdkit.preset(name)).blueprint.parts
     spec = {key: getattr(parts, key) for key in ("reg", "rule", "schedule", "penalty")}

@@ -9,6 +9,8 @@ import omdkit
 from omdkit.plugin import DiagonalQuadratic, Trait
 from omdkit.regularizers import Entropy, ScaleInvariantPNorm
 
+pytestmark = pytest.mark.full
+
 
 @pytest.mark.parametrize(
     "reg", ["euclidean", "second_order", "diagonal", "adagrad", "scale_invariant"]

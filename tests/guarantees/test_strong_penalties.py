@@ -7,6 +7,8 @@ from support import few_of, stream
 
 import omdkit
 
+pytestmark = pytest.mark.full
+
 X, Y = stream(120, 4)
 RULE = {"name": "gradient", "loss": "absolute", "eta": 0.5}
 

@@ -12,6 +12,8 @@ import omdkit
 from omdkit.adapters import river, sklearn
 from omdkit.errors import CompositionError
 
+pytestmark = pytest.mark.full
+
 RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(4000, 4))
 X = Z * [1, 5, 1e6, 1e-4] + [0, 2010, 1.7e9, 0]

@@ -109,6 +109,7 @@ def test_one_composition_frozen_is_the_same_and_does_not_follow_its_source():
             call()
 
 
+@pytest.mark.full
 def test_the_trees_class_probabilities_add_up_as_they_are():
     X, y = table("multiclass", 1000)
     rule, options = {"name": "newton", "loss": "logistic"}, {"missing": "absent"}
@@ -216,6 +217,7 @@ def test_single_rows_and_tickets_in_batches_agree_to_the_bit(task, options):
     )
 
 
+@pytest.mark.full
 def test_the_trees_start_afresh_on_the_same_single_row():
     X = np.random.default_rng(0).normal(size=(3000, 2))
     y, rows = np.sign(X[:, 0]) * np.repeat([1, 1, -9], 1000) + X[:, 1] ** 2, as_dicts(X)

@@ -120,6 +120,7 @@ def test_the_unit_of_the_target_does_not_matter():
 
 @pytest.mark.parametrize("name", few_of(STREAMS, ("cpusmall", "svmguide3").__contains__))
 @pytest.mark.filterwarnings("ignore:the member .* is set aside")
+@pytest.mark.full
 def test_within_5_percent_of_the_best_beside_wild_members(name):
     (X, y), task = load(name), STREAMS[name][2]
     loss, options = "logistic" if task == "binary" else "squared", {"missing": "absent"}

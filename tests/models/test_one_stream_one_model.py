@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import as_dicts, first_order, presets, state_of, stream
+from support import WITH_TREES, as_dicts, first_order, presets, state_of, stream
 
 import omdkit
 
@@ -24,6 +24,8 @@ def test_chunks_rows_and_forms(name, seed, columns, cuts):
     weight[0] = 1
     wanted = omdkit.preset(name).learn(X, y, weight)
     for rows in (X, scipy.sparse.csr_array(X), dicts, [dict(reversed(x.items())) for x in dicts]):
+        if rows is dicts and name in WITH_TREES:  # which draw columns by name, or else by position
+            wanted = omdkit.preset(name).learn(dicts, y, weight)
         whole, chunked = omdkit.preset(name), omdkit.preset(name)
         scores = whole.learn(rows, y, weight)
         np.testing.assert_allclose(scores, wanted, rtol=1e-8, atol=1e-9)
@@ -35,7 +37,7 @@ def test_chunks_rows_and_forms(name, seed, columns, cuts):
         assert state_of(chunked) == state_of(whole)
     for rows in (X, dicts):
         single, whole = omdkit.preset(name), omdkit.preset(name)
-        whole.learn(rows, y, weight)
+        wanted = whole.learn(rows, y, weight)
         pairs = [
             (single.decision_one(x), single.learn_one(x, t, k))
             for x, t, k in zip(rows, y, weight, strict=True)
@@ -100,6 +102,7 @@ def test_repeated_unsorted_and_zero_entries(engine):
     assert (X.data.tolist(), X.indices.tolist()) == ([0, 1, 2], [1, 0, 0])
 
 
+@pytest.mark.full
 def test_one_unsorted_row_among_many_sorted_ones():
     X, y = stream(300, density=1)
     sparse = scipy.sparse.csr_array(X)
@@ -109,6 +112,7 @@ def test_one_unsorted_row_among_many_sorted_ones():
     np.testing.assert_allclose(*scores, atol=1e-12)
 
 
+@pytest.mark.full
 def test_weights_by_position_do_not_follow_key_order():
     spec = {"reg": {"name": "pnorm", "weights": [9, 0.1]}, "rule": "vaw"}
     one, other = omdkit.from_spec(spec), omdkit.from_spec(spec)

@@ -108,6 +108,7 @@ def test_on_a_ball_it_is_what_scipy_finds(penalty):
     np.testing.assert_allclose(w, split @ found.x, atol=1e-6)
 
 
+@pytest.mark.full
 def test_a_strangers_parts_from_0_1_0_go_together():
     X, y = stream(40)
     for reg, penalty in (("hypentropy", NET), ("pnorm", "negative_part"), ("ftrl_proximal", "l1")):

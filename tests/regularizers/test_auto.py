@@ -18,6 +18,7 @@ def test_beats_the_best_peers_default():
     assert max(ratios) <= 1.02
 
 
+@pytest.mark.full
 def test_inside_its_block_hybrid_is_ridge_regression_with_a_prior_from_the_ranges():
     X, y = stream(80, density=1)
     wanted = [

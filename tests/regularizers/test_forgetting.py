@@ -13,6 +13,8 @@ import omdkit
 from omdkit.errors import CompositionError, SpecError
 from omdkit.models.model import driver_of
 
+pytestmark = pytest.mark.full
+
 engines = pytest.mark.parametrize("engine", few_of(["compiled", "reference"], "reference".__eq__))
 FORGETTING = {
     "rls": {"preset": "rls", "forget": 0.98},

@@ -7,6 +7,8 @@ from streams import mean_loss
 
 import omdkit
 
+pytestmark = pytest.mark.full
+
 TASKS = "binary", "regression"
 WIDTHS = 3, 150  # all in the block, and most of them outside it
 

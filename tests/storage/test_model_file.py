@@ -79,6 +79,7 @@ def test_a_game_saves_too(tmp_path):
     assert (twin.play().tolist(), twin.rounds) == (game.play().tolist(), 2)
 
 
+@pytest.mark.full
 def test_every_cut_and_every_flipped_bit_is_refused_or_harmless(path):
     whole, wanted = path.read_bytes(), state_of(omdkit.load(path))
     for end in range(0, len(whole), 37):

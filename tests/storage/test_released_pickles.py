@@ -137,6 +137,7 @@ KINDS = {
 @pytest.mark.parametrize(
     "path", sorted(RELEASED.glob("pickles-*/*.pkl")), ids=lambda p: f"{p.parent.name}/{p.stem}"
 )
+@pytest.mark.full
 def test_opens_and_goes_on_as_it_did(path):
     wanted = json.loads((path.parent / "outcomes.json").read_text())[path.stem]
     opened = pickle.loads(path.read_bytes())

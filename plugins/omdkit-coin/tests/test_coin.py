@@ -6,6 +6,8 @@ import pytest
 import omdkit
 import omdkit.checks
 
+pytestmark = pytest.mark.full
+
 
 @pytest.mark.parametrize("case", omdkit.checks.cases("omdkit-coin"), ids=str)
 def test_conforms(case):

@@ -7,6 +7,7 @@ import omdkit.checks
 
 
 @pytest.mark.parametrize("case", omdkit.checks.cases("omdkit-hypentropy"), ids=str)
+@pytest.mark.full
 def test_conforms(case):
     case.run()
 
@@ -18,6 +19,7 @@ def test_weights_are_beta_sinh_theta_inside_the_box():
     np.testing.assert_allclose(model.weights, [0.5 * np.sinh(1), 0, 0.5 * np.sinh(-2), 3])
 
 
+@pytest.mark.full
 def test_earns_corollary_1_but_no_theorem_about_the_whole_space():
     X = np.random.default_rng(0).normal(size=(200, 5))
     report = omdkit.certify(

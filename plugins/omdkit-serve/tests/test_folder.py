@@ -75,6 +75,7 @@ def test_requests_that_come_together_are_each_whole_and_replay_to_the_bit(tmp_pa
         )
 
 
+@pytest.mark.full
 def test_a_full_disk_gives_503_and_loses_nothing(tmp_path):
     rows, model = examples(3000), omdkit.preset("auto", missing="absent")
     with (server := Server(tmp_path)) as client:

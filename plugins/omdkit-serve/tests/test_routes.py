@@ -31,9 +31,7 @@ def labelled(task, count):
     return rows
 
 
-@pytest.mark.parametrize(
-    "task", few_of(["binary", "multiclass", "regression"], "regression".__ne__)
-)
+@pytest.mark.parametrize("task", few_of(["binary", "multiclass", "regression"], "binary".__eq__))
 def test_it_is_the_librarys_model_through_kills_and_stops(tmp_path, task):
     rows, model = labelled(task, 160), omdkit.preset("live", task=task, missing="absent")
     X, y, tickets, made = [row["x"] for row in rows], [row["y"] for row in rows], {}, {}
