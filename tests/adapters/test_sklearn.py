@@ -39,6 +39,7 @@ def test_check_estimator_with_trees(estimator, check):
     check(estimator)
 
 
+@pytest.mark.full
 def test_a_spec_gives_any_kind_of_model():
     (X, y), model = stream(), omdkit.from_spec(MIX)
     model.learn(X, y)

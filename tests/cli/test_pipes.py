@@ -150,6 +150,7 @@ def test_a_row_with_no_label_is_scored_and_not_learned(cli, task, suffix):
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])
+@pytest.mark.full
 def test_a_stream_may_start_with_no_labels_and_have_them_late(cli, kind):
     rows = table(1300)
     rows.loc[:1099, "y"] = None

@@ -43,6 +43,7 @@ def test_the_way_out_of_a_missing_class_works(cli):
     "name",
     ["adult.csv.gz", "california_housing.csv.gz", "elec2.csv.gz", "a1a.t.libsvm.gz"],
 )
+@pytest.mark.full
 def test_ordinary_files_get_none(cli, name):
     assert cli("train", data_file(name), "--json").json["warnings"] == []
 
