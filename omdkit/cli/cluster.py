@@ -23,8 +23,9 @@ def train_on_cluster(
 
     from omdkit.adapters.dask import file_tasks, merge_tree
 
-    # It would log tracebacks about a lost scheduler, which is reported below in one line.
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    # They would log tracebacks about a lost scheduler, which is reported below in one line.
+    for name in "client", "batched":
+        logging.getLogger(f"distributed.{name}").setLevel(logging.CRITICAL)
     graph = merge_tree(file_tasks(model, stream.parts, stream.options, skip_bad, stream.table.memo))
     with _connect(address, len(stream.paths)) as client:
         try:

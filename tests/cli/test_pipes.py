@@ -252,5 +252,5 @@ def test_a_scheduler_with_no_workers_that_then_goes_away(trained):
         assert any(b"has no workers" in line for line in run.stderr)
     with run:
         assert run.wait(PATIENCE) == 2
-        (said,) = run.stderr.read().decode().splitlines()
-        assert said.endswith("it has gone away")
+        said = run.stderr.read().decode()
+        assert (said.count("\n"), said.endswith("it has gone away\n")) == (1, True), said
