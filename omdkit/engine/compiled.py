@@ -55,7 +55,6 @@ class CompiledEngine:
             "intercept": self.parts.intercept,
             "fixed_width": self.parts.fixed_width,
             "scale_needs_norm": Trait.ROWS in self.parts.schedule.needs,
-            "table_columns": self.layout.columns,
         }
 
     def prepare(self, memory: Memory, job: Job, brief: bool = False) -> Call | None:
@@ -87,7 +86,7 @@ def _arguments(parameters: Any, buffer: Any, job: Job, **span: Any) -> loop.Argu
     matrix = job.matrix
     shape = matrix.columns, matrix.min_width, matrix.distinct
     rows = matrix.indptr, matrix.indices, matrix.values
-    targets = job.labels, job.weights, job.scores, job.offsets
+    targets = job.labels, job.weights, job.scores, job.offsets, job.verdicts
     return loop.Arguments(parameters, buffer, *shape, *rows, *targets, **span)
 
 

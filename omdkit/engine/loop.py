@@ -10,17 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.engine.inspection import CALM, squares, width_and_order
 from omdkit.engine.matrix import Mode, Status
 from omdkit.engine.native.calls import unpack
 from omdkit.protocols.state import Array, Row, kernel
 
-# Under this, no product of a few of x, c and h can overflow, so an update needs no checking.
-CALM = 1e120
-# With more state than this, in floats, a row's features are mostly outside the cache.
-LARGE_TABLE = 2**17
 STATUS_BITS = 4
-# Entries inspected at a time, and how far ahead of the current row the input is fetched.
-GROUP, AHEAD = 256, 512
+AHEAD = 512
+"""How many entries ahead of the current row the input is fetched."""
 
 (
     DONE,
@@ -51,6 +48,8 @@ class Arguments(NamedTuple):
     weights: Array
     scores: Array
     offsets: Array
+    verdicts: NDArray[np.uint32]
+    """Those of `inspect_ahead`, or none."""
     mode: int = CAREFUL
     start: int = 0
     stop: int = 1
@@ -67,39 +66,13 @@ def row_at(parts: Any, indices: NDArray[np.uint32], values: Array, begin: Any, e
     return Row([(0, np.float64(1.0)), *entries] if parts.intercept else entries)
 
 
-def prefetch(state: Any, j: int) -> None:
-    """Start fetching a feature's state. Harmless for any j."""
+def fetching(x: Row, state: Any, room: int) -> Row:
+    """The same row. Compiled, each of its entries starts to fetch the state of a later one."""
+    return x
 
 
 def prefetch_entry(array: Any, k: int) -> None:
     """Start fetching array[k]. Harmless for any k."""
-
-
-@kernel(fast=True)
-def squares(values: Array, begin: int, end: int) -> float:
-    size = 0.0
-    for k in range(np.uint64(begin), np.uint64(end)):
-        size += values[k] * values[k]
-    return size
-
-
-@kernel
-def inspect(
-    indptr: NDArray[np.int64], indices: NDArray[np.uint32], start: int, stop: int
-) -> tuple[int, bool]:
-    """Some rows' width, and whether indices fail to rise in any. The flat loop vectorises."""
-    begin, end, one = np.uint64(indptr[start]), np.uint64(indptr[stop]), np.uint64(1)
-    if begin == end:
-        return 0, False
-    top, falls = indices[begin], np.uint32(0)
-    for k in range(begin + one, end):
-        top = max(top, indices[k])
-        falls = np.uint32(falls + (indices[k] <= indices[k - one]))
-    for i in range(np.uint64(start + 1), np.uint64(stop)):
-        first = np.uint64(indptr[i])
-        if begin < first < np.uint64(indptr[i + one]):  # a fall between two rows is in order
-            falls = np.uint32(falls - (indices[first] <= indices[first - one]))
-    return int(np.int64(top)) + 1, bool(falls != 0)
 
 
 @kernel
@@ -107,60 +80,40 @@ def learn_rows(arguments: Arguments) -> int:
     """Test, then train, on each row in turn. Gives where it stopped, with a status below it."""
     given = unpack(arguments)
     indptr, indices, values, columns = given.indptr, given.indices, given.values, given.columns
-    labels, weights, mode, stop = given.labels, given.weights, given.mode, given.stop
-    min_width, distinct, offsets = given.min_width, given.distinct, given.offsets
+    labels, weights, offsets = given.labels, given.weights, given.offsets
+    verdicts, mode = given.verdicts, given.mode
     parts, memory, round = bind(given.parameters, given.buffer)
     reg, rule, schedule, state = parts.reg, parts.rule, parts.schedule, memory.reg
     round.eta, round.lipschitz, round.offset = rule.eta, rule.loss.lipschitz, 0.0
-    far = not parts.dense and columns * parts.table_columns > LARGE_TABLE
 
-    inspected, ordinary = given.start, False
-
-    for i in range(given.start, stop):
+    for i in range(given.start, given.stop):
         here, at = i << STATUS_BITS, np.uint64(i)
         if parts.dense:
             begin, end = i * columns, (i + 1) * columns
         else:
             begin, end = indptr[at], indptr[np.uint64(i + 1)]
-            if far and i + 1 < stop:
-                for k in range(np.uint64(indptr[i + 1]), np.uint64(indptr[i + 2])):
-                    prefetch(state, indices[k] + parts.intercept)
         for line in range(begin >> 3, end >> 3):
             prefetch_entry(values, 8 * line + AHEAD)
             if not parts.dense:
                 prefetch_entry(indices, 8 * line + AHEAD)
-        # Rows are inspected a few at a time, and one by one only if those few are not all ordinary.
-        if i == inspected:
-            inspected = min(i + 1 + GROUP // (end - begin + 1), stop)
-            if parts.dense:
-                last, width, unsorted = inspected * columns, columns, False
-            else:
-                last = indptr[inspected]
-                width, unsorted = inspect(indptr, indices, i, inspected)
-            fits = width <= columns and max(width, min_width) + parts.intercept <= memory.width
-            ordinary = (
-                fits and (distinct != 0 or not unsorted) and squares(values, begin, last) < CALM
-            )
-            targets = squares(labels, i, min(inspected, labels.size))
-            ordinary = ordinary and memory.width > 0 and targets < math.inf
-        y = labels[at] if labels.size else 0.0
-        weight = weights[at] if weights.size else (1.0 if labels.size else 0.0)
-        if weights.size and not 0 <= weight < math.inf:
-            return here | BAD_TARGET
-        width = int(memory.width)
-        if not ordinary:
-            own, unsorted = (columns, False) if parts.dense else inspect(indptr, indices, i, i + 1)
+
+        own, is_calm = np.int64(verdicts[at]) - 1 if verdicts.size else -1, True
+        if own < 0:
+            own, rises = (columns, True) if parts.dense else width_and_order(indices, begin, end)
             if own > columns:
                 return here | BAD_INDEX
-            if unsorted and not distinct:
+            if not (rises or given.distinct):
                 return here | UNSORTED
-            if not abs(y) < math.inf:
-                return here | BAD_TARGET
-            width = max(max(own, min_width) + parts.intercept, width)
-            if parts.fixed_width and (width > memory.width > 0 or width == 0):
-                return here | NEW_FEATURE
-            if not squares(values, begin, end) < CALM and mode != BOLD:
-                return here | EXTREME
+            is_calm = squares(values, begin, end) < CALM
+        y = labels[at] if labels.size else 0.0
+        weight = weights[at] if weights.size else (1.0 if labels.size else 0.0)
+        if not (abs(y) < math.inf and 0 <= weight < math.inf):
+            return here | BAD_TARGET
+        width = max(max(own, given.min_width) + parts.intercept, int(memory.width))
+        if parts.fixed_width and (width > memory.width > 0 or width == 0):
+            return here | NEW_FEATURE
+        if not is_calm and mode != BOLD:
+            return here | EXTREME
 
         x = row_at(parts, indices, values, begin, end)
         round.t, round.width, round.weight = memory.rounds + 1.0, width, weight
@@ -192,8 +145,8 @@ def learn_rows(arguments: Arguments) -> int:
                 return here | EXTREME
         if mode == REHEARSE:
             continue
-        reg.commit(state, x, round)
+        reg.commit(state, fetching(x, state, indices.size - end), round)
         rule.update(memory.rule, round)
         schedule.update(memory.schedule, round)
         memory.rounds, memory.width = round.t, width
-    return int(stop << STATUS_BITS)
+    return int(given.stop << STATUS_BITS)

@@ -123,5 +123,7 @@ class Job:
     scores: Array
     offsets: Array = NO_ENTRIES
     """What the rule sees added to each score. `scores` are without them."""
+    verdicts: NDArray[np.uint32] = _NO_INDICES
+    """On the matrix's rows, from `inspect_ahead`."""
     call: Call | None = None
     """The compiled engine's last."""

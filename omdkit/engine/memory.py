@@ -58,6 +58,8 @@ class Layout:
         # So that a feature's state straddles no more cache lines than it must.
         self.columns = min(1 << (used["table"] - 1).bit_length(), -(-used["table"] // 4) * 4)
         self.vectors, self.matrices = used["vector"], used["matrix"]
+        if intercept and not self.matrices:
+            self.fixed += -self.columns % LINE  # so that the first column starts a cache line
         self.max_features = limits.MATRIX_FEATURES if self.matrices else limits.FEATURES
         every = [place.field for places in self.places.values() for place in places.values()]
         caches = (p.field.role == "cache" for p in self.places.get("reg", {}).values())

@@ -11,6 +11,7 @@ from omdkit.data.features import Features, Placed
 from omdkit.data.rows import Name, Rows
 from omdkit.data.staging import key_of
 from omdkit.engine.compiled import CompiledEngine
+from omdkit.engine.inspection import inspect_ahead
 from omdkit.engine.loop import CAREFUL, REHEARSE
 from omdkit.engine.matrix import NO_ENTRIES, Job, Status
 from omdkit.engine.memory import Memory
@@ -114,8 +115,9 @@ class Single(Learner, Holder):
         offsets = np.empty((len(heads), 0)) if lesson.offsets is None else lesson.offsets
         placed = self._place(rows, lesson.targets.weights if rows.names else NO_ENTRIES)
         journal.append(keep_names := partial(self._keep_names, placed, self.rounds))
+        verdicts = inspect_ahead(placed.matrix)
         jobs = {
-            head: Job(placed.matrix, lesson.labels(head), weights, own, offset)
+            head: Job(placed.matrix, lesson.labels(head), weights, own, offset, verdicts)
             for head, own, offset in zip(heads, lesson.scores, offsets, strict=True)
         }
         done, status, end = 0, Status.DONE, placed.filled_at or rows.matrix.rows

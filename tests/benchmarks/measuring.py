@@ -36,6 +36,14 @@ def race(*jobs, repeats=7, warm_up=True):
     return times[warm_up:].min(axis=0)
 
 
+RACE_HEADER = ["Work", "Peer", "omdkit", "The peer", "Times as fast"]
+
+
+def race_row(work, peer, seconds, unit):
+    ours, theirs = np.multiply(seconds, {"ns": 1e9, "µs": 1e6, "s": 1}[unit])
+    return [work, peer, f"{ours:.3g} {unit}", f"{theirs:.3g} {unit}", f"{theirs / ours:.2f}"]
+
+
 def process(*command, **options):
     return lambda: subprocess.run(
         list(map(str, command)), check=True, capture_output=True, **options

@@ -1,64 +1,39 @@
-"""The public calls beside scikit-learn, River, padasip and Vowpal Wabbit."""
-
-import os
-import sys
+"""The public calls, in memory, beside scikit-learn, River and padasip."""
 
 import numpy as np
 import padasip
-from measuring import (
-    OMDKIT,
-    as_text,
-    dense_rows,
-    first_order,
-    process,
-    race,
-    sparse_rows,
-    table,
-    write_repeated,
-)
+import pandas as pd
+from measuring import RACE_HEADER, dense_rows, first_order, race, race_row, sparse_rows, table
+from river.feature_extraction import BagOfWords
+from river.forest import ARFClassifier
 from river.linear_model import LogisticRegression
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import SGDClassifier
 from streams import data_file
 
 import omdkit
 
+SHAPES = {
+    "CSR 500k × 123, 11 a row": lambda: sparse_rows(500_000, 123, 11),
+    "CSR 200k × 47k, 73 a row": lambda: sparse_rows(200_000, 47_000, 73),
+    "CSR 300k × 4M, 40 a row": lambda: sparse_rows(300_000, 4_000_000, 40),
+    "dense 400k × 50": lambda: dense_rows(400_000, 50),
+}
+
 
 def run(folder):
-    table(["Work", "Peer", "omdkit", "The peer", "Times as fast"], _rows(folder))
-    train = *OMDKIT, "train", data_file("a1a.libsvm")
-    warm, peer = race(process(*train), process(sys.executable, "-c", "import sklearn.linear_model"))
-    print(f"A warm run on a1a: {warm:.2f} s, or {warm / peer:.2f} times scikit-learn's import.")
-    for name in ("auto", "scale_invariant_pnorm"):
-        cold = os.environ | {"NUMBA_CACHE_DIR": str(folder / name)}
-        (first,) = race(process(*train, "--preset", name, env=cold), repeats=1, warm_up=False)
-        print(f"The first ever run of {name} takes {first:.1f} s.")
+    races = one_pass, dicts, live, headlines, filters
+    table(RACE_HEADER, (row for rows in races for row in rows()))
 
 
-def _row(work, peer, times, count, unit="ns"):
-    ours, theirs = times / count * {"ns": 1e9, "µs": 1e6, "s": 1}[unit]
-    return [work, peer, f"{ours:.3g} {unit}", f"{theirs:.3g} {unit}", f"{theirs / ours:.2f}"]
-
-
-def _rows(folder):
+def one_pass():
     ratios = []
-    for work, make in {
-        "CSR 500k × 123, 11 a row": lambda: sparse_rows(500_000, 123, 11),
-        "CSR 200k × 47k, 73 a row": lambda: sparse_rows(200_000, 47_000, 73),
-        "CSR 300k × 4M, 40 a row": lambda: sparse_rows(300_000, 4_000_000, 40),
-        "dense 400k × 50": lambda: dense_rows(400_000, 50),
-    }.items():
+    for work, make in SHAPES.items():
         X, y = make()
         times = _against_sklearn(X, y)
         ratios.append(times[1] / times[0])
-        yield _row(work, "`SGDClassifier.partial_fit`", times, y.size)
+        yield race_row(work, "`SGDClassifier.partial_fit`", times / y.size, "ns")
     yield ["geometric mean of those four", "", "", "", f"{np.exp(np.log(ratios).mean()):.2f}"]
-    yield _row(
-        "score then learn a dict of 20", "River `LogisticRegression`", *_against_river(), "µs"
-    )
-    for width, rows in ((20, 20_000), (100, 3_000)):
-        times = _against_padasip(*dense_rows(rows, width))
-        yield _row(f"`rls`, {width} features", "padasip `FilterRLS.run`", times, rows, "µs")
-    yield _row("`omdkit train`, 500 MB svmlight", "Vowpal Wabbit", _against_vw(folder), 1, "s")
 
 
 def _against_sklearn(X, y):
@@ -68,41 +43,84 @@ def _against_sklearn(X, y):
     return race(lambda: first_order().learn(X, y), peer, repeats=15)
 
 
-def _against_river():
-    X, y = dense_rows(20_000, 20)
-    names = [f"feature{j}" for j in range(20)]
-    stream = list(
-        zip((dict(zip(names, x, strict=True)) for x in X.tolist()), (y > 0).tolist(), strict=True)
-    )
+def _as_dicts(X, y):
+    names = [f"feature{j}" for j in range(X.shape[1])]
+    rows = (dict(zip(names, x, strict=True)) for x in X.tolist())
+    return list(zip(rows, (y > 0).tolist(), strict=True))
 
-    def test_then_train(score, learn):
-        for x, label in stream:
-            score(x)
-            learn(x, label)
 
-    return race(
-        lambda: test_then_train((model := first_order()).decision_one, model.learn_one),
-        lambda: test_then_train((model := LogisticRegression()).predict_proba_one, model.learn_one),
+def _test_then_train(stream, score, learn):
+    for x, label in stream:
+        score(x)
+        learn(x, label)
+
+
+def _ours(stream, model):
+    _test_then_train(stream, model.decision_one, model.learn_one)
+
+
+def _rivers(stream, model):
+    _test_then_train(stream, model.predict_proba_one, model.learn_one)
+
+
+def dicts():
+    stream = _as_dicts(*dense_rows(20_000, 20))
+    times = race(
+        lambda: _ours(stream, first_order()),
+        lambda: _rivers(stream, LogisticRegression()),
         repeats=15,
-    ), y.size
+    )
+    work = "score and learn a dict of 20"
+    yield race_row(work, "River `LogisticRegression`", times / len(stream), "µs")
+
+
+def live():
+    X = np.random.default_rng(0).normal(size=(10_000, 10))
+    noise = np.random.default_rng(1).normal(size=len(X))
+    y = X[:, 0] * X[:, 1] + np.abs(X[:, 2]) + X[:, 3] + 0.3 * noise > 0.8
+    stream = _as_dicts(X, y)
+    at_once, one_by_one, peer = race(
+        lambda: omdkit.preset("live").learn(X, y),
+        lambda: _ours(stream, omdkit.preset("live")),
+        lambda: _rivers(stream, ARFClassifier(seed=0)),
+        repeats=2,
+    ) / len(X)
+    for work, ours in {"from an array": at_once, "a dict at a time": one_by_one}.items():
+        yield race_row(f"`live`, ten columns, {work}", "River `ARFClassifier`", (ours, peer), "µs")
+
+
+def headlines():
+    X = pd.read_csv(data_file("streams/clickbait.csv.gz"))
+    y = np.where(X.pop("clickbait") == 1, 1, -1)
+
+    def scikit_learn():
+        words = CountVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), binary=True)
+        SGDClassifier("log_loss").partial_fit(words.fit_transform(X["headline"]), y, [-1, 1])
+
+    times = race(lambda: omdkit.preset("auto").learn(X, y), scikit_learn, repeats=5) / y.size
+    yield race_row("`auto`, headlines in a frame", "`CountVectorizer`, `SGDClassifier`", times, "µs")
+
+    def one_by_one(model):
+        for x, label in zip(X[:10_000].to_dict("records"), (y > 0).tolist(), strict=False):
+            model.learn_one(x, label)
+
+    times = race(
+        lambda: one_by_one(omdkit.preset("auto")),
+        lambda: one_by_one(BagOfWords(on="headline", ngram_range=(1, 2)) | LogisticRegression()),
+        repeats=3,
+    )
+    peer = "River `BagOfWords`, `LogisticRegression`"
+    yield race_row("`auto`, headlines one by one", peer, times / 10_000, "µs")
+
+
+def filters():
+    for width, rows in ((20, 20_000), (100, 3_000)):
+        times = _against_padasip(*dense_rows(rows, width)) / rows
+        yield race_row(f"`rls`, {width} features", "padasip `FilterRLS.run`", times, "µs")
 
 
 def _against_padasip(X, y):
     return race(
         lambda: omdkit.preset("rls").learn(X, y),
         lambda: padasip.filters.FilterRLS(X.shape[1], mu=1.0, w="zeros").run(y, X),
-    )
-
-
-def _against_vw(folder):
-    X, y = sparse_rows(20_000, 47_000, 73)
-    copies = write_repeated(folder / "rows.svm", b"", as_text(X, y), 500)
-    (folder / "rows.vw").write_bytes(as_text(X, y, " |") * copies)
-    peer = f"import vowpalwabbit as vw; vw.Workspace('-d {folder / 'rows.vw'} --quiet').finish()"
-    return race(
-        process(
-            *OMDKIT, "train", folder / "rows.svm", "--preset", "adagrad", "--set", "loss=logistic"
-        ),
-        process(sys.executable, "-c", peer),
-        repeats=3,
     )

@@ -18,6 +18,7 @@ SECTIONS = (
     "forests",
     "coin",
     "peers",
+    "processes",
     "parts",
     "scaling",
     "files",

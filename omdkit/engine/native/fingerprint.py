@@ -19,6 +19,7 @@ def digest(*things: object) -> str:
     return hashlib.blake2b(repr(things).encode(), digest_size=10).hexdigest()
 
 
+@cache
 def kernel_methods(cls: type) -> dict[str, Any]:
     names = {name for base in cls.__mro__ for name in vars(base) if not name.startswith("__")}
     return {n: member for n in sorted(names) if is_kernel(member := getattr(cls, n, None))}
@@ -137,7 +138,7 @@ def shape_of(part: object) -> PartShape:
     members: dict[str, tuple[int, Any]] = {}
     numbers: list[float] = []
     for name in dir(part):
-        if name.startswith("__") or name == "kernels":
+        if name[:2] == "__" or name == "kernels":
             continue
         value, at = getattr(part, name, None), len(numbers)
         if isinstance(value, bool) or value is None:

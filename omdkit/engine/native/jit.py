@@ -13,7 +13,6 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, compiler
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
@@ -23,6 +22,7 @@ from omdkit.engine.native import rows, views
 from omdkit.engine.native.cache import Code
 from omdkit.engine.native.calls import kinds_of
 from omdkit.engine.native.fingerprint import PartShape, survey
+from omdkit.engine.native.pipeline import KernelCompiler, optimised
 from omdkit.errors import PluginError
 
 
@@ -41,24 +41,22 @@ def compile_function(function: Any, arguments: Any, what: str, bindings: dict[st
         names = function.__globals__ | bindings | {"unpack": _unpacker(arguments)}
         contexts = cpu_target.typing_context, cpu_target.target_context
         signature = (types.CPointer(types.int64),), types.int64
+        body = FunctionType(function.__code__, names)
         result = compiler.compile_extra(
-            *contexts, FunctionType(function.__code__, names), *signature, flags, {}
+            *contexts, body, *signature, flags, {}, pipeline_class=KernelCompiler
         )
     except NumbaError as error:
         raise PluginError(
             f"the kernels of {what} do not compile; engine='reference' runs without them.\n"
             + _innermost(error)
         ) from None
-    library = result.library
-    with global_compiler_lock:
-        library.finalize()
-    module = library._final_module
+    module, machine_code = optimised(result.library, symbol := result.fndesc.llvm_func_name)
     wanted = [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
     plain = os.name == "posix" and all(
         name.startswith("llvm.") or hasattr(ctypes.CDLL(None), name) for name in wanted
     )
-    symbol, machine_code = result.fndesc.llvm_func_name, library._get_compiled_object()
-    return Code(symbol, not plain, not library.has_dynamic_globals, machine_code)
+    has_addresses = any(v.name.startswith("numba.dynamic") for v in module.global_variables)
+    return Code(symbol, not plain, not has_addresses, machine_code)
 
 
 def _innermost(error: Exception) -> str:
@@ -122,7 +120,7 @@ def loop_bindings(
 
     return {
         "bind": _binder(members, layout, [round], add_round),
-        **{name: getattr(rows, name) for name in ("row_at", "prefetch", "prefetch_entry")},
+        **{name: getattr(rows, name) for name in ("row_at", "fetching", "prefetch_entry")},
     }
 
 

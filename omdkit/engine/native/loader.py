@@ -24,6 +24,8 @@ from omdkit.protocols.state import Array, kernel
 log = logging.getLogger("omdkit.compile")
 
 _loaded: dict[str, Native] = {}
+_plain: dict[object, Native] = {}
+"""Spares functions that have no parts the survey, since readers ask for theirs at every chunk."""
 _works: bool | None = None
 _lock = fork_safe_lock()
 
@@ -49,7 +51,11 @@ def native(
             if _works is None:
                 _test_itself()
                 _works = True
-            return _load(function, arguments, what, parts, key, bindings)
+            if parts:
+                return _load(function, arguments, what, parts, key, bindings)
+            if (own := (function, *kinds_of(arguments))) not in _plain:
+                _plain[own] = _load(function, arguments, what, ())
+            return _plain[own]
         except Exception as error:
             if _works and isinstance(error, PluginError | MemoryError):
                 raise

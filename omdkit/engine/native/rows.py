@@ -15,20 +15,23 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from omdkit.engine.memory import LINE
 from omdkit.engine.native.views import INT64, POINTER, View, columns_of, feature_address, open_view
 
-_USE_ONCE, _KEEP = 0, 3  # LLVM's localities for a prefetch
+_LEAD = 48
+"""An entry fetches the state of the one that comes a row after it, and at least so many."""
 _ENTRY = types.Tuple([types.int64, types.float64])
 _ROW = [("indices", types.CPointer(types.uint32)), ("values", POINTER), ("size", types.int64)]
+_ROW += [("table", POINTER), ("later", types.CPointer(types.uint32))]
 
 
 class _Entries(types.SimpleIteratorType):  # type: ignore[misc]
-    def __init__(self, dense: bool, intercept: bool) -> None:
-        self.dense, self.intercept = dense, intercept
-        super().__init__(f"Entries_{dense}_{intercept}", _ENTRY)
+    def __init__(self, dense: bool, intercept: bool, fetched: int) -> None:
+        self.dense, self.intercept, self.fetched = dense, intercept, fetched
+        super().__init__(f"Entries_{dense}_{intercept}_{fetched}", _ENTRY)
 
 
 class _Row(types.SimpleIterableType):  # type: ignore[misc]
-    def __init__(self, dense: bool, intercept: bool) -> None:
-        super().__init__(f"Row_{dense}_{intercept}", _Entries(dense, intercept))
+    def __init__(self, dense: bool, intercept: bool, fetched: int = 0) -> None:
+        """`fetched` is the size of a feature's state, if the row fetches that."""
+        super().__init__(f"Row_{dense}_{intercept}_{fetched}", _Entries(dense, intercept, fetched))
 
 
 @register_model(_Row)
@@ -47,7 +50,8 @@ class _EntriesModel(models.StructModel):  # type: ignore[misc]
 def _start(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     row = context.make_helper(builder, signature.args[0], args[0])
     entries = context.make_helper(builder, signature.return_type)
-    entries.indices, entries.values, entries.size = row.indices, row.values, row.size
+    for name, _ in _ROW:
+        setattr(entries, name, getattr(row, name))
     entries.next = cgutils.alloca_once(builder, INT64)
     builder.store(INT64(-signature.return_type.intercept), entries.next)
     return entries._getvalue()
@@ -68,6 +72,11 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
             column = k
             if not kind.dense:
                 column = builder.zext(builder.load(builder.gep(entries.indices, [k], True)), INT64)
+            if kind.fetched:
+                later = builder.zext(builder.load(builder.gep(entries.later, [k])), INT64)
+                first = builder.gep(entries.table, [builder.mul(later, INT64(kind.fetched))])
+                for offset in (0, kind.fetched - 1) if kind.fetched > LINE else (0,):
+                    _emit_prefetch(builder, builder.gep(first, [INT64(offset)]))
             j = builder.add(column, INT64(int(kind.intercept)), flags=["nsw"])
             value = builder.load(builder.gep(entries.values, [k], True))
             result.yield_(context.make_tuple(builder, _ENTRY, [j, value]))
@@ -91,32 +100,37 @@ def row_at(
     return kind(parts, indices, values, types.int64, types.int64), build
 
 
-def _emit_prefetch(builder: Any, address: Any, locality: int) -> None:
+def _emit_prefetch(builder: Any, address: Any) -> None:
     int32 = ir.IntType(32)
     address = builder.bitcast(address, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for_reading, data_cache = int32(0), int32(1)
-    builder.call(function, [address, for_reading, int32(locality), data_cache])
+    # The hint that data is used only once halves the speed on Intel's servers.
+    for_reading, every_level, data_cache = int32(0), int32(3), int32(1)
+    builder.call(function, [address, for_reading, every_level, data_cache])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def prefetch(typing_context: Any, state: View, j: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        view = open_view(context, builder, state, args[0])
-        first, last = feature_address(builder, state, view, args[1]), columns_of(state) - 1
-        for offset in (0, last) if last >= LINE else (0,):
-            _emit_prefetch(builder, builder.gep(first, [INT64(offset)]), _KEEP)
-        return context.get_dummy_value()
+def fetching(typing_context: Any, x: _Row, state: View, room: Any) -> Any:
+    entries = x.iterator_type
+    kind = x if entries.dense else _Row(False, entries.intercept, columns_of(state))
 
-    return types.none(state, types.int64), build
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row, view = context.make_helper(builder, kind, args[0]), open_view(context, builder, state, args[1])
+        row.table = feature_address(builder, state, view, INT64(int(entries.intercept)))
+        lead = builder.select(builder.icmp_signed(">", row.size, INT64(_LEAD)), row.size, INT64(_LEAD))
+        lead = builder.select(builder.icmp_signed("<", lead, args[2]), lead, args[2])
+        row.later = builder.gep(row.indices, [lead])
+        return row._getvalue()
+
+    return kind(x, state, types.int64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch_entry(typing_context: Any, array: Any, k: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        _emit_prefetch(builder, builder.gep(data, [args[1]]), _USE_ONCE)
+        _emit_prefetch(builder, builder.gep(data, [args[1]]))
         return context.get_dummy_value()
 
     return types.none(array, types.int64), build

@@ -13,7 +13,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+
+from omdkit.engine.native.pipeline import new_library
 
 _DOUBLE, _WORD = ir.DoubleType(), ir.IntType(64)
 _UNARY = ir.FunctionType(_DOUBLE, [_DOUBLE])
@@ -100,21 +103,21 @@ def _log1p(do: _Arithmetic, x: Any) -> Any:
 
 
 @cache
-def _library(context: Any, formula: Callable[..., Any]) -> Any:
+def _library(formula: Callable[..., Any]) -> Any:
     """On its own, where the caller's licence to reorder does not reach."""
-    module = context.create_module(name := f"omdkit{formula.__name__}")
+    module = cpu_target.target_context.create_module(name := f"omdkit{formula.__name__}")
     function = ir.Function(module, _UNARY, name)
     function.attributes.add("alwaysinline")
     builder = ir.IRBuilder(function.append_basic_block())
     builder.ret(formula(_Arithmetic(builder), function.args[0]))
-    library = context.codegen().create_library(name)
+    library = new_library(name)
     library.add_ir_module(module)
     return library
 
 
 def _as_function(formula: Callable[..., Any]) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        context.add_linking_libs([library := _library(context, formula)])
+        context.add_linking_libs([library := _library(formula)])
         function = cgutils.get_or_insert_function(builder.module, _UNARY, library.name)
         return builder.call(function, args)
 

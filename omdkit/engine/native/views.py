@@ -28,7 +28,7 @@ from numba.np.arrayobj import populate_array
 
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Place
 from omdkit.engine.native.fingerprint import PartShape, digest, kernel_methods, survey
-from omdkit.engine.native.helper_compiler import HelperCompiler
+from omdkit.engine.native.pipeline import KernelCompiler
 from omdkit.engine.native.instructions import INSTRUCTIONS
 from omdkit.engine.native.vector_math import MATH
 from omdkit.protocols.state import Round
@@ -98,7 +98,7 @@ def _is_fast(function: FunctionType) -> bool:
 
 def _kernel_options(function: FunctionType) -> dict[str, Any]:
     licence = {"reassoc", "contract"} if _is_fast(function) else False
-    return {**OPTIONS, "forceinline": True, "fastmath": licence, "pipeline_class": HelperCompiler}
+    return {**OPTIONS, "forceinline": True, "fastmath": licence, "pipeline_class": KernelCompiler}
 
 
 def _always(function: FunctionType) -> Callable[..., Any]:
