@@ -1,9 +1,11 @@
 """Everything that the author of a part needs. The built-in parts import nothing else."""
 
 from omdkit.data.dates import Dates, Known, check_format, read_date, read_dates
+from omdkit.data.word_scanner import count_characters, scan_words
 from omdkit.engine.search.comparators import best_in_hindsight, minimize_with_regularizer
 from omdkit.errors import DataWarning
 from omdkit.protocols import InputRule, Kernels, Loss, Penalty, Regularizer, Schedule, Theorem
+from omdkit.protocols.chained import taken
 from omdkit.protocols.coordinatewise import CoordinateWise, DiagonalQuadratic
 from omdkit.protocols.domains import Ball, Box, Domain, Simplex, WholeSpace, p_norm
 from omdkit.protocols.fields import FEATURES, Field, nonnegative, positive, within
@@ -54,6 +56,7 @@ __all__ = [
     "WholeSpace",
     "best_in_hindsight",
     "check_format",
+    "count_characters",
     "hookimpl",
     "kernel",
     "mean_weights",
@@ -65,5 +68,7 @@ __all__ = [
     "positive",
     "read_date",
     "read_dates",
+    "scan_words",
+    "taken",
     "within",
 ]

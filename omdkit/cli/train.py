@@ -111,6 +111,8 @@ def train(
             saving = Saving(
                 save, checkpoint_every, start.settings, continues, bookmark, model.rounds
             )
+        if not (lateness or checkpoint_every):  # which cut the batches anew
+            stream.prepare = driver_of(model).prepare
         if lateness and (memo := stream.table.memo):
             mark = memo["decimal"] or memo.get("found_decimal") or "."
             lateness = attrs.evolve(lateness, decimal=mark)

@@ -1,6 +1,5 @@
 """What a learner notes when a row arrives, and gets back with the row's late label."""
 
-import math
 from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
@@ -38,9 +37,6 @@ class Arrivals:
 
     def exchange(self, place: int, heads: Sequence[Label | None], scores: Array) -> None:
         """Note the scores of rows that have just come, and put noted ones in for late rows."""
-        if self.tickets.size == 1:  # for which NumPy's indexing is slow
-            self._exchange_one(self.first_note + place, heads, scores)
-            return
         late, new = np.flatnonzero(self.is_late), np.flatnonzero(~self.is_late)
         for head, own in zip(heads, scores, strict=True):
             noted = self.notes[head][:, self.first_note + place]
@@ -48,16 +44,10 @@ class Arrivals:
             then = noted[self.tickets[late]]
             own[late] = np.where(np.isnan(then) | np.isnan(own[late]), own[late], then)
 
-    def _exchange_one(self, place: int, heads: Sequence[Label | None], scores: Array) -> None:
-        ticket, is_late = self.tickets.item(), self.is_late.item()
-        for k, head in enumerate(heads):
-            if not is_late:
-                self.notes[head][ticket, place] = scores.item(k)
-            elif not (
-                math.isnan(then := self.notes[head].item(ticket, place))
-                or math.isnan(scores.item(k))
-            ):
-                scores[k, 0] = then
+    def lines(self, heads: Sequence[Label | None], count: int) -> list[Array]:
+        """Each head's first so many notes on the first row."""
+        ticket, own = self.tickets[0], slice(self.first_note, self.first_note + count)
+        return [self.notes[head][ticket, own] for head in heads]
 
 
 def notes_of(notes: Notes, head: Label | None) -> Array:

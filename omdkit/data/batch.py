@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.rows import Name, Parsed
+from omdkit.data.rows import Input, Name, Parsed, Reading
 from omdkit.errors import Problem, RowError
 
 DATE_ORDERS = b"omdkit.date_orders"
@@ -48,6 +48,8 @@ class Batch:
     file: int = 0
     origin: Any = None
     """With a trail, its file's number in the stream, and the text that it was parsed from."""
+    inputs: Mapping[Reading, Input] = attrs.Factory(dict)
+    """`data`, where it has been converted ahead."""
 
     @cached_property
     def places(self) -> NDArray[np.int64]:
@@ -93,6 +95,7 @@ class Batch:
         return attrs.evolve(
             self,
             data=data,
+            inputs={},
             y=y,
             weight=weight,
             lines=self.lines[rows],
@@ -102,7 +105,13 @@ class Batch:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # In 0.1.0's pickles, some start with an underscore.
-        for name, value in {"date_orders": {}, "file": 0, "origin": None, **state}.items():
+        for name, value in {
+            "date_orders": {},
+            "file": 0,
+            "origin": None,
+            "inputs": {},
+            **state,
+        }.items():
             object.__setattr__(self, name.removeprefix("_"), value)
 
 

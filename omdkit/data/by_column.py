@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.rows import Name, Rows
+from omdkit.data.texts import TextCells, Texts
 from omdkit.protocols import stage as api
+from omdkit.protocols.chained import parts_of
 from omdkit.protocols.stage import Value
 
 _ENTRY = object()
@@ -25,12 +27,21 @@ class ByColumn:
         orders: Mapping[Name, str],
     ) -> None:
         """`value_of` gives a cell's meaning, which in some columns is just its text."""
-        self.rows, self.matrix, self.cells = rows, rows.matrix, list(rows.cells or ())
+        self.rows, self.matrix, self.cells = rows, rows.matrix, rows.cells or ()
         self._orders = orders
-        self._names = [cell[0] if type(cell) is tuple else cell for cell in self.cells]
-        self.values = np.fromiter(
-            (cell[1] if type(cell) is tuple else _ENTRY for cell in self.cells), object
-        )
+        self._packed: dict[Name, tuple[int, Texts]] = {}
+        """Columns that have no `values`, each with its first cell."""
+        self._names: list[Name] = []
+        self.values = np.full(len(self.cells), _ENTRY)
+        for first, part in parts_of(self.cells):
+            if isinstance(part, TextCells) and is_only_text(part.column):
+                self._packed[part.column] = first, part.texts
+                self._names += [part.column] * len(part)
+                continue
+            self._names += (cell[0] if type(cell) is tuple else cell for cell in part)
+            self.values[first : first + len(part)] = np.fromiter(
+                (cell[1] if type(cell) is tuple else _ENTRY for cell in part), object
+            )
         self._is_entry = self.values == _ENTRY
         (written,) = np.nonzero(~self._is_entry)
         codes, names = api.numbered(list(map(self._names.__getitem__, written.tolist())))
@@ -43,6 +54,9 @@ class ByColumn:
             is_text = np.fromiter(map(isinstance, self.values[own], repeat(str)), np.bool_)
             if is_text.any():
                 self.with_text[name] = own[is_text]
+        for name, (first, texts) in self._packed.items():
+            self.with_text[name] = own = np.arange(first, first + len(texts))
+            self._is_entry[own] = False
 
     @cached_property
     def row_of(self) -> NDArray[np.intp]:
@@ -51,8 +65,11 @@ class ByColumn:
     def cells_of(self, names: set[Name]) -> NDArray[np.bool_]:
         return np.fromiter(map(names.__contains__, self._names), np.bool_, len(self.cells))
 
-    def column(self, name: Name, values: NDArray[Any]) -> api.Column:
-        return api.Column(name, values.tolist(), self._orders.get(name))
+    def column(self, name: Name, cells: NDArray[np.intp]) -> api.Column:
+        if name not in self._packed:
+            return api.Column(name, self.values[cells].tolist(), self._orders.get(name))
+        first, texts = self._packed[name]
+        return api.Column(name, texts.take(cells - first), self._orders.get(name))
 
     def combinations(
         self, names: Sequence[Name]
@@ -62,6 +79,12 @@ class ByColumn:
         Rows with the same text share a place.
         """
         matrix, row_of = self.matrix, self.row_of
+        for name in self._packed.keys() & set(names):
+            own = self.with_text[name]
+            if len(names) == 1:
+                (entries,) = np.nonzero((own[0] <= matrix.indices) & (matrix.indices <= own[-1]))
+                return row_of[entries], matrix.indices[entries] - own[0], [self.column(name, own)]
+            self.values[own] = list(self._packed[name][1])
         values = np.full((len(names), matrix.rows), None, object)
         keys, has_any = np.zeros(matrix.rows, np.int64), np.zeros(matrix.rows, np.bool_)
         for line, name in zip(values, names, strict=True):
@@ -77,5 +100,5 @@ class ByColumn:
             keys = np.unique(keys, return_inverse=True)[1]
         (rows,) = np.nonzero(has_any)
         _, firsts, picks = np.unique(keys[rows], return_index=True, return_inverse=True)
-        distinct = values[:, rows[firsts]]
-        return rows, picks, [self.column(*own) for own in zip(names, distinct, strict=True)]
+        distinct = zip(names, values[:, rows[firsts]].tolist(), strict=True)
+        return rows, picks, [api.Column(n, own, self._orders.get(n)) for n, own in distinct]

@@ -79,6 +79,13 @@ _DIRECTIVES = {
 }
 
 
+def shape_of_many(text: str) -> str:
+    """As `translate(ZEROS)`, which is slow on a long text unless all of it is ASCII."""
+    for old, new in ZEROS.items():
+        text = text.replace(chr(old), chr(new))
+    return text
+
+
 class Layout(NamedTuple):
     readings: Mapping[str | None, Spans]
     """The digits of each field. 03/04/2024 has two readings, each under its order."""

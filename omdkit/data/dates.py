@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.date_layouts import ORDERS, ZEROS, Layout, Spans, grammar, layout_of
+from omdkit.data.date_layouts import ORDERS, ZEROS, Layout, Spans, grammar, layout_of, shape_of_many
 from omdkit.protocols.stage import Cell, Column, Value, numbered
 
 _UNITS: dict[str | None, Callable[[Any], Any]] = {
@@ -133,7 +133,7 @@ def _by_layout(
 ) -> Iterator[tuple[NDArray[np.intp], Layout, Callable[[int, int], Any]]]:
     """The rows of each shape that has a layout, and a way to read their digits."""
     (short,) = np.nonzero(np.fromiter(map(len, texts), np.intp, texts.size) < 100)
-    shapes = "\n".join(texts[short]).translate(ZEROS).split("\n")
+    shapes = shape_of_many("\n".join(texts[short])).split("\n")
     if len(shapes) != short.size:
         shapes = list(map(str.translate, texts[short], repeat(ZEROS)))
     codes, distinct = numbered(shapes)

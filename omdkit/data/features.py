@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import repeat
+from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.hashing import bucket_names
+from omdkit.data.hashing import bucket_names, buckets_of
+from omdkit.data.name_index import NameIndex
 from omdkit.data.rows import Name, Rows
+from omdkit.data.texts import Texts
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import DataError
 from omdkit.protocols import limits
+from omdkit.protocols.chained import parts_of, taken
 
 
 @attrs.frozen(eq=False)
@@ -37,6 +41,8 @@ class Features:
     width: int = 0
     names: list[Name] = attrs.Factory(list)
     columns: dict[Name, int] = attrs.Factory(dict)
+    _index: NameIndex = attrs.field(factory=NameIndex, init=False)
+    _bucket_columns: NDArray[np.int32] | None = attrs.field(default=None, init=False)
 
     @property
     def is_full(self) -> bool:
@@ -46,7 +52,7 @@ class Features:
         assert self.max_names is not None
         folded = np.array(names, object)
         is_new = ~np.fromiter(map(self.columns.__contains__, names), np.bool_, len(names))
-        folded[is_new] = bucket_names(folded[is_new].tolist(), self.max_names)
+        folded[is_new] = bucket_names(buckets_of(folded[is_new].tolist(), self.max_names))
         return list(folded)
 
     def _folded_row(self, row: dict[Name, float]) -> dict[Name, float]:
@@ -88,18 +94,16 @@ class Features:
             self.check_limit(matrix.columns)
             wide = attrs.evolve(matrix, min_width=matrix.columns) if self.fixed_width else matrix
             return Placed(wide)
-        names = rows.names
+        names, columns = self._look_up(rows.names)
         if self.is_full:
-            names, matrix = self._folded(names), attrs.evolve(matrix, distinct=False)
-            rows = Rows(matrix, names)
-        columns = np.fromiter(map(self.columns.get, names, repeat(-1)), np.int64, len(names))
+            matrix = attrs.evolve(matrix, distinct=False)
         new_names: list[Name] = []
         filled_at = None
         if (columns < 0).any() and learned.any():
-            new_names = self._arrivals(rows, columns, learned)
+            new_names = self._arrivals(matrix, names, columns, learned)
             own = dict(zip(new_names, range(self.width, self.width + len(new_names)), strict=True))
-            unknown = np.flatnonzero(columns < 0).tolist()
-            columns[unknown] = list(map(own.get, map(names.__getitem__, unknown), repeat(-1)))
+            unknown = np.flatnonzero(columns < 0)
+            columns[unknown] = list(map(own.get, names[unknown], repeat(-1)))
             if self.max_names and self.width < self.max_names <= self.width + len(new_names):
                 holders = matrix.rows_of(
                     np.flatnonzero(columns[matrix.indices] == self.max_names - 1)
@@ -108,7 +112,7 @@ class Features:
         count = self.width + len(new_names)
         if (columns < 0).any():
             indices = _renumbered(matrix, columns)
-            count = self._lend_columns(rows, indices, count)
+            count = self._lend_columns(matrix, names, indices, count)
         elif np.array_equal(columns, np.arange(columns.size)):
             indices = matrix.indices
         elif (key := columns.tobytes()) in rows.shared:
@@ -119,27 +123,55 @@ class Features:
         matrix = attrs.evolve(matrix, columns=count, indices=indices)
         return Placed(matrix, self.width, new_names, filled_at)
 
+    def _columns_of(self, names: Sequence[Name]) -> NDArray[np.int64]:
+        if isinstance(names, Texts):
+            return self._index.places(names, self.names)
+        return np.fromiter(map(self.columns.get, names, repeat(-1)), np.int64, len(names))
+
+    def _look_up(self, names: Sequence[Name]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        """What each name without a column would be kept as; and the columns, with −1 for those."""
+        spelled = np.empty(len(names), object)
+        columns = np.concatenate([self._columns_of(part) for _, part in parts_of(names)])
+        unknown = np.flatnonzero(columns < 0)
+        if not self.is_full:
+            spelled[unknown] = list(taken(names, unknown))
+            return spelled, columns
+        assert self.max_names is not None
+        if self._bucket_columns is None:
+            self._bucket_columns = np.full(self.max_names, -1, np.int32)
+        buckets = buckets_of(taken(names, unknown), self.max_names)
+        unseen = self._bucket_columns[buckets] < 0
+        spelled[unknown[unseen]] = own = bucket_names(buckets[unseen])
+        self._bucket_columns[buckets[unseen]] = self._columns_of(own)
+        columns[unknown] = self._bucket_columns[buckets]
+        return spelled, columns
+
     def _arrivals(
-        self, rows: Rows, columns: NDArray[np.int64], learned: NDArray[np.bool_]
+        self,
+        matrix: Matrix,
+        names: NDArray[Any],
+        columns: NDArray[np.int64],
+        learned: NDArray[np.bool_],
     ) -> list[Name]:
-        matrix, names = rows.matrix, rows.names or ()
         wanted = (columns < 0)[matrix.indices] & np.repeat(learned, np.diff(matrix.indptr))
         entries, firsts = np.flatnonzero(wanted), np.full(columns.size, wanted.size)
         np.minimum.at(firsts, matrix.indices[entries], entries)
         firsts = np.sort(firsts[firsts < wanted.size])
-        arrivals = list(map(names.__getitem__, matrix.indices[firsts].tolist()))
+        arrivals = names[matrix.indices[firsts]].tolist()
         if self.by_position:
             row_of = np.searchsorted(matrix.indptr, firsts, "right").tolist()
             pairs = sorted(zip(row_of, arrivals, strict=True), key=lambda p: (p[0], _order(p[1])))
             arrivals = [name for _, name in pairs]
         return list(dict.fromkeys(arrivals))
 
-    def _lend_columns(self, rows: Rows, indices: NDArray[np.uint32], count: int) -> int:
+    def _lend_columns(
+        self, matrix: Matrix, spelled: NDArray[Any], indices: NDArray[np.uint32], count: int
+    ) -> int:
         """Give names that are only scored the blank columns after `count`, row by row."""
         entries = np.flatnonzero(indices.view(np.int32) < 0)
-        row_of = np.searchsorted(rows.matrix.indptr, entries, "right")
+        row_of = np.searchsorted(matrix.indptr, entries, "right")
         if self.by_position:
-            names = [(rows.names or ())[k] for k in rows.matrix.indices[entries]]
+            names = spelled[matrix.indices[entries]].tolist()
             order = sorted(range(entries.size), key=lambda k: (row_of[k], _order(names[k])))
             entries = entries[order]
         places = np.arange(entries.size) - np.searchsorted(row_of, row_of)

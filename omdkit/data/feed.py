@@ -37,7 +37,7 @@ class Feed:
     def input(self, reading: Reading) -> Input:
         if (given := self._inputs.get(reading)) is None:
             self.X = listed(self.X)
-            given = as_input(self.X, reading)
+            given = (self.batch and self.batch.inputs.get(reading)) or as_input(self.X, reading)
             if self.batch is not None:
                 orders = self.batch.date_orders or given.date_orders
                 given = attrs.evolve(given, blocks=list(given.blocks), date_orders=orders)

@@ -1,6 +1,6 @@
 """A table whose every cell is one feature with a value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -16,7 +16,9 @@ from omdkit.data.rows import (
     Rows,
     value_problem,
 )
+from omdkit.data.texts import TextCells, Texts
 from omdkit.engine.matrix import Matrix
+from omdkit.protocols.chained import chained
 from omdkit.protocols.state import Array
 
 
@@ -29,7 +31,8 @@ class Grid(Parsed):
     values: Array
     """One row a row of the table, with NaN for a missing cell and 1 for text."""
     indices: NDArray[np.uint32]
-    """Each cell's index into `entries`."""
+    """Each cell's index into `entries`, which go on with those of `prose`."""
+    prose: Mapping[int, Texts] = attrs.Factory(dict)
 
     def __getitem__(self, rows: Any) -> "Grid":
         return attrs.evolve(self, values=self.values[rows], indices=self.indices[rows])
@@ -40,15 +43,17 @@ class Grid(Parsed):
             return None
         names = self.columns
         cells = [names[j] if text is None else (names[j], text) for j, text in self.entries]
-        rows = grid_rows(names, cells, self.values, self.indices, reading)
+        packed = (TextCells(names[j], texts) for j, texts in self.prose.items())
+        rows = grid_rows(names, chained([cells, *packed]), self.values, self.indices, reading)
         return Input(len(self.values), "named", 0, [rows], names)
 
     def export(self) -> Any:
         import pyarrow as pa
 
         texts: list[list[str | None]] = [[] for _ in self.columns]
-        places = np.zeros(len(self.entries) + 1, np.int32)  # among the texts of its own column
-        for index, (j, text) in enumerate(self.entries):
+        entries = [*self.entries, *((j, text) for j, own in self.prose.items() for text in own)]
+        places = np.zeros(len(entries) + 1, np.int32)  # among the texts of its own column
+        for index, (j, text) in enumerate(entries):
             places[index] = len(texts[j])
             texts[j].append(text)
         arrays = []

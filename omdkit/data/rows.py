@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import Problem, SpecError, brief
+from omdkit.protocols.chained import taken
 
 Name: TypeAlias = str | int
 Cell: TypeAlias = Name | tuple[Name, str | int | float]
@@ -55,7 +56,7 @@ class Rows:
         if cells is not None and matrix.indices.size < len(cells):
             used, indices = np.unique(matrix.indices, return_inverse=True)
             matrix = attrs.evolve(matrix, columns=used.size, indices=indices.astype(np.uint32))
-            names, cells = names and [names[k] for k in used], [cells[k] for k in used]
+            names, cells = names and taken(names, used), taken(cells, used)
         views = {key: own.take(rows) for key, own in self.views.items()}
         return Rows(matrix, names, cells=cells, views=views)
 

@@ -3,8 +3,8 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress, repeat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, repeat
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import attrs
@@ -15,10 +15,13 @@ from omdkit.data.by_column import ByColumn
 from omdkit.data.codes import code_of, spelled, spelling_of
 from omdkit.data.hashing import hash_name
 from omdkit.data.labels import composed
+from omdkit.data.name_index import NameIndex
 from omdkit.data.notation import BOOLS, Kind, Notation
 from omdkit.data.rows import Cell, Input, Name, Reading, Rows
 from omdkit.data.staging import Stages
+from omdkit.data.texts import TextCells, Texts
 from omdkit.errors import DataError, Problem, suggest, warn_of_data
+from omdkit.protocols.chained import chained, parts_of
 from omdkit.protocols.stage import Value
 
 _NOTED_CATEGORIES = 2**14
@@ -72,6 +75,7 @@ class Schema:
     """How the model's file was read, if it came from one."""
     _categories: dict[Cell, Name] = attrs.field(factory=dict, init=False)
     """Spares single rows the stages."""
+    _index: NameIndex = attrs.field(factory=NameIndex, init=False)
 
     def check(self, given: Input) -> None:
         if self.named is not None and self.named != (given.form == "named"):
@@ -186,12 +190,20 @@ class Schema:
         problems = {i: why for own in (*views.values(), first) for i, why in own.problems.items()}
         return attrs.evolve(first, problems=problems, views=views) if views else first
 
+    def read_ahead(self, rows: Rows, given: Input) -> None:
+        """Leave the stages' work with the rows, for `read`. It may run on any thread."""
+        is_one_step = self.stages.stop(rows, 0) == rows.matrix.rows
+        if self.stages.all and is_one_step and self._is_only_plain_text(_columns_with_text(rows)):
+            self.read(rows, given)
+
+    def _is_only_plain_text(self, columns: Iterable[Name]) -> bool:
+        """Such text means the same to every model with these stages."""
+        return all(self.columns.get(name, TEXT) == TEXT for name in columns)
+
     def _view(self, rows: Rows, given: Input, stages: Stages) -> Rows:
-        coded = {cell[0] for cell in rows.cells or () if isinstance(cell, tuple)}
-        orders = {**self.date_orders, **given.date_orders}
+        coded, orders = _columns_with_text(rows), {**self.date_orders, **given.date_orders}
         key = stages.key, repr(orders)
-        # Text that is only text means the same to every model with these stages.
-        if not all(self.columns.get(name, TEXT) == TEXT for name in coded):
+        if not self._is_only_plain_text(coded):
             return self._read(rows, stages, bool(coded), orders)
         if key not in rows.shared:
             rows.shared[key] = self._read(rows, stages, bool(coded), orders)
@@ -204,21 +216,26 @@ class Schema:
             table = ByColumn(rows, self._known_value, self._is_only_text, orders)
             rows, problems = stages.block(table)
         cells, matrix = rows.cells or (), rows.matrix
-        names: list[Any] = list(cells)
         factors = np.ones(len(cells))
-        for k in compress(range(len(cells)), map(isinstance, cells, repeat(tuple))):
-            names[k], factors[k] = self._meaning(cells[k])
+        names = chained(self._names(part, factors[first:]) for first, part in parts_of(cells))
         if (factors != 1).any():
             matrix = attrs.evolve(matrix, values=matrix.values * factors[matrix.indices])
         if bits := self.reading.hash_bits:
             slots = np.array([hash_name(name, bits) for name in names], np.uint32)[matrix.indices]
             matrix = attrs.evolve(matrix, columns=1 << bits, indices=slots, distinct=False)
             return Rows(matrix, None, problems)
-        if (count := len(set(names))) < len(names):  # "a=b" may be a column, and a value of a
-            owners = set(zip(names, map(column_of, cells), strict=True))
-            is_distinct = len(owners) == count and len(set(cells)) == len(cells)
-            matrix = attrs.evolve(matrix, distinct=matrix.distinct and is_distinct)
+        if matrix.distinct and _may_meet(names, cells):
+            matrix = attrs.evolve(matrix, distinct=False)
         return Rows(matrix, names, problems, cells=cells)
+
+    def _names(self, cells: Sequence[Cell], factors: NDArray[Any]) -> Sequence[Name]:
+        """Also fills in what their entries are multiplied by."""
+        if isinstance(cells, Texts):
+            return cells
+        names: list[Any] = list(cells)
+        for k in compress(range(len(names)), map(isinstance, names, repeat(tuple))):
+            names[k], factors[k] = self._meaning(names[k])
+        return names
 
     def news(self, cells: Iterable[Cell]) -> dict[Name, Column]:
         """What learning one row would add or change."""
@@ -250,10 +267,8 @@ class Schema:
         They stop after a row that changes what a later one may mean.
         """
         matrix, cells = rows.matrix, rows.cells or ()
-        known, coded = self.columns, self.reading.categorical
-        names = [cell[0] if type(cell) is tuple else cell for cell in cells]
-        unsettled = [k for k, name in enumerate(names) if name not in known or name in coded]
-        shown = {k: own for k in unsettled if (own := self._shown_by(cells[k])) is not None}
+        unsettled = dict(self._unsettled(cells))
+        shown = {k: own for k, c in unsettled.items() if (own := self._shown_by(c)) is not None}
         if not shown:
             return [], matrix.rows
         firsts = np.full(len(cells), matrix.rows)
@@ -263,7 +278,7 @@ class Schema:
         # A column's first value settles its kind, and then only its first spelling matters.
         earliest: dict[tuple[Name, Column], int] = {}
         for (k, own), row in zip(shown.items(), firsts[list(shown)].tolist(), strict=True):
-            key = column_of(cells[k]), own
+            key = column_of(unsettled[k]), own
             earliest[key] = min(row, earliest.get(key, row))
         news = []
         after: dict[Name, Column] = {}
@@ -275,12 +290,27 @@ class Schema:
         news = [change for change in news if change[1] in fitting]
         changed = {
             cell[0]
-            for cell in cells
+            for cell in unsettled.values()
             if isinstance(cell, tuple) and after.get(cell[0], TEXT) != TEXT
             if self._value(cell, after) != self._known_value(cell)
         }
         ends = (row + 1 for row, name, own in news if name in changed and own != TEXT)
         return news, min(ends, default=matrix.rows)
+
+    def _unsettled(self, cells: Sequence[Cell]) -> Iterator[tuple[int, Cell]]:
+        """Those of columns that are new or hold codes, each after its place."""
+        known, coded = self.columns, self.reading.categorical
+        for first, part in parts_of(cells):
+            if isinstance(part, Texts):
+                if len(known) != self.most_columns:
+                    (new,) = np.nonzero(self._index.places(part, known) < 0)
+                    yield from zip((first + new).tolist(), part.take(new), strict=True)
+            elif not (isinstance(part, TextCells) and part.column in known) or coded:
+                for k, cell in enumerate(part, first):
+                    if (
+                        name := cell[0] if type(cell) is tuple else cell
+                    ) not in known or name in coded:
+                        yield k, cell
 
     def keep(self, given: Input, news: Mapping[Name, Column]) -> None:
         """Record that rows of this input were learned."""
@@ -292,6 +322,34 @@ class Schema:
 
 def column_of(cell: Cell) -> Name:
     return cell[0] if isinstance(cell, tuple) else cell
+
+
+def _columns_with_text(rows: Rows) -> set[Name]:
+    columns: set[Name] = set()
+    for _, part in parts_of(rows.cells or ()):
+        if isinstance(part, TextCells):
+            columns.add(part.column)
+        elif not isinstance(part, Texts):
+            columns.update(cell[0] for cell in part if isinstance(cell, tuple))
+    return columns
+
+
+def _may_meet(names: Sequence[Name], cells: Sequence[Cell]) -> bool:
+    """Whether a row could have one name twice: "a=b" may be a column, and a value of a."""
+    packed = [part.prefixes for _, part in parts_of(names) if isinstance(part, Texts)]
+    plain = [name for _, part in parts_of(names) if not isinstance(part, Texts) for name in part]
+    # A packed part's own names differ, so only its prefixes need to be told from the rest.
+    are_apart = not any(
+        str(other).startswith(tuple(own))
+        for k, own in enumerate(packed)
+        for other in chain(plain, *packed[:k], *packed[k + 1 :])
+    )
+    if are_apart and len(set(plain)) == len(plain):
+        return False
+    # Several values of one column are never in one row.
+    pairs = enumerate(zip(names, cells, strict=True))
+    owners = {(name, (cell[0],) if isinstance(cell, tuple) else k) for k, (name, cell) in pairs}
+    return len(owners) > len(set(names))
 
 
 def _folded(name: Name) -> str:

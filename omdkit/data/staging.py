@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import attrs
@@ -12,12 +11,18 @@ from numpy.typing import NDArray
 
 from omdkit.data.by_column import ByColumn
 from omdkit.data.rows import Cell, Name, Rows
+from omdkit.data.texts import TextCells, Texts
+from omdkit.engine.matrix import Matrix
 from omdkit.errors import Problem, RowError
 from omdkit.protocols import stage as api
+from omdkit.protocols.chained import chained, parts_of, taken
 from omdkit.protocols.stage import Entries, FeatureStage, Value
 
-STEP_CHARACTERS = 2**21
-"""The text that stages are given at a time, which bounds the memory of its features."""
+STEP_CHARACTERS = 2**22 + 2**18
+"""The text that stages are given at a time, which bounds the memory of its features.
+
+It is a little more than a reader's chunk, so that a chunk can be staged whole, ahead of its turn.
+"""
 
 
 def key_of(stages: Sequence[FeatureStage]) -> str:
@@ -64,7 +69,7 @@ class Stages:
 
     def block(self, table: ByColumn) -> tuple[Rows, dict[int, Problem]]:
         """As `one_row`, and the rows that a stage refuses."""
-        matrix, pieces, anchors = table.matrix, [], []
+        matrix, pieces = table.matrix, []
         stays = ~table.cells_of(self.replaced)
         problems: dict[int, Problem] = {}
         for stage in self.open:
@@ -73,23 +78,22 @@ class Stages:
                 problems = _by_row(refused, table.row_of, matrix.indices) | problems
             if made.rows.size:
                 stays[made.rows] = stage.keeps_columns
-                pieces.append(made := _repeated(made, matrix.indices, len(table.cells)))
-                anchors.append(made.rows)
+                pieces.append(_with_composed_names(made))
         if not (pieces or self.named):
             return table.rows, problems
-        kept = np.flatnonzero(stays[matrix.indices])
-        own = Entries(kept, matrix.indices[kept].astype(np.intp), matrix.values[kept], table.cells)
-        pieces.append(own)
-        anchors.append(kept)
+
+        if (kept := np.flatnonzero(stays)).size:
+            cells = taken(table.cells, kept)
+            pieces.append(Entries(kept, np.arange(kept.size), np.ones(kept.size), cells))
+        matrix = attrs.evolve(matrix, columns=stays.size)
         for stage in self.named:
             rows, picks, columns = table.combinations(stage.reads)
             if rows.size:
                 made = stage.batch(columns)
                 problems = _by_row(_causes(stage, columns, made), rows, picks) | problems
-                pieces.append(made := _repeated(made, picks, len(columns[0].values)))
-                anchors.append(matrix.indptr[rows[made.rows] + 1] - 1)
-        pieces = [p if p is own else p._replace(names=_composed(p.names)) for p in pieces]
-        return _gathered(table, Entries.joined(pieces), np.concatenate(anchors)), problems
+                pieces.append(_with_composed_names(made._replace(rows=made.rows + matrix.columns)))
+                matrix = _with_last_entries(matrix, rows, picks, len(columns[0].values))
+        return _expanded(matrix, Entries.joined(pieces)), problems
 
     def _offer(
         self, stage: FeatureStage, table: ByColumn, stays: NDArray[np.bool_]
@@ -99,7 +103,7 @@ class Stages:
         refused: dict[int, Problem] = {}
         for name in filter(self.offers, table.with_text):
             if (offered := table.with_text[name][stays[table.with_text[name]]]).size:
-                made = stage.batch(columns := [table.column(name, table.values[offered])])
+                made = stage.batch(columns := [table.column(name, offered)])
                 pieces.append(made._replace(rows=offered[made.rows]))
                 refused |= {
                     int(offered[k]): why for k, why in _causes(stage, columns, made).items()
@@ -112,7 +116,7 @@ class Stages:
             return rows.matrix.rows
         if (key := ("sizes", self.key)) not in rows.shared:
             matrix = rows.matrix
-            sizes = np.array([len(str(c[1])) if type(c) is tuple else 0 for c in rows.cells])
+            sizes = np.concatenate([_text_sizes(part) for _, part in parts_of(rows.cells)])
             each = sum(len(stage.reads) ** 2 for stage in self.named)
             if sizes.max() * matrix.indices.size + each * matrix.rows <= STEP_CHARACTERS:
                 return matrix.rows
@@ -155,27 +159,45 @@ def _by_row(
     return {row: causes[k] for row, k in zip(rows[bad].tolist(), picks[bad].tolist(), strict=True)}
 
 
-def _repeated(made: Entries, picks: NDArray[Any], count: int) -> Entries:
-    """Row k gets the features of row `picks[k]` of so many."""
-    order, sizes = np.argsort(made.rows, kind="stable"), np.bincount(made.rows, minlength=count)
-    begins, sizes = (np.cumsum(sizes) - sizes)[picks], sizes[picks]
-    rows = np.repeat(np.arange(picks.size), sizes)
-    own = order[np.arange(rows.size) + (begins - np.cumsum(sizes) + sizes)[rows]]
-    return Entries(rows, made.features[own], made.values[own], made.names)
+def _with_composed_names(made: Entries) -> Entries:
+    parts = (own if isinstance(own, Texts) else _composed(own) for _, own in parts_of(made.names))
+    return made._replace(names=chained(parts))
 
 
-def _gathered(table: ByColumn, made: Entries, anchors: NDArray[np.intp]) -> Rows:
-    """Each entry goes where its anchor, one of the table's own entries, was."""
-    order, matrix = np.argsort(anchors, kind="stable"), table.matrix
-    is_used = np.zeros(len(made.names), np.bool_)
-    is_used[made.features] = True
-    cells: list[Cell] = list(compress(made.names, is_used.tolist()))
-    indices = (np.cumsum(is_used) - 1).astype(np.uint32)[made.features[order]]
-    staged = attrs.evolve(
+def _text_sizes(cells: Sequence[Cell]) -> NDArray[np.int64]:
+    if isinstance(cells, TextCells):
+        return cells.texts.sizes
+    if isinstance(cells, Texts):
+        return np.zeros(len(cells), np.int64)
+    return np.array([len(str(c[1])) if type(c) is tuple else 0 for c in cells], np.int64)
+
+
+def _with_last_entries(
+    matrix: Matrix, rows: NDArray[np.intp], picks: NDArray[np.intp], count: int
+) -> Matrix:
+    """Some rows each end in one of so many new columns."""
+    ends = matrix.indptr[rows + 1]
+    return attrs.evolve(
         matrix,
-        columns=len(cells),
-        values=np.asarray(made.values[order], np.float64),
-        indptr=np.searchsorted(anchors[order], matrix.indptr).astype(np.int64),
-        indices=indices,
+        columns=matrix.columns + count,
+        values=np.insert(matrix.values, ends, 1.0),
+        indices=np.insert(matrix.indices, ends, matrix.columns + picks),
+        indptr=matrix.indptr + np.searchsorted(rows, np.arange(matrix.rows + 1)),
     )
-    return Rows(staged, cells=cells)
+
+
+def _expanded(matrix: Matrix, made: Entries) -> Rows:
+    """Each entry gives way to the features of its column, which is its row in `made`."""
+    sizes = np.bincount(made.rows, minlength=matrix.columns)
+    begins, sizes = (np.cumsum(sizes) - sizes)[matrix.indices], sizes[matrix.indices]
+    marks = np.append(0, np.cumsum(sizes))
+    own = np.repeat(begins - marks[:-1], sizes)
+    own += np.arange(own.size)
+    if (made.rows[1:] < made.rows[:-1]).any():
+        own = np.argsort(made.rows, kind="stable").take(own)
+    values = np.repeat(matrix.values, sizes)
+    if (made.values != 1).any():
+        values *= made.values.take(own)
+    indices = made.features.astype(np.uint32).take(own)
+    staged = Matrix(matrix.rows, len(made.names), values, marks[matrix.indptr], indices)
+    return Rows(attrs.evolve(staged, distinct=matrix.distinct), cells=chained([made.names]))

@@ -2,13 +2,30 @@
 
 from typing import Any
 
+import numpy as np
+
 from omdkit.protocols.state import kernel
+
+
+@kernel
+def byte_at(data: Any, i: int) -> int:
+    return np.int64(data[np.uint64(i)])  # type: ignore[return-value]
 
 
 @kernel
 def word_at(data: Any, i: int) -> int:
     """Bytes i to i + 7 as a signed number, the first byte lowest."""
     return int(data[i : i + 8].view("<i8")[0])
+
+
+@kernel
+def set_word(data: Any, i: int, word: int) -> None:
+    data[i : i + 8].view("<i8")[0] = word
+
+
+@kernel
+def prefetch(array: Any, k: int) -> None:
+    """Start fetching array[k]. Harmless for any k."""
 
 
 @kernel

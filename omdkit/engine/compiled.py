@@ -86,8 +86,8 @@ def _arguments(parameters: Any, buffer: Any, job: Job, **span: Any) -> loop.Argu
     matrix = job.matrix
     shape = matrix.columns, matrix.min_width, matrix.distinct
     rows = matrix.indptr, matrix.indices, matrix.values
-    targets = job.labels, job.weights, job.scores, job.offsets, job.verdicts
-    return loop.Arguments(parameters, buffer, *shape, *rows, *targets, **span)
+    targets = job.labels, job.weights, job.scores, job.offsets
+    return loop.Arguments(parameters, buffer, *shape, *rows, *targets, job.verdicts, **span)
 
 
 class Interpreted(State):

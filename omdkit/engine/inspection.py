@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.engine.matrix import Matrix
+from omdkit.engine.matrix import NO_INDICES, Matrix
 from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import native
 from omdkit.engine.threads import in_background
@@ -17,7 +17,7 @@ from omdkit.protocols.state import Array, kernel
 CALM = 1e120
 """Under this, no product of a few of x, c and h can overflow, so an update needs no checking."""
 
-_MANY_ENTRIES = 2**18
+_MANY_ENTRIES = 2**19
 
 
 @kernel(fast=True)
@@ -65,8 +65,11 @@ def _inspect_rows(arguments: _Arguments) -> int:
 def inspect_ahead(matrix: Matrix) -> NDArray[np.uint32]:
     """Fills, in time, with 1 more than the width of each ordinary row. Any other keeps its 0."""
     if matrix.values.size < _MANY_ENTRIES:
-        return np.empty(0, np.uint32)
-    rows, verdicts = (matrix.indptr, matrix.indices, matrix.values), np.zeros(matrix.rows, np.uint32)
+        return NO_INDICES
+    rows, verdicts = (
+        (matrix.indptr, matrix.indices, matrix.values),
+        np.zeros(matrix.rows, np.uint32),
+    )
     given = _Arguments(matrix.columns, matrix.distinct, *rows, verdicts)
     if inspect := native(_inspect_rows, given, "the checks on rows"):
         in_background(lambda: inspect(given))

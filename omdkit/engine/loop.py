@@ -1,6 +1,6 @@
 """The one generic loop over the parts' kernels.
 
-`jit` copies a function from here with its own `bind`, `row_at` and prefetches, which
+`jit` copies a function from here with its own `bind`, `row_at` and `fetching`, which
 fuses the parts into it. The definitions below are what those mean with the JIT off.
 """
 
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.engine.bits import prefetch
 from omdkit.engine.inspection import CALM, squares, width_and_order
 from omdkit.engine.matrix import Mode, Status
 from omdkit.engine.native.calls import unpack
@@ -71,10 +72,6 @@ def fetching(x: Row, state: Any, room: int) -> Row:
     return x
 
 
-def prefetch_entry(array: Any, k: int) -> None:
-    """Start fetching array[k]. Harmless for any k."""
-
-
 @kernel
 def learn_rows(arguments: Arguments) -> int:
     """Test, then train, on each row in turn. Gives where it stopped, with a status below it."""
@@ -93,9 +90,9 @@ def learn_rows(arguments: Arguments) -> int:
         else:
             begin, end = indptr[at], indptr[np.uint64(i + 1)]
         for line in range(begin >> 3, end >> 3):
-            prefetch_entry(values, 8 * line + AHEAD)
+            prefetch(values, 8 * line + AHEAD)
             if not parts.dense:
-                prefetch_entry(indices, 8 * line + AHEAD)
+                prefetch(indices, 8 * line + AHEAD)
 
         own, is_calm = np.int64(verdicts[at]) - 1 if verdicts.size else -1, True
         if own < 0:

@@ -63,6 +63,10 @@ class OverRows:
             if machine_code := native(function, numbers, f"the {loss.name} loss", [shape]):
                 self._entry, self._bound = machine_code, numbers
 
+    @property
+    def is_native(self) -> bool:
+        return isinstance(self._entry, Native)
+
     def __call__(self, **arrays: Any) -> int:
         return self.prepared(False, **arrays)()
 
@@ -70,7 +74,7 @@ class OverRows:
         """For arrays that are used again and again."""
         arguments = self._bound._replace(**arrays)
         if isinstance(self._entry, Native):
-            return Call(self._entry, arguments, brief).result
+            return Call(self._entry, arguments, brief)
         return partial(self._entry, arguments)
 
 

@@ -13,7 +13,7 @@ from omdkit.protocols.state import Array
 
 NO_ENTRIES = np.empty(0)
 _NO_POINTERS = np.empty(0, np.int64)
-_NO_INDICES = np.empty(0, np.uint32)
+NO_INDICES = np.empty(0, np.uint32)
 
 
 class Status(IntEnum):
@@ -46,7 +46,7 @@ class Matrix:
     columns: int
     values: Array
     indptr: NDArray[np.int64] = _NO_POINTERS
-    indices: NDArray[np.uint32] = _NO_INDICES
+    indices: NDArray[np.uint32] = NO_INDICES
     distinct: bool = False
     min_width: int = 0
 
@@ -100,10 +100,13 @@ class Matrix:
         """A copy with each row's entries in order and repeated columns added up."""
         first, last = self.indptr[0], self.indptr[-1]
         rows = np.repeat(np.arange(self.rows, dtype=np.int64), np.diff(self.indptr))
-        keys, entry = np.unique(rows << 32 | self.indices[first:last], return_inverse=True)
+        keys = rows << 32 | self.indices[first:last]
+        keys = keys[order := np.argsort(keys, kind="stable")]  # which is quick on short runs
+        is_first = np.diff(keys, prepend=-1) != 0
+        keys, entry = keys[is_first], np.cumsum(is_first) - 1
         return attrs.evolve(
             self,
-            values=np.bincount(entry, self.values[first:last], keys.size).astype(np.float64),
+            values=np.bincount(entry, self.values[first:last][order], keys.size).astype(np.float64),
             indptr=np.searchsorted(keys >> 32, np.arange(self.rows + 1)).astype(np.int64),
             indices=keys.astype(np.uint32),
             distinct=True,
@@ -123,7 +126,7 @@ class Job:
     scores: Array
     offsets: Array = NO_ENTRIES
     """What the rule sees added to each score. `scores` are without them."""
-    verdicts: NDArray[np.uint32] = _NO_INDICES
+    verdicts: NDArray[np.uint32] = NO_INDICES
     """On the matrix's rows, from `inspect_ahead`."""
     call: Call | None = None
     """The compiled engine's last."""

@@ -177,15 +177,16 @@ class Checkpoint:
     def __init__(self, memory: Memory, slots: NDArray[np.intp] | slice) -> None:
         self._memory = memory
         self._slots = slots
-        self._saved = [area.copy() for area in self._areas()]
-
-    def _areas(self) -> list[Array]:
-        memory = self._memory
-        return [memory._fixed, memory.table[self._slots], memory._matrices]
+        table = (
+            memory.table[slots].copy() if isinstance(slots, slice) else memory.table.take(slots, 0)
+        )
+        self._saved = memory._fixed.copy(), table, memory._matrices.copy()
 
     def restore(self) -> None:
         memory = self._memory
         memory._fixed[:], memory.table[self._slots], memory._matrices[:] = self._saved
 
     def still_finite(self) -> bool:
-        return all(np.isfinite(area).all() for area in self._areas())
+        memory = self._memory
+        areas = memory._fixed, memory.table[self._slots], memory._matrices
+        return all(np.isfinite(area).all() for area in areas)

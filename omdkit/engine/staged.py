@@ -157,7 +157,7 @@ class StagedEngine:
             made = self._row.indices[: self._row.indptr[1]]
             row, before = self._job(int(made.max(initial=0)) + 1), len(journal)
             if mode == Mode.REHEARSE and row.weights[0]:
-                protect(engine, heads.memories[head], row.matrix.take(slice(0, 1)), journal)
+                protect(engine, [heads.memories[head]], row.matrix.take(slice(0, 1)), journal)
             status = run(engine, heads.memories[head], row, 0, 1, journal)[1]
             journal.mend(before)
             return status

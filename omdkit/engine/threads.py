@@ -4,9 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
-Item = TypeVar("Item")
+from omdkit.engine.journal import Journal
+
 Result = TypeVar("Result")
 
 _MOST = 8
@@ -22,3 +23,22 @@ def in_background(work: Callable[[], object]) -> None:
     """For work that only saves time. With one core it is left undone."""
     if core_count() > 1:
         threading.Thread(target=work, name="omdkit-ahead").start()
+
+
+def side_by_side(jobs: Sequence[Callable[[], Result]], journal: Journal) -> list[Result]:
+    """Should this be interrupted, the journal's next repair waits for the jobs that have begun."""
+    locks, is_off = [threading.Lock() for _ in jobs], threading.Event()
+
+    def guarded(job: Callable[[], Result], lock: Any) -> Any:
+        with lock:
+            return None if is_off.is_set() else job()
+
+    def call_off() -> None:
+        is_off.set()
+        for lock in locks:
+            with lock:
+                pass
+
+    journal.append(call_off)
+    with ThreadPoolExecutor(core_count(), "omdkit-heads") as pool:
+        return list(pool.map(guarded, jobs, locks))

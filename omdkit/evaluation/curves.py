@@ -10,7 +10,7 @@ from omdkit.errors import needs_extra
 from omdkit.evaluation.metrics import counted, running_sums
 from omdkit.protocols.state import Array
 
-_MARKS = np.unique(np.arange(1, 128)[:, None] << np.arange(48))
+_MARKS = np.append(np.arange(1, 64), np.arange(64, 128) << np.arange(48)[:, None])
 """64 for each doubling of the rows, which suits a linear axis as well as a logarithmic one."""
 
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from operator import or_
-from typing import Any
 
 import attrs
 import numpy as np
@@ -21,8 +20,10 @@ from omdkit.plugin import (
     Entries,
     FeatureStage,
     Known,
+    count_characters,
     read_date,
     read_dates,
+    taken,
 )
 
 _DIGIT = re.compile("[0-9]")  # most categories have none, and are spared the grammar of dates
@@ -71,36 +72,38 @@ class Auto(FeatureStage):
     def batch(self, columns: Sequence[Column]) -> Entries:
         column, pieces = columns[0], []
         calendar, words = _stages(column.name)
-        dates, free = _sorted_out(column)
+        dates, free, column = _sorted_out(column)
         if dates.known.any():
             pieces.append(calendar.entries_of(dates))
         if (dates.known == Known.EITHER_ORDER).any():
             _warn_of_order(column.name)
         if free.size:
-            entries = words.batch([_some(column, free)])
+            entries = words.batch([column._replace(values=taken(column.values, free))])
             pieces.append(entries._replace(rows=free[entries.rows]))
         return Entries.joined(pieces)
 
     def role(self, column: Column) -> str | None:
-        dates, free = _sorted_out(column)
+        dates, free, _ = _sorted_out(column)
         dated = int(np.count_nonzero(dates.known))
         calendar, words = (stage.role(column) for stage in _stages(column.name))
         shares = {calendar: dated, words: free.size, None: len(column.values) - dated - free.size}
         return max(shares, key=shares.__getitem__)
 
 
-def _sorted_out(column: Column) -> tuple[Dates, NDArray[np.intp]]:
-    """Each cell's date, and the rows of free text."""
-    texts: Any = column.values
-    table = np.zeros((3, len(texts)), np.int64)
+def _sorted_out(column: Column) -> tuple[Dates, NDArray[np.intp], Column]:
+    """Each cell's date, the rows of free text, and the column as `words` likes it best."""
+    table, is_free = np.zeros((3, len(column.values)), np.int64), np.zeros(len(column.values), bool)
+    if counted := count_characters(column.values):  # type: ignore[arg-type]
+        column, counts = column._replace(values=counted[0]), counted[1]
+        # No date with under three digits is longer than "September.-24".
+        is_no_date = (counts.digits == 0) | ((counts.digits < 3) & (counts.visible > 13))
+        is_free = (counts.words > 3) & is_no_date
+    (rest,) = np.nonzero(~is_free)
+    texts = list(taken(column.values, rest))
     if (rows := np.flatnonzero(list(map(bool, map(_DIGIT.search, texts))))).size:
-        table[:, rows] = read_dates(_some(column, rows))
-    is_free = np.fromiter(_are_free(texts), np.bool_, len(texts))
-    return Dates(*table), np.flatnonzero(is_free & (table[0] == Known.NOTHING))
-
-
-def _some(column: Column, rows: NDArray[np.intp]) -> Column:
-    return column._replace(values=list(map(column.values.__getitem__, rows.tolist())))
+        table[:, rest[rows]] = read_dates(column._replace(values=taken(texts, rows)))
+    is_free[rest] = np.fromiter(_are_free(texts), np.bool_, len(texts))
+    return Dates(*table), np.flatnonzero(is_free & (table[0] == Known.NOTHING)), column
 
 
 def _warn_of_order(column: str | int) -> None:

@@ -1,7 +1,7 @@
 """Words and word pairs.
 
-Texts flow through `map`s of functions written in C, so a batch runs no Python for a cell. Arrow's
-kernels have other Unicode tables than Python, and one row must give what a batch gives.
+One row must give what a batch gives, so all that needs Unicode's tables is done with Python's.
+Arrow's kernels have other tables.
 """
 
 import math
@@ -10,11 +10,21 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, filterfalse, pairwise, repeat
+from typing import Any
 
 import attrs
 import numpy as np
 
-from omdkit.plugin import Cell, Column, Entries, FeatureStage, within
+from omdkit.plugin import (
+    Cell,
+    Column,
+    Entries,
+    FeatureStage,
+    count_characters,
+    scan_words,
+    taken,
+    within,
+)
 
 IDEOGRAPHS = "\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 """Chinese and Japanese."""
@@ -72,12 +82,32 @@ class Words(FeatureStage):
         return dict.fromkeys(names, math.sqrt(_SHORT / max(len(names), _SHORT)))
 
     def batch(self, columns: Sequence[Column]) -> Entries:
-        words, *runs = map(Entries.of, self._tokens(columns[0].values))
+        values = columns[0].values
+        found = self._scanned(values) or self._split(values)
+        sizes = np.bincount(found.rows)
+        if sizes.max(initial=0) <= _SHORT:
+            return found
+        return found._replace(values=np.sqrt(_SHORT / np.maximum(sizes, _SHORT))[found.rows])
+
+    def _split(self, values: Sequence[Any]) -> Entries:
+        words, *runs = map(Entries.of, self._tokens(values))
         found = Entries.joined([words, _pairs(words), *runs] if self.pairs else [words, *runs])
         kept = np.sort(np.unique(found.rows << 32 | found.features, return_index=True)[1])
-        rows, names = found.rows[kept], list(map(f"{self.column}:".__add__, found.names))
-        values = np.sqrt(_SHORT / np.maximum(np.bincount(rows), _SHORT))
-        return Entries(rows, found.features[kept], values[rows], names)
+        names = list(map(f"{self.column}:".__add__, found.names))
+        return Entries(found.rows[kept], found.features[kept], found.values[kept], names)
+
+    def _scanned(self, values: Sequence[Any]) -> Entries | None:
+        """Compiled code takes ASCII as it is, and other texts once they are split here."""
+        counted = count_characters(list(_as_text(values)) if isinstance(values, list) else values)
+        if not counted:
+            return None
+        texts, counts = counted
+        rows = np.flatnonzero(counts.other_bytes + self.characters)
+        words, *runs = (map(" ".join, own) for own in self._tokens(list(taken(texts, rows))))
+        ready = list(map(" ".join, zip(words, repeat("\1"), *runs)))
+        if not all(map(partial(unicodedata.is_normalized, "NFC"), ready)):
+            return None  # two names might then become one
+        return scan_words(texts, f"{self.column}:", self.pairs, rows, ready)
 
     def _tokens(self, values: Collection[object]) -> list[Iterable[list[str]]]:
         """Each value's words, and then each value's runs of every kind."""

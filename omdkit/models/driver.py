@@ -7,7 +7,7 @@ hands the rest to the learner in steps. The steps depend on the rows alone, neve
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,9 @@ import attrs
 import numpy as np
 
 from omdkit.data.feed import Feed
+from omdkit.data.inputs import as_input
 from omdkit.data.labels import as_label
-from omdkit.data.rows import Input
+from omdkit.data.rows import Input, Name, Reading
 from omdkit.data.schema import Schema
 from omdkit.data.staging import Stages
 from omdkit.engine.locks import fork_safe_lock
@@ -55,6 +56,18 @@ class Driver:
         if self.is_frozen:
             return lambda x, y, *more: run(x, y, *more) if y is SCORE_ONLY else None
         return weighted if by_class else run
+
+    def prepare(self, X: Any, date_orders: Mapping[Name, str]) -> dict[Reading, Input]:
+        """Convert and stage rows ahead of their turn. It needs no lock, and changes no result."""
+        schema, heads = self.front.schema, len(self.front.classes.heads)
+        with suppress(Exception):  # it comes again in its turn, with the place
+            given = as_input(X, schema.reading)
+            given = attrs.evolve(given, blocks=list(given.blocks), date_orders=date_orders)
+            for rows in given.blocks:
+                if rows.cells and not rows.problems and rows.matrix.rows * heads <= STEP_SCORES:
+                    schema.read_ahead(rows, given)
+            return {schema.reading: given}
+        return {}
 
     def check_not_frozen(self) -> None:
         if self.is_frozen:

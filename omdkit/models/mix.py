@@ -50,7 +50,6 @@ class Mix(Learner, Owner):
             {},
             self._mixer.blank(),
             self._steady.blank() if self._steady else None,
-            0,
         )
 
     @property
@@ -119,6 +118,7 @@ class Mix(Learner, Owner):
         journal, heads, count = self._front.journal, lesson.classes.heads, lesson.rows.matrix.rows
         start, problem, before = 0, None, self.state
         _ = self._mixer.setup  # a loss that does not compile must raise before any member learns
+        self._few.unsettle()
         if not lesson.firsts:
             start = self._few.of_batch(
                 lesson.rows, heads, lesson.scores, lesson.arrivals, lesson.targets
@@ -151,24 +151,25 @@ class Mix(Learner, Owner):
         if not (done := reach[-1][0]):
             return
         go_back()
+        rounds = state.rounds
         part, said = part.part(0, done), members.scores[..., :done]
         part.scores[:] = self._mixer.mix(state.mixer, said, part.classes.heads, part.arrivals, part)
         self._mix_steady(state.steady, said, part.classes.heads, part.arrivals, part)
 
         def rounds_at(row: int) -> int:
-            return state.rounds + int(np.count_nonzero(part.targets.weights[:row]))
+            return rounds + int(np.count_nonzero(part.targets.weights[:row]))
 
         failures = {k: (rounds_at(row), cause) for k, (row, cause) in members.failures.items()}
-        self.state = state.after(rounds_at(done), failures)
+        self.state = state.after(failures)
 
-    def lay_out(self) -> MixRow:
+    def lay_out(self, width: int | None) -> MixRow:
         state, classes, steady = self.state, self._front.classes, None
         if self._steady and state.steady:
             steady = Steady(self._steady, state.steady, self._steady_places, self._steady_shift)
-        return MixRow(state.seats, len(self._names), classes, self._mixer, state.mixer, steady)
+        return MixRow(state, classes, self._mixer, steady, self.note_count, width)
 
     def shortcut(self) -> Callable[..., Any]:
-        return self._few.of_dict
+        return self._few.of_one
 
     def snapshot(self) -> Snapshot:
         state = self.state
@@ -217,9 +218,9 @@ class Mix(Learner, Owner):
         if not seats:
             raise ValueError("all its members are set aside")
         steady = self._steady.restored(grouped(groups["steady"])) if self._steady else None
-        self.state = MixState(
-            self._names, seats, aside, self._mixer.restored(groups), steady, rounds
-        )
+        self.state = MixState(self._names, seats, aside, self._mixer.restored(groups), steady)
+        if self.rounds != rounds:
+            raise ValueError("its mixer is out of step with its members")
 
 
 LEARNERS[Mixture] = Mix

@@ -7,11 +7,12 @@ import attrs
 from omdkit.errors import warn_of_data
 from omdkit.models.lockstep import Seat
 from omdkit.models.mixer_bench import MixerState
+from omdkit.models.mixer_kernels import ROUNDS
 
 
 @attrs.frozen(eq=False)
 class MixState:
-    """Replaced in one step, once the members and the mixers have learned the same rows."""
+    """Replaced in one step, once the members and the mixers have learned the same stretch."""
 
     names: Sequence[str]
     seats: dict[int, Seat]
@@ -19,7 +20,10 @@ class MixState:
     """The members that have lost their seats, each with when and why."""
     mixer: MixerState
     steady: MixerState | None
-    rounds: int
+
+    @property
+    def rounds(self) -> int:
+        return int(self.mixer.form[ROUNDS])
 
     def way_back(self) -> Callable[[], None]:
         """To the mixers as they are now."""
@@ -32,14 +36,14 @@ class MixState:
 
         return go_back
 
-    def after(self, rounds: int, failures: Mapping[int, tuple[int, str]]) -> "MixState":
+    def after(self, failures: Mapping[int, tuple[int, str]]) -> "MixState":
         """Each failure has the rounds before it, and its cause."""
         seats, aside = self.seats, self.aside
         if failures:
             seats = {k: seat for k, seat in seats.items() if k not in failures}
             causes = {self.names[k]: f"after {n:,} rows: {why}" for k, (n, why) in failures.items()}
             aside = {**aside, **causes}
-        return MixState(self.names, seats, aside, self.mixer, self.steady, rounds)
+        return MixState(self.names, seats, aside, self.mixer, self.steady)
 
     def warn_of_failures_since(self, before: "MixState") -> None:
         for name, why in self.aside.items():

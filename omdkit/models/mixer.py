@@ -52,10 +52,7 @@ class Mixer:
     @cached_property
     def setup(self) -> Setup:
         loss, is_compiled = self._mixture.loss, self.engines["experts"].is_native
-        framing = [
-            OverRows(own, loss, is_compiled, kernels.MixArguments)
-            for own in (kernels.frame_rows, kernels.judge_rows)
-        ]
+        framing = OverRows(kernels.mix_rows, loss, is_compiled, kernels.MixArguments)
         return Setup(self.engines, framing, self._setting)
 
     def blank(self) -> MixerState:
@@ -82,8 +79,7 @@ class Mixer:
                 _truth(part) if part else None,
             )
             with np.errstate(all="ignore"):
-                bench.run(heads, arrivals and arrivals.take(own))
-                scores[:, own] = bench.scores()
+                scores[:, own] = bench.run(heads, arrivals and arrivals.take(own))
         return scores
 
     def shares(self, state: MixerState, is_seated: NDArray[np.bool_]) -> Array:

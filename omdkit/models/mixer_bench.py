@@ -7,12 +7,14 @@ import attrs
 import numpy as np
 
 from omdkit.data.arrivals import Arrivals
+from omdkit.engine import program
 from omdkit.engine.compiled import CompiledEngine
 from omdkit.engine.journal import Journal
 from omdkit.engine.loop import CAREFUL, STATUS_BITS
 from omdkit.engine.losses import OverRows
 from omdkit.engine.matrix import NO_ENTRIES, Job, Matrix
 from omdkit.engine.memory import Memory
+from omdkit.engine.program import Step
 from omdkit.engine.runner import Engine, run
 from omdkit.models import mixer_kernels as kernels
 from omdkit.models.classes import Head
@@ -41,9 +43,13 @@ class Setup(NamedTuple):
     """What is the same for all of a mixer's benches."""
 
     engines: Mapping[str, Engine]
-    framing: Sequence[OverRows]
+    framing: OverRows
     """The kernels that make the two compositions' rows."""
     setting: Mapping[str, int]
+
+    @property
+    def is_native(self) -> bool:
+        return self.framing.is_native and all(own.is_native for own in self.engines.values())
 
 
 class Layer:
@@ -59,97 +65,119 @@ class Layer:
             self._call = self._engine.prepare(self._memory, self._job, brief=len(values) == 1)
 
     def run(self) -> Array:
-        """A line that overflows is passed over."""
-        count, at = self.scores.size, 0
-        self.scores.fill(0.0)
-        if self._call:
-            at = self._call.result(start=0, stop=count, mode=CAREFUL) >> STATUS_BITS
-        while at < count:
-            at = run(self._engine, self._memory, self._job, at, count, Journal())[0] + 1
+        call, count = self._call, self.scores.size
+        self._run_from(call(start=0, stop=count, mode=CAREFUL) >> STATUS_BITS if call else 0)
         return self.scores
+
+    def _run_from(self, at: int) -> None:
+        """A line that overflows is passed over."""
+        self.scores.flat[at:] = 0.0
+        while at < self.scores.size:
+            job = attrs.evolve(self._job, call=None)
+            at = run(self._engine, self._memory, job, at, self.scores.size, Journal())[0] + 1
+
+    def steps(self, learns: bool) -> list[Step]:
+        """`run`, for a program. If a line needs Python, all are run again there."""
+        call, buffer, count = self._call, self._memory.buffer, self.scores.size
+        assert call is not None
+        buffer = buffer if learns else NO_ENTRIES
+        before = buffer.copy()
+
+        def run_again() -> None:
+            buffer[:] = before
+            self._run_from(0)
+
+        step = Step(call, count << STATUS_BITS, ("stop", count), run_again)
+        return [program.copy(before, buffer), step] if learns else [step]
 
 
 class Bench:
-    """The working arrays for some rows. One for a single row is filled and run again and again."""
+    """The working arrays for some rows. One for a single row serves one program."""
 
     def __init__(self, setup: Setup, state: MixerState, said: Array, truth: Truth | None) -> None:
         size, count, rows = said.shape
         stack_lines, width = 2 * count if truth and count > 1 else count, setup.setting["experts"]
-        offsets, labels, self._stack_weights = np.zeros((3, rows, stack_lines))
+        offsets, labels, stack_weights = np.zeros((3, rows, stack_lines))
         gaps = np.zeros((rows, stack_lines, size))
         values = np.zeros((rows, count + bool(truth), width))
         padded = np.zeros((3, -(-rows * count * width // kernels.LANES) * kernels.LANES))
         self._weights = truth.weights if truth else np.zeros(rows)
         self._stacked = np.empty((rows, count) if "stack" in setup.engines else 0)
+        self._learns = bool(truth)
+        self._issued, self.mixed = np.full(rows, np.nan), np.empty((count, rows))
+        weights, engines, memories = np.zeros(values.shape[:2]), setup.engines, state.memories
+        self._experts = Layer(
+            engines["experts"], memories["experts"], values, np.ones(weights.shape), weights
+        )
+        self._stack = None
+        if "stack" in engines:
+            targets = labels, stack_weights, offsets
+            self._stack = Layer(engines["stack"], memories["stack"], gaps, *targets)
         arrays = {
             "form": state.form,
             "said": said,
+            "issued": self._issued,
             "noise": np.empty(rows),
             "stack_values": gaps,
             "stack_offsets": offsets,
             "stack_labels": labels,
-            "stack_weights": self._stack_weights,
+            "stack_weights": stack_weights,
             "stacked": self._stacked,
             "expert_values": values,
+            "expert_weights": weights,
+            "expert_scores": self._experts.scores,
+            "mixed": self.mixed,
             **dict(zip(("tamed", "targets", "results"), padded, strict=True)),
             **(truth._asdict() if truth else {"weights": self._weights}),
         }
         given: dict[str, Any] = {name: own.ravel() for name, own in arrays.items()}
         given |= setup.setting
         given |= {"heads": count, "stack_lines": stack_lines, "expert_lines": values.shape[1]}
-        self._frame, self._judge = (own.prepared(rows == 1, **given) for own in setup.framing)
-        self._stack = None
-        if "stack" in setup.engines:
-            self._stack = Layer(
-                setup.engines["stack"],
-                state.memories["stack"],
-                gaps,
-                labels,
-                self._stack_weights,
-                offsets,
-            )
-        weights = np.zeros(values.shape[:2])
-        self._experts = Layer(
-            setup.engines["experts"],
-            state.memories["experts"],
-            values,
-            np.ones(weights.shape),
-            weights,
+        self._phases: list[Any] = [
+            setup.framing.prepared(rows == 1, phase=phase, **given)
+            for phase in (kernels.FRAME, kernels.JUDGE, kernels.CONCLUDE)
+        ]
+        self._means, self._form, self._size, self._count = (
+            offsets[:, :count],
+            state.form,
+            size,
+            count,
         )
-        self._expert_weights, self._means = weights[:, count:].T, offsets[:, :count]
-        self._form, self._size, self._count = state.form, size, count
-        self._is_log_loss = setup.setting["is_log_loss"]
 
-    def run(self, heads: Sequence[Head], arrivals: Arrivals | None) -> None:
-        # Rows that wait together tend to err together, so a late label is worth less.
-        waited = self._waited(heads, arrivals) if arrivals else None
-        self._frame()
+    def run(self, heads: Sequence[Head], arrivals: Arrivals | None) -> Array:
+        """Gives a line of scores for each head."""
+        frame, judge, conclude = self._phases
+        if arrivals:
+            now = self._form[kernels.ROUNDS] + np.append(0, np.cumsum(self._weights[:-1] > 0))
+            arrivals.exchange(self._size + 1, heads, then := now[None].repeat(len(heads), 0))
+            self._issued[:] = then[-1]
+        frame()
         if self._stack:
-            if waited is not None:
-                self._stack_weights /= waited[:, None]
             np.add(self._means, self._stack.run()[:, : self._count], self._stacked)
             if arrivals:
                 arrivals.exchange(self._size, heads, self._stacked.T)
-        self._judge()
-        self._expert_weights[:] = (
-            self._weights if waited is None else self._weights / np.sqrt(waited)
-        )
+        judge()
         self._experts.run()
+        conclude()
+        return self.mixed
 
-    def scores(self) -> Array:
-        """A line for each head."""
-        mixed = self._experts.scores[:, : self._count].T
-        if not self._is_log_loss:
-            return mixed
-        chances = np.minimum(mixed, 1 - 2**-53, order="C")
-        scores: Array = np.log(chances / (1 - chances))
-        return np.negative(scores, out=scores, where=self._means.T > 0)
+    def steps(self, notes: Array | None, is_late: bool) -> list[Step]:
+        """`run` for one row, as a program. `notes` has a line for each of the mixer's own."""
+        frame, judge, conclude = map(Step, self._phases)
+        steps = [frame]
+        if notes is not None:
+            rounds = self._form[kernels.ROUNDS :][:1]
+            pair = (self._issued, notes[1, -1:]) if is_late else (notes[1], rounds)
+            steps.insert(0, program.copy(*pair))
+        if self._stack:
+            stacked, own = self._stacked[0], self._stack.scores[0, : self._count]
+            steps += *self._stack.steps(self._learns), program.add(stacked, self._means[0], own)
+            steps += exchanged(stacked, None if notes is None else notes[0], is_late)
+        return [*steps, judge, *self._experts.steps(self._learns), conclude]
 
-    def _waited(self, heads: Sequence[Head], arrivals: Arrivals) -> Array:
-        """1 more than the labels that were learned between each row's arrival and now."""
-        now = np.full(self._weights.size, self._form[kernels.ROUNDS])
-        if now.size > 1:
-            now[1:] += np.cumsum(self._weights[:-1] > 0)
-        arrivals.exchange(self._size + 1, heads, then := now[None].repeat(len(heads), 0))
-        waited: Array = np.maximum(now - then[-1], 0.0) + 1
-        return waited
+
+def exchanged(scores: Array, notes: Array | None, is_late: bool) -> list[Step]:
+    """`Arrivals.exchange`, for a program."""
+    if notes is None:
+        return []
+    return [program.recall(scores, notes) if is_late else program.copy(notes, scores)]

@@ -22,6 +22,9 @@ MISSES, ERRORS, DIVISORS, RECORDS = range(4)
 """Recent sums: of errors before clipping, of errors after it, and of what to divide those by."""
 REWARDS, CLASSES, AMOUNTS, LINKED = range(4)
 
+FRAME, JUDGE, CONCLUDE = range(3)
+"""The phases: before the stack, between it and the experts, and after those."""
+
 KEPT = 0.99
 """The share of the recent errors that outlasts a round."""
 WORST = 20.0
@@ -33,6 +36,7 @@ _FAR, _MOST = 1e120, 1e290
 
 class MixArguments(NamedTuple):
     loss: Any
+    phase: int = 0
     kind: int = 0
     is_curved: int = 0
     is_log_loss: int = 0
@@ -48,6 +52,8 @@ class MixArguments(NamedTuple):
     weights: Array = NO_ENTRIES
     firsts: Array = NO_ENTRIES
     """The row from which each head counts."""
+    issued: Array = NO_ENTRIES
+    """The rounds that had been learned when each row arrived. Empty if no label is late."""
     noise: Array = NO_ENTRIES
     stack_values: Array = NO_ENTRIES
     stack_offsets: Array = NO_ENTRIES
@@ -60,18 +66,38 @@ class MixArguments(NamedTuple):
     targets: Array = NO_ENTRIES
     results: Array = NO_ENTRIES
     expert_values: Array = NO_ENTRIES
+    expert_weights: Array = NO_ENTRIES
+    expert_scores: Array = NO_ENTRIES
+    mixed: Array = NO_ENTRIES
+    """The mix's scores: heads × rows."""
 
 
 @kernel
-def frame_rows(arguments: MixArguments) -> int:
-    """Fill the stack's rows, and the members' places in `tamed`."""
+def mix_rows(arguments: MixArguments) -> int:
     given = unpack(arguments)
-    loss, rows, size = bind_part(given.loss), given.weights.size, given.members
+    if given.phase == FRAME:
+        _frame(given, bind_part(given.loss))
+    elif given.phase == JUDGE:
+        _judge(given, bind_part(given.loss))
+    else:
+        _conclude(given)
+    return 0
+
+
+@kernel
+def _frame(given: MixArguments, loss: Any) -> None:
+    """Fill the stack's rows, and the members' places in `tamed`."""
+    rows, size = given.weights.size, given.members
     for i in range(rows):
         for head in range(given.heads):
             _tame(given, i, head)
         if given.weights[i] == 0:
             continue
+        # Rows that wait together tend to err together, so a late label is worth less.
+        since = given.form[ROUNDS] - given.issued[i] if given.issued.size else 0.0
+        waited = since + 1 if since > 0 else 1.0
+        weight = given.weights[i] / math.sqrt(waited)
+        given.expert_weights[i * given.expert_lines + given.heads] = weight
         given.noise[i] = _noise(given, loss, i)
         _widen_band(given, loss, given.labels[i])
         for head in range(given.heads):
@@ -82,8 +108,7 @@ def frame_rows(arguments: MixArguments) -> int:
             given.stack_offsets[learned] = given.stack_offsets[scored]
             given.stack_labels[learned] = given.labels[head * rows + i]
             if i >= given.firsts[head]:
-                given.stack_weights[learned] = given.weights[i] / given.noise[i]
-    return 0
+                given.stack_weights[learned] = given.weights[i] / given.noise[i] / waited
 
 
 @kernel
@@ -219,15 +244,14 @@ def _widen_band(given: MixArguments, loss: Any, label: float) -> None:
 
 
 @kernel
-def judge_rows(arguments: MixArguments) -> int:
+def _judge(given: MixArguments, loss: Any) -> None:
     """Fill the experts' lines. The one that they learn has how far each is behind, negated."""
-    given = unpack(arguments)
-    loss, rows, values = bind_part(given.loss), given.weights.size, given.expert_values
+    rows, values = given.weights.size, given.expert_values
     for j in range(given.stacked.size):
         given.tamed[j * given.experts + given.members] = given.stacked[j]
     _fill_scored_lines(given)
     if given.expert_lines == given.heads:
-        return 0
+        return
     is_shared_out = given.is_log_loss != 0 and given.is_multiclass != 0
     for i in range(rows):
         for head in range(given.heads):
@@ -249,7 +273,19 @@ def judge_rows(arguments: MixArguments) -> int:
         for k in range(given.experts):
             excess = (line[k] - least) * rate
             line[k] = -excess if excess < WORST else -WORST
-    return 0
+
+
+@kernel
+def _conclude(given: MixArguments) -> None:
+    rows = given.weights.size
+    for i in range(rows):
+        for head in range(given.heads):
+            score = given.expert_scores[i * given.expert_lines + head]
+            if given.is_log_loss:
+                chance = min(max(score, 5e-324), 1 - 2.0**-53)
+                side = -1.0 if given.stack_offsets[i * given.stack_lines + head] > 0 else 1.0
+                score = side * math.log(chance / (1 - chance))
+            given.mixed[head * rows + i] = score
 
 
 @kernel

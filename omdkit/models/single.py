@@ -1,6 +1,6 @@
 """The learner that is one composition: a memory for each head, and an engine to run them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,15 @@ from omdkit.data.staging import key_of
 from omdkit.engine.compiled import CompiledEngine
 from omdkit.engine.inspection import inspect_ahead
 from omdkit.engine.loop import CAREFUL, REHEARSE
-from omdkit.engine.matrix import NO_ENTRIES, Job, Status
+from omdkit.engine.matrix import NO_ENTRIES, NO_INDICES, Job, Status
 from omdkit.engine.memory import Memory
-from omdkit.engine.native.calls import RESULT
+from omdkit.engine.program import Step
 from omdkit.engine.reference import ReferenceEngine, begin_round
-from omdkit.engine.runner import Engine, protect, run
+from omdkit.engine.runner import Engine, run
 from omdkit.errors import CompositionError, SpecError, brief, suggest
-from omdkit.models.classes import REST, Head
+from omdkit.models.classes import Head
 from omdkit.models.columns import export_features, import_features, problem_at
+from omdkit.models.heads import Heads
 from omdkit.models.learner import LEARNERS, Front, Learner, Lesson, Reach
 from omdkit.models.member_row import MemberRow, Places
 from omdkit.models.one_row import FINISHED, Holder, OneRow
@@ -76,7 +77,7 @@ class Single(Learner, Holder):
 
     def member_row(self, places: Places) -> MemberRow | None:
         runner = self.runner
-        is_native = isinstance(runner, CompiledEngine) and runner.loop(False)
+        is_native = isinstance(runner, CompiledEngine) and runner.loop(places.width is not None)
         return _SingleRow(self, places) if is_native else None
 
     def _place(self, rows: Rows, learned: Array) -> Placed:
@@ -115,7 +116,7 @@ class Single(Learner, Holder):
         offsets = np.empty((len(heads), 0)) if lesson.offsets is None else lesson.offsets
         placed = self._place(rows, lesson.targets.weights if rows.names else NO_ENTRIES)
         journal.append(keep_names := partial(self._keep_names, placed, self.rounds))
-        verdicts = inspect_ahead(placed.matrix)
+        verdicts = NO_INDICES if rows.names else inspect_ahead(placed.matrix)
         jobs = {
             head: Job(placed.matrix, lesson.labels(head), weights, own, offset, verdicts)
             for head, own, offset in zip(heads, lesson.scores, offsets, strict=True)
@@ -126,34 +127,26 @@ class Single(Learner, Holder):
             if len(heads) == 1 and self.runner.is_native and not lesson.firsts:
                 done, status = run(self.runner, self.first, jobs[heads[0]], start, stop, journal)
             else:
-                done, status = self._learn_together(lesson, jobs, start, stop)
+                done, status = self._learn_together(
+                    Heads(self.runner, lesson, jobs, journal), start, stop
+                )
             self._pace.end(done - start, len(heads))
         keep_names()
         return done, problem_at(rows, done, status, self.runner.parts, self.features)
 
-    def _learn_together(
-        self, lesson: Lesson, jobs: dict[Head, Job], start: int, stop: int
-    ) -> tuple[int, Status]:
-        """Each head takes all the rows in its turn. If one refuses a row, all go back."""
+    def _learn_together(self, heads: Heads, start: int, stop: int) -> tuple[int, Status]:
+        """If one head refuses a row, all go back and learn the rows before it."""
         journal, status = self.front.journal, Status.DONE
-        matrix, mark = next(iter(jobs.values())).matrix, len(journal)
+        mark = len(journal)
         while start < stop:
             journal.append(partial(setattr, self, "memories", self.memories))
-            memories, stretch = dict(self.memories), matrix.take(slice(start, stop))
-            for memory in memories.values():
-                protect(self.runner, memory, stretch, journal)
-            for head, first, last in _turns(lesson, memories, start, stop):
-                jobs[head].matrix = matrix  # which an earlier head may have put in order
-                row, fault = run(self.runner, memories[head], jobs[head], first, last, journal)
-                matrix = jobs[head].matrix
-                if fault:
-                    stop, status = row, fault
-                    journal.mend(mark)
-                    break
-            else:
-                self.memories = {head: memories[head] for head in jobs if head in memories}
+            stop, fault = heads.learn(memories := dict(self.memories), start, stop)
+            if not fault:
+                self.memories = {head: memories[head] for head in heads.jobs if head in memories}
                 journal.commit(mark)
                 break
+            status = fault
+            journal.mend(mark)
         return stop, status
 
     def _keep_names(self, placed: Placed, rounds: int) -> None:
@@ -194,54 +187,26 @@ LEARNERS[Composition] = Single
 
 class _SingleRow(MemberRow):
     def __init__(self, learner: Single, places: Places) -> None:
-        super().__init__(learner.features, learner._view)
+        super().__init__(learner.features, learner._view, places)
         engine, blank = learner.runner, Memory(learner.runner.layout)
         assert isinstance(engine, CompiledEngine)
         self._learner, self._intercept = learner, engine.parts.intercept
-        self._calls: dict[Head, Any] = {}
-        for k, head in enumerate(places.heads):
+        self.calls = []
+        for k in range(len(places.heads)):
             label, score, offset = (
                 own[k : k + 1] for own in (places.labels, places.scores, places.offsets)
             )
             job = Job(self._matrix, label, places.weight, score, offset)
-            self._calls[head] = engine.prepare(blank, job, brief=True)
+            self.calls += filter(None, [engine.prepare(blank, job, brief=True)])
 
-    def rehearse(self, row: dict[Name, float], names: list[Name]) -> bool:
-        width, memories = self._place(row, names), self._learner.memories
-        for head, call in self._calls.items():
-            (memory := memories[head]).reserve(width + self._intercept)
-            block, at = call.block, call.at
-            block[at["buffer"]], block[at["columns"]] = memory.address, width
-            block[at["mode"]] = REHEARSE
-            if call.enter() or block[RESULT] != FINISHED:
-                return False
-        return True
+    def _make_room(self, width: int) -> None:
+        for head, call in zip(self._places.heads, self.calls, strict=True):
+            (memory := self._learner.memories[head]).reserve(width + self._intercept)
+            call.block[call.at["buffer"]], call.block[call.at["columns"]] = memory.address, width
 
-    def learn(self, rounds: int) -> bool:
-        memories = self._learner.memories
-        for head, call in self._calls.items():
-            call.block[call.at["mode"]] = CAREFUL
-            if memories[head].rounds == rounds and call.enter():
-                return False
-        self._keep_names()
-        return True
-
-
-def _turns(
-    lesson: Lesson, memories: dict[Head, Memory], start: int, stop: int
-) -> Iterator[tuple[Head, int, int]]:
-    """Which head takes which rows next. It adds new heads as `REST` reaches their first rows."""
-    heads, rest_at = lesson.classes.heads, start
-    old = [head for head in heads if head in memories]
-    for head in [head for head in heads if head not in memories]:
-        if (first := lesson.firsts[head]) < stop:  # type: ignore[index]
-            if rest_at < first:
-                yield REST, rest_at, first
-            rest, rest_at = memories[REST], first
-            memories[head] = rest.copy() if REST in heads else rest
-            yield head, first, stop
-    for head in old:
-        yield head, rest_at if head is REST else start, stop
+    def steps(self, learns: bool) -> list[Step]:
+        mode = "mode", CAREFUL if learns else REHEARSE
+        return [Step(call, FINISHED, mode) for call in self.calls]
 
 
 def choose_engine(composition: Composition, wanted: object) -> Engine:

@@ -13,7 +13,7 @@ from omdkit.data.staging import key_of
 from omdkit.engine import staged_loop
 from omdkit.engine.matrix import NO_ENTRIES, Matrix, Status
 from omdkit.engine.memory import Memory
-from omdkit.engine.native.calls import RESULT
+from omdkit.engine.program import Step, when_set
 from omdkit.engine.staged import Heads, StagedEngine, StagedJob
 from omdkit.errors import CompositionError
 from omdkit.models.classes import REST, Head
@@ -199,34 +199,30 @@ LEARNERS[StagedComposition] = Staged
 
 class _StagedRow(MemberRow):
     def __init__(self, learner: Staged, places: Places) -> None:
-        super().__init__(learner._features, learner._view)
-        self._learner, self._places, self._room = learner, places, 0
+        super().__init__(learner._features, learner._view, places)
+        self._learner, self._room = learner, 0
         self._state: _State | None = None
 
-    def _prepare(self, room: int) -> None:
-        learner, places, self._state = self._learner, self._places, None
-        matrix = attrs.evolve(self._matrix, columns=room)
+    def _make_room(self, width: int) -> None:
+        learner, places = self._learner, self._places
+        addresses = [memory.address for memory in learner._state.heads.values()]
+        if self._state is learner._state and width <= self._room and addresses == self._heads_at:
+            return
+        self._state, self._room = None, places.width or 2 * width
+        matrix = attrs.evolve(self._matrix, columns=self._room)
         job = StagedJob(matrix, places.labels, places.weight, places.scores, places.offsets)
         heads = learner._taking_part(places.heads)
-        self._call, self._inner = learner._runner.prepare(learner._state.stage, heads, job)
-        self._room, self._state = room, learner._state
+        call, self._inner = learner._runner.prepare(learner._state.stage, heads, job)
+        self._heads_at: list[int] = [memory.address for memory in heads.memories]
+        self.calls, self._state = [call], learner._state
 
-    def rehearse(self, row: dict[Name, float], names: list[Name]) -> bool:
-        width = self._place(row, names)
-        if self._state is not self._learner._state or width > self._room:
-            self._prepare(2 * width)
-        call = self._call
-        call.block[call.at["rehearses"]] = 1
-        return not call.enter() and call.block[RESULT] == FINISHED
+    def steps(self, learns: bool) -> list[Step]:
+        return [Step(self.calls[0], FINISHED, ("rehearses", int(not learns)))]
 
-    def learn(self, rounds: int) -> bool:
-        call = self._call
-        call.block[call.at["rehearses"]] = 0
-        if self._learner.rounds == rounds and (call.enter() or call.block[RESULT] != FINISHED):
-            return False
-        self._keep_names()
-        self._learner._start_afresh_if_stale()
-        return True
+    def last_steps(self) -> list[Step]:
+        memory = self._learner._state.stage
+        flag = memory.array(memory.layout.places["host"]["is_stale"], 0).reshape(1)
+        return [when_set(flag, self._learner._start_afresh_if_stale)]
 
 
 def _job(

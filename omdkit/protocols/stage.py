@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.protocols.chained import chained
 from omdkit.protocols.parts import Part
 from omdkit.protocols.state import Array
 
@@ -53,13 +54,14 @@ class Entries(NamedTuple):
     @classmethod
     def joined(cls, pieces: Sequence["Entries"]) -> "Entries":
         """In each row, the pieces' features follow one another."""
-        pieces = pieces or [cls.of([])]
+        if len(pieces) < 2:
+            return pieces[0] if pieces else cls.of([])
         firsts = np.cumsum([0, *(len(piece.names) for piece in pieces)])
         return cls(
             np.concatenate([piece.rows for piece in pieces]),
             np.concatenate([p.features + k for p, k in zip(pieces, firsts, strict=False)]),
             np.concatenate([piece.values for piece in pieces]),
-            list(chain.from_iterable(piece.names for piece in pieces)),
+            chained(piece.names for piece in pieces),
             list(chain.from_iterable(piece.bad_rows for piece in pieces)),
         )
 

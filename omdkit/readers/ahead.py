@@ -7,17 +7,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import TypeVar
 
+from omdkit.engine.threads import core_count
+
 Result = TypeVar("Result")
 
-_WORKERS = 2
-_DEPTH = 4
+_MOST_WORKERS = 4
+"""Each has a chunk in memory, and more would only wait for the learner."""
 
 
 def ahead(tasks: Generator[Callable[[], Result], None, None]) -> Generator[Result, None, None]:
     """Each task's result. An error comes out in its turn, after the results before it."""
-    waiting: queue.Queue[Future[Result] | None] = queue.Queue(_DEPTH)
+    workers = min(core_count(), _MOST_WORKERS)
+    waiting: queue.Queue[Future[Result] | None] = queue.Queue(workers + 2)
     abandoned = threading.Event()
-    pool = ThreadPoolExecutor(_WORKERS, "omdkit-parse")
+    pool = ThreadPoolExecutor(workers, "omdkit-parse")
 
     def produce() -> None:
         last: Future[Result] | None = None

@@ -4,16 +4,19 @@ What those mean is then worked out in Python, once for each distinct one.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.numbering import code_of, key_of, numbering
+from omdkit.data.texts import Texts
+from omdkit.engine.bits import byte_at
 from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import native
 from omdkit.protocols.state import Array, kernel
-from omdkit.readers.decimals import byte_at, scan_number
+from omdkit.readers.decimals import scan_number
 from omdkit.readers.source import Chunk, whole_lines
 
 SKIP = -1
@@ -30,7 +33,7 @@ class _Arguments(NamedTuple):
     lines: NDArray[np.int64]
     codes: NDArray[np.int64]
     numbers: Array
-    table: NDArray[np.int32]
+    table: NDArray[np.int64]
     spans: NDArray[np.int64]
     found: NDArray[np.int64]
 
@@ -43,6 +46,8 @@ class Cells(NamedTuple):
     """The slot of a plain number. Higher codes count through `others`."""
     others: list[tuple[int, Any]]
     """The distinct other cells, with their slots."""
+    prose: Mapping[int, Texts] = {}
+    """The slots whose cells are packed. Their codes follow those of `others`."""
 
 
 @kernel
@@ -77,28 +82,6 @@ def _cell_end(data: Any, i: int, delimiter: int) -> tuple[int, int]:
 
 
 @kernel
-def code_of(data: Any, start: int, end: int, slot: int, table: Any, spans: Any, count: int) -> int:
-    """`spans` holds the slot, start and end of each distinct cell. A new one gets `count`."""
-    key = slot
-    for i in range(start, end):
-        key = (key * 1_000_003 + byte_at(data, i)) & 0xFFFFFFFFFF
-    # Scaling 30 bits to the table's size spares a division.
-    place = ((key & 0xFFFFFFF ^ key >> 28) * 2_654_435_761 >> 8 & 0x3FFFFFFF) * table.size >> 30
-    while table[place] != 0:
-        code = table[place] - 1
-        first = spans[3 * code + 1]
-        same = spans[3 * code] == slot and spans[3 * code + 2] - first == end - start
-        for k in range(end - start if same else 0):
-            same &= byte_at(data, first + k) == byte_at(data, start + k)
-        if same:
-            return int(code)
-        place = place + 1 if place + 1 < table.size else 0
-    table[place] = count + 1
-    spans[3 * count], spans[3 * count + 1], spans[3 * count + 2] = slot, start, end
-    return count
-
-
-@kernel
 def _scan(arguments: _Arguments) -> int:
     """The number of rows, or −1 if one is not whole. The data's last newline bounds every scan."""
     given = unpack(arguments)
@@ -129,7 +112,8 @@ def _scan(arguments: _Arguments) -> int:
                 line += newlines
                 filled |= i - start > 2 * (byte_at(data, start) == _QUOTE)
                 if slot != SKIP:
-                    code = code_of(data, start, i, slot, given.table, given.spans, count)
+                    key = key_of(data, start, i, slot, given.table)
+                    code = code_of(data, start, i, slot, key, given.table, given.spans, count)
                     codes[at], numbers[at], count = width + code, 1.0, count + (code == count)
             column, i = column + 1, i + 1
             if byte_at(data, i - 1) == _NEWLINE:
@@ -175,28 +159,33 @@ def whole_records(data: bytes, delimiter: str) -> int:
 
 def scan_cells(
     chunk: Chunk, slots: Sequence[int], numeric: Sequence[bool], delimiter: str, decimal: str
-) -> Cells | None:
-    """None if some row is not whole. `slots` has one entry a column, and `numeric` one a slot."""
+) -> tuple[Cells, NDArray[np.int64]] | None:
+    """With no `others` yet, and their spans. None if some row is not whole.
+
+    `slots` has one entry a column, and `numeric` one a slot.
+    """
     width, data = len(numeric), chunk.data
     most = min(chunk.lines, len(data) // len(slots)) + 1
-    distinct = min(most * width, len(data)) + width
     codes, numbers = np.empty((most, width), np.int64), np.empty((most, width))
-    given = _Arguments(
-        data=np.frombuffer(data, np.uint8),
-        slots=np.array(slots, np.int64),
-        numeric=np.array(numeric, np.int64),
-        first_line=chunk.first_line,
-        delimiter=ord(delimiter),
-        point=ord(decimal) if decimal != delimiter else -1,
-        lines=np.empty(most, np.int64),
-        codes=codes.ravel(),
-        numbers=numbers.ravel(),
-        table=np.zeros(2 * distinct, np.int32),
-        spans=np.empty(3 * distinct, np.int64),
-        found=np.zeros(1, np.int64),
-    )
-    if (rows := (native(_scan, given, "the CSV reader") or _scan)(given)) < 0:
-        return None
-    written = given.spans[: 3 * given.found[0]].reshape(-1, 3).tolist()
-    others = [(slot, data[start:end]) for slot, start, end in written]
-    return Cells(given.lines[:rows], numbers[:rows], codes[:rows], others)
+    lines, found = np.empty(most, np.int64), np.zeros(1, np.int64)
+
+    def scan(table: Any, spans: Any) -> tuple[int, int]:
+        given = _Arguments(
+            data=np.frombuffer(data, np.uint8),
+            slots=np.array(slots, np.int64),
+            numeric=np.array(numeric, np.int64),
+            first_line=chunk.first_line,
+            delimiter=ord(delimiter),
+            point=ord(decimal) if decimal != delimiter else -1,
+            lines=lines,
+            codes=codes.ravel(),
+            numbers=numbers.ravel(),
+            table=table,
+            spans=spans,
+            found=found,
+        )
+        rows = (native(_scan, given, "the CSV reader") or _scan)(given)
+        return int(found[0]), rows
+
+    spans, rows = numbering(scan, most + width)
+    return (Cells(lines[:rows], numbers[:rows], codes[:rows], []), spans) if rows >= 0 else None

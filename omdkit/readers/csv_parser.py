@@ -5,7 +5,7 @@ that row's line and cause.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -19,6 +19,7 @@ from omdkit.errors import DataError
 from omdkit.readers.cell_scanner import SKIP, Cells, scan_cells
 from omdkit.readers.columns import Columns, label_array
 from omdkit.readers.dialect import Record, records
+from omdkit.readers.prose import with_values
 from omdkit.readers.source import NOT_UTF8, Chunk, is_undecoded
 
 _FILLER = {"number": 0.0, "bool": False, "text": "?", "blank": None}
@@ -42,7 +43,7 @@ class CsvParser:
         try:
             if not chunk.data.isascii():
                 chunk.data.decode()
-            cells = self._scanned(chunk, self._kinds, self.notation)
+            cells = self._scanned(chunk, self._kinds, self.notation, self.columns.features)
             if texts := dict.fromkeys(self.columns.kept, "text"):
                 written = self._scanned(chunk, texts, Notation())
                 kept = {name: _column(written, k, "text") for k, name in enumerate(texts)}
@@ -50,22 +51,27 @@ class CsvParser:
             return self._by_cell(chunk)
         return self._batch(cells, {}, kept)
 
-    def _scanned(self, chunk: Chunk, kinds: Mapping[str, Any], notation: Notation) -> Cells:
+    def _scanned(
+        self, chunk: Chunk, kinds: Mapping[str, Any], notation: Notation, packed: Sequence[str] = ()
+    ) -> Cells:
         names = list(kinds)
         slot_of = {name: slot for slot, name in enumerate(names)}
         slots = [slot_of.get(name, SKIP) for name in self.columns.names]
         # A marker such as -999 has to be seen as it is written.
         convert = not notation.na_numbers
         numeric = [convert and kind == "number" for kind in kinds.values()]
-        cells = scan_cells(chunk, slots, numeric, self.delimiter, notation.decimal or ".")
-        may_join_rows = cells and self.delimiter == "\t" and cells.lines.size < chunk.lines
-        if cells is None or b"\0" in chunk.data or (may_join_rows and b'"' in chunk.data):
+        found = scan_cells(chunk, slots, numeric, self.delimiter, notation.decimal or ".")
+        may_join_rows = found and self.delimiter == "\t" and found[0].lines.size < chunk.lines
+        if found is None or b"\0" in chunk.data or (may_join_rows and b'"' in chunk.data):
             raise DataError("a row is not whole")
-        for k, (slot, written) in enumerate(cells.others):
+
+        def value_of(slot: int, written: bytes) -> Any:
             text, name = written.decode().strip(), names[slot]
             text = text[1:-1].replace('""', '"').strip() if written.startswith(b'"') else text
-            cells.others[k] = slot, notation.value(text, kinds[name], name)
-        return cells
+            return notation.value(text, kinds[name], name)
+
+        texts = {slot_of[name] for name in packed if kinds[name] == "text"}
+        return with_values(found[0], chunk.data, found[1], texts, notation.na, value_of)
 
     def _by_cell(self, chunk: Chunk) -> Batch:
         kinds, text = self._kinds, chunk.text()
@@ -127,10 +133,11 @@ def _grid(cells: Cells, names: list[str], kinds: list[Kind]) -> Grid:
         indices.append(entries.setdefault((slot, text), len(entries)) if is_feature else 0)
         factors.append(1.0 if slot >= width or text else math.nan if value is None else value)
     values = np.ascontiguousarray(cells.numbers[:, :width])
-    if any(factor != 1 for factor in factors):
-        values *= np.array(factors).take(cells.codes)[:, :width]
-    each = np.array(indices, np.uint32).take(cells.codes, mode="clip")[:, :width]
-    return Grid(names, kinds, list(entries), values, np.ascontiguousarray(each))
+    if any(factor != 1 for factor in factors):  # every packed cell's is the last
+        values *= np.array([*factors, 1.0]).take(cells.codes, mode="clip")[:, :width]
+    packed = len(entries) + np.arange(sum(map(len, cells.prose.values())))
+    each = np.append(indices, packed).astype(np.uint32).take(cells.codes, mode="clip")[:, :width]
+    return Grid(names, kinds, list(entries), values, np.ascontiguousarray(each), cells.prose)
 
 
 def _column(cells: Cells, slot: int, kind: Kind) -> NDArray[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from omdkit.engine.bits import trailing_zeros, word_at
+from omdkit.engine.bits import byte_at, trailing_zeros, word_at
 from omdkit.protocols.state import kernel
 
 _REACH = 270
@@ -24,11 +24,6 @@ def _power_of_ten(q: int) -> tuple[float, float]:
 
 
 _POWERS = np.array([_power_of_ten(q) for q in range(-_REACH, _REACH + 1)])
-
-
-@kernel
-def byte_at(data: Any, i: int) -> int:
-    return np.int64(data[np.uint64(i)])  # type: ignore[return-value]
 
 
 @kernel

@@ -70,6 +70,7 @@ class Source:
         self.is_packed = stream is not raw
         decoder = codecs.getincrementaldecoder(encoding or "utf-8")("surrogateescape")
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
         self._head: bytes | None = None
         self.may_stall = self.is_pipe and os.name == "posix"  # where a pipe can be polled
         self.finished = self.was_ended = False
@@ -119,14 +120,26 @@ class Source:
                 break
         is_last = self.may_stall and self.end.is_asked
         pieces, size, deadline = [], 0, time.monotonic() + max(pause, _GATHERING)
-        while has_more and size < CHUNK and not self.finished:
-            pieces.append(piece := self.stream.read1(CHUNK - size))
+        wanted = CHUNK if self.is_pipe or self.is_packed else self._to_end_of_line(CHUNK)
+        read = self.stream.read1 if self.is_pipe or self.is_packed else self.stream.read
+        while has_more and size < wanted and not self.finished:
+            pieces.append(piece := read(wanted - size))
             size, self.finished = size + len(piece), not piece
             has_more = not self.may_stall or (time.monotonic() < deadline and self._has_more(pause))
-        text = self._decoder.decode(b"".join(pieces), self.finished)
+        data = b"".join(pieces)
+        if not self._is_utf8 or b"\r" in data or self._decoder.getstate() != (b"", 0):
+            data = self._decoder.decode(data, self.finished).encode("utf-8", "surrogateescape")
         if is_last:
             self.finished = self.was_ended = True
-        return text.encode("utf-8", "surrogateescape")
+        return data
+
+    def _to_end_of_line(self, size: int) -> int:
+        """A chunk that ends with a line is never copied."""
+        start = self._raw.tell()
+        self._raw.seek(start + size)
+        size += len(self._raw.readline(size // 64))
+        self._raw.seek(start)
+        return size
 
     def chunks(
         self, skip: int = 0, boundary: Callable[[bytes], int] = whole_lines

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from omdkit.data.batch import Batch, Work
-from omdkit.data.rows import skips_bad_rows
+from omdkit.data.rows import Input, Reading, skips_bad_rows
 from omdkit.data.schema import TableMemo
 from omdkit.errors import DataError, file_errors
 from omdkit.readers.ahead import ahead
@@ -64,6 +64,8 @@ class Stream:
         self.options = options.with_memo(memo)
         self.table = TableState(memo)
         self.format: str | None = None
+        self.prepare: Callable[[Any, Mapping[Any, str]], Mapping[Reading, Input]] | None = None
+        """A model's work on a batch's data and date orders, which the parsing threads then do."""
         self.bytes_read = 0
         self.size = 0
         """Of all the files, or 0 if it is unknown."""
@@ -107,11 +109,18 @@ class Stream:
                 self.format = self.options.format or _format(source)
                 for work in self._file_work(source, keys) if self.format else ():
                     self.bytes_read = before + source.position
-                    yield partial(_stamped, work, **trail.stamp()) if trail else work
+                    yield partial(self._finished, work, trail.stamp() if trail else {})
             if source.may_stall and self.end.is_asked:
                 raise KeyboardInterrupt
             if trail:
                 trail.end_file(k == len(self.parts))
+
+    def _finished(self, work: Work, stamp: Mapping[str, Any]) -> Batch:
+        batch = attrs.evolve(work(), **stamp)
+        if not self.prepare:
+            return batch
+        orders = self.table.memo.get("date_orders", {}) if self.table.memo else {}
+        return attrs.evolve(batch, inputs=self.prepare(batch.data, orders))
 
     def _file_work(self, source: Source, keys: Mapping[str, Any]) -> Iterator[Work]:
         # Imported here, so that no format pays for loading another's libraries.
@@ -137,10 +146,6 @@ class Stream:
         from omdkit.readers.delimited import delimited_work
 
         return delimited_work(source, self.options, self.table)
-
-
-def _stamped(work: Work, **stamp: Any) -> Batch:
-    return attrs.evolve(work(), **stamp)
 
 
 def all_parts(paths: Iterable[PathLike | Part]) -> list[Part]:

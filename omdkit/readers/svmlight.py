@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from omdkit.data.arrays import sparse_blocks
 from omdkit.data.batch import Batch, Work
 from omdkit.data.rows import Input, Parsed, Reading
+from omdkit.engine.bits import byte_at
 from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import native
 from omdkit.errors import DataError, brief
 from omdkit.protocols.state import Array, kernel
-from omdkit.readers.decimals import byte_at, digit_at, read_float, scan_digits, scan_number
+from omdkit.readers.decimals import digit_at, read_float, scan_digits, scan_number
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import NOT_UTF8, Chunk, Source, is_undecoded
 

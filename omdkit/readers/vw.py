@@ -1,7 +1,6 @@
 """Vowpal Wabbit's text format: `label importance 'tag|namespace:scale name:value ...`.
 
-A compiled pass converts plain values and numbers the distinct names, namespaces and labels. What
-those mean is then worked out in Python, once for each.
+What each distinct token means is worked out once. Plain names need no work, and stay packed.
 """
 
 import math
@@ -9,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -17,19 +16,16 @@ from numpy.typing import NDArray
 
 from omdkit.data.batch import Batch, Work
 from omdkit.data.rows import Cell, Input, Parsed, Reading, Rows
+from omdkit.data.texts import Texts
 from omdkit.engine.matrix import Matrix
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import native
 from omdkit.errors import DataError, brief
-from omdkit.protocols.state import Array, kernel
-from omdkit.readers.cell_scanner import code_of
-from omdkit.readers.decimals import byte_at, read_float, scan_number
+from omdkit.protocols import chained
+from omdkit.protocols.state import Array
+from omdkit.readers.decimals import read_float
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import NOT_UTF8, Chunk, Source, is_undecoded
+from omdkit.readers.vw_scanner import LABEL, NAMESPACE, scan_tokens
 
-_NEWLINE, _SPACE, _TAB, _BAR, _COLON, _POINT = b"\n \t|:."
-# The slots of what is numbered. A feature's is the code of its namespace.
-_LABEL, _NAMESPACE = -1, -2
 _NUMBER = r"[-+.0-9eE]+"
 _OTHER_LABELS = {
     r"ccb\b": "conditional contextual bandit",
@@ -40,70 +36,6 @@ _OTHER_LABELS = {
     rf"(\S+\s+)*[^\s:']+:{_NUMBER}": "cost-sensitive",
     r"[0-9]+,[0-9]": "multilabel",
 }
-
-
-class _Arguments(NamedTuple):
-    data: NDArray[np.uint8]
-    heads: NDArray[np.int64]
-    """For each line, the code of what stands before its first bar."""
-    indptr: NDArray[np.int64]
-    codes: NDArray[np.int64]
-    values: Array
-    places: NDArray[np.int64]
-    """A value without a name is called by its place among such in its namespace. Others have −1."""
-    latest: NDArray[np.int64]
-    """The entry that each code last had, from 1."""
-    table: NDArray[np.int32]
-    spans: NDArray[np.int64]
-
-
-@kernel
-def _token_end(data: Any, i: int, stop: int) -> int:
-    """A token also ends at the byte `stop`."""
-    while True:
-        own = byte_at(data, i)
-        if own == _SPACE or own == _TAB or own == _BAR or own == _NEWLINE or own == stop:  # noqa: SIM109
-            return i
-        i += 1
-
-
-@kernel
-def _scan(arguments: _Arguments) -> int:
-    """The number of distinct tokens. The data's last newline bounds every scan."""
-    data, heads, indptr, codes, values, places, latest, table, spans = unpack(arguments)
-    i = k = count = space = nameless = 0
-    for line in range(heads.size):
-        start = i
-        while byte_at(data, i) != _BAR and byte_at(data, i) != _NEWLINE:
-            i += 1
-        heads[line] = code_of(data, start, i + 1, _LABEL, table, spans, count)
-        count += heads[line] == count
-        while byte_at(data, i) != _NEWLINE:
-            start = i
-            if byte_at(data, i) == _BAR:
-                i = _token_end(data, i + 1, _BAR)
-                space = code_of(data, start + 1, i, _NAMESPACE, table, spans, count)
-                count, nameless = count + (space == count), 0
-            elif byte_at(data, i) == _SPACE or byte_at(data, i) == _TAB:
-                i += 1
-            else:
-                end, values[k] = _token_end(data, i, _COLON), 1.0
-                i = _token_end(data, end, _BAR)
-                if i > end:
-                    number, after = scan_number(data, end + 1, _POINT)
-                    if after == i and not math.isnan(number):
-                        values[k] = number
-                    else:
-                        end = i
-                places[k], nameless = nameless if end == start else -1, nameless + (end == start)
-                codes[k] = code = code_of(data, start, end, space, table, spans, count)
-                count += code == count
-                if end > start and latest[code] > indptr[line]:
-                    values[latest[code] - 1] += values[k]
-                else:
-                    latest[code] = k = k + 1
-        i, indptr[line + 1] = i + 1, k
-    return count
 
 
 def _head(text: str) -> tuple[float, float, str]:
@@ -144,72 +76,109 @@ def _feature(text: str) -> tuple[str, float]:
     return (f"{name}={written}", 1.0) if number is None else (name, number)
 
 
-def _scanned(chunk: Chunk) -> tuple[_Arguments, list[list[int]]]:
-    most = len(chunk.data) // 2 + chunk.data.count(b"|") + chunk.lines
-    given = _Arguments(
-        data=np.frombuffer(chunk.data, np.uint8),
-        heads=np.empty(chunk.lines, np.int64),
-        indptr=np.zeros(chunk.lines + 1, np.int64),
-        codes=np.empty(most, np.int64),
-        values=np.empty(most),
-        places=np.empty(most, np.int64),
-        latest=np.zeros(most, np.int64),
-        table=np.zeros(2 * most, np.int32),
-        spans=np.empty(3 * most, np.int64),
-    )
-    count = (native(_scan, given, "the Vowpal Wabbit reader") or _scan)(given)
-    return given, given.spans[: 3 * count].reshape(-1, 3).tolist()
+@attrs.define
+class _Meanings:
+    """Of a chunk's codes."""
+
+    numbers: Array
+    """A label and an importance, or a feature's column and factor. Code −1 is a plain label's."""
+    tags: NDArray[Any]
+    """None for an empty line's."""
+    causes: dict[int, str] = attrs.Factory(dict)
+    spaces: dict[int, tuple[str, float]] = attrs.Factory(dict)
+    names: dict[Cell, int] = attrs.Factory(dict)
+
+    def add(self, code: int, slot: int, text: str) -> None:
+        try:
+            if slot in self.causes or is_undecoded(text):
+                raise DataError(self.causes.get(slot, NOT_UTF8))
+            if slot == NAMESPACE:
+                self.spaces[code] = _namespace(text)
+            elif slot != LABEL:
+                (prefix, scale), (name, value) = self.spaces[slot], _feature(text)
+                self.numbers[code] = self.column(prefix + name), scale * value
+            elif text.strip():
+                *self.numbers[code], self.tags[code] = _head(text)
+        except DataError as error:
+            self.causes[code], self.tags[code] = str(error), ""
+
+    def column(self, name: str) -> int:
+        return self.names.setdefault(name, len(self.names))
+
+    def add_all(self, data: bytes, spans: NDArray[np.int64], codes: NDArray[np.intp]) -> None:
+        for code, (slot, start, end) in zip(codes.tolist(), spans[codes].tolist(), strict=True):
+            self.add(code, slot, data[start:end].decode("utf-8", "surrogateescape"))
+
+    def can_pack(self, data: bytes) -> bool:
+        """Whether all names are sound, and no two ways of writing one can occur."""
+        is_text = b"\0" not in data and (
+            data.isascii() or not is_undecoded(Chunk(data, 0, 0).text())
+        )
+        has_one_each = len(dict(self.spaces.values())) == len(self.spaces)
+        return is_text and has_one_each and not self.causes and b"^" not in data
+
+    def pack(self, data: bytes, spans: NDArray[np.int64], codes: NDArray[np.intp]) -> Texts:
+        """Their columns follow those of `names`."""
+        prefixes, scales = zip(*self.spaces.values(), strict=True)
+        own = spans.take(codes, axis=0)
+        own[:, 0] = np.searchsorted(list(self.spaces), own[:, 0])
+        self.numbers[codes, 0] = len(self.names) + np.arange(codes.size)
+        self.numbers[codes, 1] = np.take(scales, own[:, 0])
+        return Texts(data, own, prefixes)
 
 
 def parse_chunk(chunk: Chunk, source: str, keep: Sequence[str | int] = ()) -> Batch:
-    given, spans = _scanned(chunk)
-    # For each code: a label and an importance, or a feature's column and factor.
-    numbers, tags = np.zeros((len(spans), 2)), np.full(len(spans), None, object)
-    causes: dict[int, str] = {}
-    spaces: dict[int, tuple[str, float]] = {}
-    names: dict[Cell, int] = {}
-    for code, (slot, start, end) in enumerate(spans):
-        text = chunk.data[start:end].decode("utf-8", "surrogateescape")
-        try:
-            if slot in causes or is_undecoded(text):
-                raise DataError(causes.get(slot, NOT_UTF8))
-            if slot == _NAMESPACE:
-                spaces[code] = _namespace(text)
-            elif slot != _LABEL:
-                (prefix, scale), (name, value) = spaces[slot], _feature(text)
-                numbers[code] = names.setdefault(prefix + name, len(names)), scale * value
-            elif text.strip():
-                *numbers[code], tags[code] = _head(text)
-        except DataError as error:
-            causes[code], tags[code] = str(error), ""
+    (spans, given), data = scan_tokens(chunk), chunk.data
+    found = _Meanings(
+        np.tile([0.0, 1.0], (len(spans) + 1, 1)), np.full(len(spans) + 1, None, object)
+    )
+    found.tags[-1], is_name = "", given.notes[1 : 2 * len(spans) : 2] > 0
+    found.add_all(data, spans, np.flatnonzero(~is_name))
+    (plain,) = np.nonzero(is_name)
+    is_packed = plain.size >= chained.FEWEST_PACKED and found.can_pack(data)
+    found.add_all(data, spans, plain[:0] if is_packed else plain)
+    nameless, places = given.places[1 : 1 + 2 * given.places[0]].reshape(-1, 2).T
+    written = np.count_nonzero(spans[:, 0] >= 0) - plain.size * is_packed
+    is_distinct = not nameless.size and len(found.names) == written
 
     codes, values = given.codes[: given.indptr[-1]], given.values[: given.indptr[-1]]
-    (lines,) = np.nonzero(np.not_equal(tags[given.heads], None))  # type: ignore[call-overload]
+    pairs, each = np.unique(codes[nameless].astype(np.int64) << 32 | places, return_inverse=True)
+    called = [
+        found.column(f"{found.spaces.get(spans[p >> 32, 0], '?')[0]}{p & 0xFFFFFFFF}")
+        for p in pairs.tolist()
+    ]
+    names = chained.chained(
+        [list(found.names), found.pack(data, spans, plain) if is_packed else []]
+    )
+    indices = np.nan_to_num(found.numbers[:, 0]).clip(0, len(names)).astype(np.uint32).take(codes)
+    indices[nameless] = np.array(called, np.uint32)[each]
+    if (found.numbers[:, 1] != 1).any():
+        with np.errstate(all="ignore"):
+            values = values * found.numbers[:, 1].take(codes)
+    (lines,) = np.nonzero(np.not_equal(found.tags[given.heads], None))  # type: ignore[call-overload]
     heads, indptr = given.heads[lines], np.append(0, given.indptr[lines + 1])
-    with np.errstate(all="ignore"):
-        values = values * numbers[codes, 1]
-    indices, places = numbers[codes, 0].astype(np.uint32), given.places[: codes.size]
-    if (nameless := np.flatnonzero(places >= 0)).size:
-        pairs, each = np.unique(codes[nameless] << 32 | places[nameless], return_inverse=True)
-        called = (
-            f"{spaces.get(spans[p >> 32][0], '?')[0]}{p & 0xFFFFFFFF}" for p in pairs.tolist()
-        )
-        indices[nameless] = np.array([names.setdefault(own, len(names)) for own in called])[each]
-    is_distinct = not nameless.size and len(names) == sum(slot >= 0 for slot, _, _ in spans)
-    matrix = Matrix(lines.size, len(names), values, indptr, indices, is_distinct)
-    wrong = np.flatnonzero(np.isin(codes, list(causes)))[::-1]
-    problems = dict(zip(matrix.rows_of(wrong).tolist(), codes[wrong].tolist(), strict=True))
-    problems |= {i: heads[i] for i in np.flatnonzero(np.isin(heads, list(causes))).tolist()}
-    y, weights = numbers[heads].T.copy()
+    matrix = Matrix(lines.size, len(names), values, indptr, indices, bool(is_distinct))
+
+    y, weights = found.numbers[heads].T.copy()
     return Batch(
-        _Named(matrix, list(names) or [""]),
-        y,
+        _Named(matrix, names or [""]),
+        np.where(heads < 0, given.labels[lines], y),
         None if (weights == 1).all() else weights,
         source,
         chunk.first_line + lines,
-        problems={row: causes[code] for row, code in problems.items()},
-        kept={"tag": tags[heads]} if keep else {},
+        problems=_problems(matrix, heads, codes, found.causes) if found.causes else {},
+        kept={"tag": found.tags[heads]} if keep else {},
     )
+
+
+def _problems(
+    matrix: Matrix, heads: NDArray[Any], codes: NDArray[Any], causes: dict[int, str]
+) -> dict[int, str]:
+    """Each bad row's first."""
+    wrong = np.flatnonzero(np.isin(codes, list(causes)))[::-1]
+    found = dict(zip(matrix.rows_of(wrong).tolist(), codes[wrong].tolist(), strict=True))
+    found |= {i: heads[i] for i in np.flatnonzero(np.isin(heads, list(causes))).tolist()}
+    return {row: causes[code] for row, code in found.items()}
 
 
 @attrs.frozen(eq=False)
@@ -229,9 +198,10 @@ class _Named(Parsed):
         """A name that a line repeats has the sum of its values."""
         entries = list(zip(self.matrix.indices.tolist(), self.matrix.values.tolist(), strict=True))
         rows: list[dict[Cell, float]] = [{} for _ in range(self.matrix.rows)]
+        names = list(self.names)
         for row, span in zip(rows, pairwise(self.matrix.indptr.tolist()), strict=True):
             for k, value in entries[slice(*span)]:
-                row[self.names[k]] = row.get(self.names[k], 0.0) + value
+                row[names[k]] = row.get(names[k], 0.0) + value
         return rows
 
 

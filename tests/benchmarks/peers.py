@@ -98,7 +98,9 @@ def headlines():
         SGDClassifier("log_loss").partial_fit(words.fit_transform(X["headline"]), y, [-1, 1])
 
     times = race(lambda: omdkit.preset("auto").learn(X, y), scikit_learn, repeats=5) / y.size
-    yield race_row("`auto`, headlines in a frame", "`CountVectorizer`, `SGDClassifier`", times, "µs")
+    yield race_row(
+        "`auto`, headlines in a frame", "`CountVectorizer`, `SGDClassifier`", times, "µs"
+    )
 
     def one_by_one(model):
         for x, label in zip(X[:10_000].to_dict("records"), (y > 0).tolist(), strict=False):

@@ -94,3 +94,5 @@ class Call:
         if self.enter():
             raise PluginError("a kernel raised an exception; engine='reference' shows which")
         return int(self.block[RESULT])
+
+    __call__ = result

@@ -20,7 +20,7 @@ def digest(*things: object) -> str:
 
 
 @cache
-def kernel_methods(cls: type) -> dict[str, Any]:
+def kernel_methods(cls: Any) -> dict[str, Any]:
     names = {name for base in cls.__mro__ for name in vars(base) if not name.startswith("__")}
     return {n: member for n in sorted(names) if is_kernel(member := getattr(cls, n, None))}
 
@@ -134,7 +134,7 @@ class PartShape:
         return [*self.methods.values(), *(k for part in inner for k in part.kernels)]
 
 
-def shape_of(part: object) -> PartShape:
+def shape_of(part: Any) -> PartShape:
     members: dict[str, tuple[int, Any]] = {}
     numbers: list[float] = []
     for name in dir(part):
@@ -149,7 +149,7 @@ def shape_of(part: object) -> PartShape:
         elif isinstance(value, tuple) and value and all(isinstance(v, float) for v in value):
             members[name] = at, len(value)
             numbers += value
-        elif attrs.has(type(value)) and kernel_methods(type(value)):
+        elif attrs.has(type(value)) and kernel_methods(value.__class__):
             members[name] = at, (inner := shape_of(value))
             numbers += inner.numbers
-    return PartShape(type(part), members, numbers, kernel_methods(type(part)))
+    return PartShape(type(part), members, numbers, kernel_methods(part.__class__))

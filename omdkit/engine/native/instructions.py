@@ -12,18 +12,28 @@ from omdkit.engine import bits
 _WORD = ir.IntType(64)
 
 
+def _word_address(context: Any, builder: Any, data: Any, args: Any) -> Any:
+    array = context.make_array(data)(context, builder, args[0])
+    for reach in (0, 7) if context.enable_boundscheck else ():
+        cgutils.do_boundscheck(context, builder, builder.add(args[1], _WORD(reach)), array.nitems)
+    return builder.bitcast(builder.gep(array.data, [args[1]]), _WORD.as_pointer())
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _word_at(typing_context: Any, data: Any, i: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(data)(context, builder, args[0])
-        for reach in (0, 7) if context.enable_boundscheck else ():
-            cgutils.do_boundscheck(
-                context, builder, builder.add(args[1], _WORD(reach)), array.nitems
-            )
-        address = builder.bitcast(builder.gep(array.data, [args[1]]), _WORD.as_pointer())
-        return builder.load(address, align=1)
+        return builder.load(_word_address(context, builder, data, args), align=1)
 
     return types.int64(data, types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _set_word(typing_context: Any, data: Any, i: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _word_address(context, builder, data, args), align=1)
+        return context.get_dummy_value()
+
+    return types.none(data, types.int64, types.int64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -54,8 +64,30 @@ def _call_loop(typing_context: Any, loop: Any, head: Any, mode: Any) -> Any:
     return types.int64(loop, types.int64, types.int64), build
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    int32 = ir.IntType(32)
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    # The hint that data is used only once halves the speed on Intel's servers.
+    for_reading, every_level, data_cache = int32(0), int32(3), int32(1)
+    builder.call(function, [address, for_reading, every_level, data_cache])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typing_context: Any, array: Any, k: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        emit_prefetch(builder, builder.gep(data, [args[1]]))
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), build
+
+
 INSTRUCTIONS: dict[object, Any] = {
+    bits.prefetch: lambda array, k: _prefetch(array, k),
     bits.call_loop: lambda loop, head, mode: _call_loop(loop, head, mode),
+    bits.set_word: lambda data, i, word: _set_word(data, i, word),
     bits.word_at: lambda data, i: _word_at(data, i),
     bits.trailing_zeros: lambda word: _trailing_zeros(word),
 }

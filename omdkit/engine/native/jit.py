@@ -50,7 +50,8 @@ def compile_function(function: Any, arguments: Any, what: str, bindings: dict[st
             f"the kernels of {what} do not compile; engine='reference' runs without them.\n"
             + _innermost(error)
         ) from None
-    module, machine_code = optimised(result.library, symbol := result.fndesc.llvm_func_name)
+    symbol, reads_text = result.fndesc.llvm_func_name, "uint8" in map(str, kinds_of(arguments))
+    module, machine_code = optimised(result.library, symbol, has_short_loops=reads_text)
     wanted = [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
     plain = os.name == "posix" and all(
         name.startswith("llvm.") or hasattr(ctypes.CDLL(None), name) for name in wanted
@@ -120,7 +121,8 @@ def loop_bindings(
 
     return {
         "bind": _binder(members, layout, [round], add_round),
-        **{name: getattr(rows, name) for name in ("row_at", "fetching", "prefetch_entry")},
+        "row_at": rows.row_at,
+        "fetching": rows.fetching,
     }
 
 

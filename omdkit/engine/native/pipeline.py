@@ -76,8 +76,11 @@ def _linked(library: Any, linkage: str) -> Any:
     return module
 
 
-def optimised(library: Any, symbol: str) -> tuple[Any, bytes]:
-    """A kernel with all that it calls, as a module and as an object file."""
+def optimised(library: Any, symbol: str, has_short_loops: bool) -> tuple[Any, bytes]:
+    """A kernel with all that it calls, as a module and as an object file.
+
+    Loops over the bytes of a word end too soon to repay vectorising or unrolling.
+    """
     module, options = _linked(library, "internal"), {"opt": config.OPT}
     module.get_function(symbol).linkage = "external"
     module.verify()
@@ -86,7 +89,8 @@ def optimised(library: Any, symbol: str) -> tuple[Any, bytes]:
         options["features"] += _X86_TUNING
     machine = llvm.Target.from_triple(module.triple).create_target_machine(**options)
     tuning = llvm.create_pipeline_tuning_options(speed_level=int(config.OPT))
-    tuning.loop_vectorization, tuning.slp_vectorization = config.LOOP_VECTORIZE, config.SLP_VECTORIZE
+    tuning.loop_vectorization = config.LOOP_VECTORIZE and not has_short_loops
+    tuning.loop_unrolling, tuning.slp_vectorization = not has_short_loops, config.SLP_VECTORIZE
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     return module, machine.emit_object(module)

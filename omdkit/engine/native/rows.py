@@ -13,6 +13,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from omdkit.engine.memory import LINE
+from omdkit.engine.native.instructions import emit_prefetch
 from omdkit.engine.native.views import INT64, POINTER, View, columns_of, feature_address, open_view
 
 _LEAD = 48
@@ -76,7 +77,7 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
                 later = builder.zext(builder.load(builder.gep(entries.later, [k])), INT64)
                 first = builder.gep(entries.table, [builder.mul(later, INT64(kind.fetched))])
                 for offset in (0, kind.fetched - 1) if kind.fetched > LINE else (0,):
-                    _emit_prefetch(builder, builder.gep(first, [INT64(offset)]))
+                    emit_prefetch(builder, builder.gep(first, [INT64(offset)]))
             j = builder.add(column, INT64(int(kind.intercept)), flags=["nsw"])
             value = builder.load(builder.gep(entries.values, [k], True))
             result.yield_(context.make_tuple(builder, _ENTRY, [j, value]))
@@ -100,37 +101,22 @@ def row_at(
     return kind(parts, indices, values, types.int64, types.int64), build
 
 
-def _emit_prefetch(builder: Any, address: Any) -> None:
-    int32 = ir.IntType(32)
-    address = builder.bitcast(address, cgutils.voidptr_t)
-    kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    # The hint that data is used only once halves the speed on Intel's servers.
-    for_reading, every_level, data_cache = int32(0), int32(3), int32(1)
-    builder.call(function, [address, for_reading, every_level, data_cache])
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def fetching(typing_context: Any, x: _Row, state: View, room: Any) -> Any:
     entries = x.iterator_type
     kind = x if entries.dense else _Row(False, entries.intercept, columns_of(state))
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        row, view = context.make_helper(builder, kind, args[0]), open_view(context, builder, state, args[1])
+        row, view = (
+            context.make_helper(builder, kind, args[0]),
+            open_view(context, builder, state, args[1]),
+        )
         row.table = feature_address(builder, state, view, INT64(int(entries.intercept)))
-        lead = builder.select(builder.icmp_signed(">", row.size, INT64(_LEAD)), row.size, INT64(_LEAD))
+        lead = builder.select(
+            builder.icmp_signed(">", row.size, INT64(_LEAD)), row.size, INT64(_LEAD)
+        )
         lead = builder.select(builder.icmp_signed("<", lead, args[2]), lead, args[2])
         row.later = builder.gep(row.indices, [lead])
         return row._getvalue()
 
     return kind(x, state, types.int64), build
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch_entry(typing_context: Any, array: Any, k: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        _emit_prefetch(builder, builder.gep(data, [args[1]]))
-        return context.get_dummy_value()
-
-    return types.none(array, types.int64), build

@@ -28,8 +28,8 @@ from numba.np.arrayobj import populate_array
 
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Place
 from omdkit.engine.native.fingerprint import PartShape, digest, kernel_methods, survey
-from omdkit.engine.native.pipeline import KernelCompiler
 from omdkit.engine.native.instructions import INSTRUCTIONS
+from omdkit.engine.native.pipeline import KernelCompiler
 from omdkit.engine.native.vector_math import MATH
 from omdkit.protocols.state import Round
 
