@@ -92,7 +92,7 @@ def code_of(
 
 
 def new_table(room: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    size = 4 << (3 * room // 4).bit_length()
+    size = 4 << (3 * room // 4 + 4).bit_length()  # a full one still has free places
     return np.zeros(size, np.int64), np.empty(size + 3, np.int64)
 
 

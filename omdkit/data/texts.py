@@ -34,9 +34,10 @@ class Texts(Packed):
         return len(self.spans)
 
     def __iter__(self) -> Iterator[str]:
-        data, prefixes = self.data, self.prefixes
-        spans = zip(*self.spans.T.tolist(), strict=True)
-        return iter([prefixes[k] + data[a:b].decode("utf-8", _ERRORS) for k, a, b in spans])
+        prefixes, starts, ends = self.spans.T.tolist()
+        pieces = map(self.data.__getitem__, map(slice, starts, ends))
+        texts = map(bytes.decode, pieces, repeat("utf-8"), repeat(_ERRORS))
+        return map(str.__add__, map(self.prefixes.__getitem__, prefixes), texts)
 
     def take(self, places: NDArray[np.intp]) -> "Texts":
         return Texts(self.data, self.spans.take(places, axis=0), self.prefixes)

@@ -17,7 +17,7 @@ from omdkit.protocols.state import Array, kernel
 CALM = 1e120
 """Under this, no product of a few of x, c and h can overflow, so an update needs no checking."""
 
-_MANY_ENTRIES = 2**19
+MANY_ENTRIES = 2**19
 
 
 @kernel(fast=True)
@@ -64,7 +64,7 @@ def _inspect_rows(arguments: _Arguments) -> int:
 
 def inspect_ahead(matrix: Matrix) -> NDArray[np.uint32]:
     """Fills, in time, with 1 more than the width of each ordinary row. Any other keeps its 0."""
-    if matrix.values.size < _MANY_ENTRIES:
+    if matrix.values.size < MANY_ENTRIES:
         return NO_INDICES
     rows, verdicts = (
         (matrix.indptr, matrix.indices, matrix.values),

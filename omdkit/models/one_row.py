@@ -34,7 +34,7 @@ _FLOAT64 = np.dtype(np.float64)
 _SCORE, _LABEL, _WEIGHT, _VALUES = range(4)
 _News: TypeAlias = tuple[list[Name], dict[Name, Column]]
 """A row's new features, and what it shows of its columns."""
-_UNSETTLED = (None,) * 6
+_UNSETTLED = (None,) * 9
 
 
 @lru_cache(maxsize=512)
@@ -89,7 +89,7 @@ class OneRow:
         """The row's score, or None if it was declined."""
         if self._journal:
             self._journal.mend()
-        keys, memories, memory, address, enter, block = self._settled
+        keys, memories, memory, address, enter, block, pack, floats, signs = self._settled
         if (
             type(x) is dict
             and [*x] == keys
@@ -98,11 +98,11 @@ class OneRow:
             and type(weight) is float
             and (y is SCORE_ONLY or type(y) in LABEL_TYPES)
         ):
-            floats = self._floats
             try:
-                label = 0.0 if y is SCORE_ONLY else y if self._regression else self._signs[y]
-                self._pack(floats, 8, label, weight, *x.values())
-            except (KeyError, struct.error):
+                pack(*x.values())
+                floats[_WEIGHT] = weight
+                floats[_LABEL] = 0.0 if y is SCORE_ONLY else signs[y] if signs else y
+            except (KeyError, TypeError, ValueError, OverflowError, struct.error):
                 return self._settle(x, y, weight)
             return None if enter() or block[RESULT] != FINISHED else floats[_SCORE]
         return self._settle(x, y, weight)
@@ -151,8 +151,10 @@ class OneRow:
             score = self._run_all(call, width, y, weight)
         else:
             score = self._enter(call, first, width, CAREFUL)
-            if self._keys and not dense:
-                self._settled = self._keys, memories, first, first.address, call.enter, call.block
+            if self._keys and not dense and (self._regression or self._signs):
+                pack = partial(packer(len(self._keys), "d"), self._floats, 8 * _VALUES)
+                where = self._keys, memories, first, first.address
+                self._settled = *where, call.enter, call.block, pack, self._floats, self._signs
         if self._journal:
             self._journal.mend()
         return score

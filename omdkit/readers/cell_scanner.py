@@ -14,12 +14,13 @@ from omdkit.data.numbering import code_of, key_of, numbering
 from omdkit.data.texts import Texts
 from omdkit.engine.bits import byte_at
 from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import native
+from omdkit.engine.native.loader import is_ready, native
 from omdkit.protocols.state import Array, kernel
 from omdkit.readers.decimals import scan_number
 from omdkit.readers.source import Chunk, whole_lines
 
 SKIP = -1
+SMALL_CHUNK = 2**18
 _NEWLINE, _SPACE, _QUOTE = b'\n "'
 
 
@@ -36,6 +37,12 @@ class _Arguments(NamedTuple):
     table: NDArray[np.int64]
     spans: NDArray[np.int64]
     found: NDArray[np.int64]
+
+
+_INTEGERS = np.empty(0, np.int64)
+_BLANK = _Arguments._make([_INTEGERS] * len(_Arguments._fields))._replace(
+    data=np.empty(0, np.uint8), first_line=0, delimiter=0, point=0, numbers=np.empty(0)
+)
 
 
 class Cells(NamedTuple):
@@ -155,6 +162,11 @@ def whole_records(data: bytes, delimiter: str) -> int:
         return whole_lines(data)
     given = _Text(np.frombuffer(data, np.uint8, whole_lines(data)), ord(delimiter))
     return (native(_last_record_end, given, "the CSV reader") or _last_record_end)(given)
+
+
+def is_worth_scanning(chunk: Chunk) -> bool:
+    """Python reads a small chunk cell by cell much sooner than the scanner compiles."""
+    return len(chunk.data) > SMALL_CHUNK or is_ready(_scan, _BLANK)
 
 
 def scan_cells(

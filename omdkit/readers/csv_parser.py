@@ -16,7 +16,7 @@ from omdkit.data.batch import Batch
 from omdkit.data.grid import Grid
 from omdkit.data.notation import CellKind, Kind, Notation
 from omdkit.errors import DataError
-from omdkit.readers.cell_scanner import SKIP, Cells, scan_cells
+from omdkit.readers.cell_scanner import SKIP, Cells, is_worth_scanning, scan_cells
 from omdkit.readers.columns import Columns, label_array
 from omdkit.readers.dialect import Record, records
 from omdkit.readers.prose import with_values
@@ -39,6 +39,8 @@ class CsvParser:
         return {**self.columns.kinds, **dict.fromkeys(self.columns.blank, "blank")}
 
     def parse(self, chunk: Chunk) -> Batch:
+        if not is_worth_scanning(chunk):
+            return self._by_cell(chunk)
         kept = {}
         try:
             if not chunk.data.isascii():

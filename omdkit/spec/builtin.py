@@ -62,6 +62,7 @@ def omdkit_commands() -> dict[str, str]:
         "predict": "omdkit.cli.predict:predict",
         "certify": "omdkit.cli.certify:certify",
         "compare": "omdkit.cli.compare:compare",
+        "warm": "omdkit.cli.warm:warm",
         "list": "omdkit.cli.describe:list_parts",
         "explain": "omdkit.cli.describe:explain",
         "check": "omdkit.cli.check:check",

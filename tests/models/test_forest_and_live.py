@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 from streams import ROOT, load, mean_loss
-from support import as_dicts, few_of, state_of
+from support import as_dicts, few_of, state_of, stream
 
 import omdkit
 from omdkit.errors import CompositionError, RowError
@@ -242,3 +242,22 @@ def test_tickets_in_batches_take_any_form(form):
     with pytest.raises(RowError, match="row 2"):
         late.redeem_many(late.issue_many(form(X[:3])), [1.0, 2.0, None])
     assert late.rounds == 32
+
+
+@pytest.mark.parametrize("form", ["dicts", "arrays"])
+@pytest.mark.parametrize("labels", ["signs", "constant", "huge"])
+def test_rows_of_numbers_one_by_one_give_the_batch(form, labels):
+    """Constant and huge labels make the mixer's own rows extreme, which stops a program midway."""
+    X, y = stream(150, 4)
+    y = {"signs": y, "constant": 0 * y, "huge": y * 10.0 ** (np.arange(150) % 7 * 12)}[labels]
+    X[70, 1], X[90, 2] = 1e80, np.nan
+    X = as_dicts(X, zeros=True) if form == "dicts" else X
+    spec = {"reg": "euclidean", "rule": {"name": "gradient", "eta": 0.1}, "schedule": "sqrt"}
+    trees = {**spec, "features": [{"name": "trees", "count": 2}], "above": "a"}
+    batch, apart = (omdkit.mix({"a": spec, "b": trees}, missing="absent") for _ in range(2))
+    scores = [
+        (apart.decision_one(x), apart.learn_one(x, label))
+        for x, label in zip(X, y.tolist(), strict=True)
+    ]
+    assert scores == [(own, own) for own in batch.learn(X, y).tolist()]
+    assert state_of(apart) == state_of(batch)

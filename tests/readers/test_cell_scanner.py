@@ -5,14 +5,27 @@ import random
 import pytest
 
 from omdkit.data.notation import Notation
-from omdkit.readers import cell_scanner
+from omdkit.protocols import chained
+from omdkit.readers import cell_scanner, prose
 from omdkit.readers.columns import Columns
 from omdkit.readers.csv_parser import CsvParser
 from omdkit.readers.dialect import records
 from omdkit.readers.source import Chunk
 
 NUMBERS = ["1", "-2.5e3", "0.12345678901", " 7 ", '"4"', "", "?", "1e-320", "nan", "+.5"]
-WORDS = ["x", " é ", '"a,b"', '"say ""hi"""', '"two\nlines"', '5" disk', "", '""', "1"]
+WORDS = [
+    "x",
+    " é ",
+    '"a,b"',
+    '"say ""hi"""',
+    '"two\nlines"',
+    '5" disk',
+    "",
+    '""',
+    "1",
+    '"two"',
+    '" x"',
+]
 DAMAGE = [",", "\n", '"', " ", "x", "\n\n"]
 
 
@@ -25,9 +38,12 @@ def outcome(batch):
 def test_agrees_with_the_csv_module(monkeypatch, compiled):
     if not compiled:  # as plain Python, NumPy checks every index
         monkeypatch.setattr(cell_scanner, "native", lambda *_: None)
+    monkeypatch.setattr(cell_scanner, "SMALL_CHUNK", 0)
+    monkeypatch.setattr(chained, "FEWEST_PACKED", 2)
+    monkeypatch.setattr(prose, "_LONG", 3)
     kinds = {"a": "number", "b": "text", "y": "text"}
     columns = Columns(["a", "skipped", "b", "y"], ["a", "b"], "y", None, [], kinds, [])
-    parser, rng = CsvParser("f", ",", Notation(), columns), random.Random(0)
+    parser, rng = CsvParser("f", ",", Notation(na=("two",)), columns), random.Random(0)
     for _ in range(1500):
         rows = [[rng.choice(NUMBERS), *rng.choices(WORDS, k=3)] for _ in range(3)]
         text = "\n".join(map(",".join, rows))

@@ -60,6 +60,7 @@ def assert_read_alike(lines):
 
 def test_lines_read_as_in_vowpal_wabbit():
     assert_read_alike(LINES)
+    assert_read_alike(["1 2 |a b c"])  # more tokens than its size suggests
 
 
 NAMES = st.text("abé=_'.-#", min_size=1, max_size=3)

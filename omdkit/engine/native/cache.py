@@ -5,7 +5,6 @@ import json
 import os
 import runpy
 import sys
-import tempfile
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -57,13 +56,15 @@ def _platform() -> str:
     import llvmlite.binding as llvm
 
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    if {"NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"} <= os.environ.keys():
+        processor = "", ""  # the code is for the processor that those name, wherever it is made
     versions = sys.version_info[:2], [metadata.version(n) for n in ("numba", "llvmlite", "numpy")]
     engine = Path(__file__).parents[1]
     sources = [*sorted(engine.rglob("*.py")), engine.parent / "protocols/state.py"]
     return digest(llvm.get_process_triple(), processor, versions, [s.read_bytes() for s in sources])
 
 
-def _folder() -> Path:
+def cache_folder() -> Path:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return Path(chosen, "omdkit")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "omdkit")
@@ -71,7 +72,7 @@ def _folder() -> Path:
 
 def read_code(name: str) -> Code | None:
     with suppress(OSError, RuntimeError):  # the second is for a user with no home
-        checksum, _, content = (_folder() / name).read_bytes().partition(b"\n")
+        checksum, _, content = (cache_folder() / name).read_bytes().partition(b"\n")
         if checksum == hashlib.sha256(content).hexdigest().encode():
             header, _, machine_code = content.partition(b"\n")
             return Code._make([*json.loads(header), machine_code])
@@ -81,7 +82,7 @@ def read_code(name: str) -> Code | None:
 def write_code(name: str, code: Code) -> None:
     content = json.dumps(code[:-1]).encode() + b"\n" + code.machine_code
     with suppress(OSError, RuntimeError):
-        _folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=_folder(), delete=False) as file:
-            file.write(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
-        Path(file.name).replace(_folder() / name)
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        draft = cache_folder() / f"{name}.{os.urandom(8).hex()}"
+        draft.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
+        draft.replace(cache_folder() / name)

@@ -69,6 +69,23 @@ def native(
             return None
 
 
+def is_ready(function: Any, arguments: Any) -> bool:
+    """Whether `native` would not have to compile a function that has no parts."""
+    if (function, *kinds_of(arguments)) in _plain:
+        return True
+    return jit_is_on() and read_code(_identified(function, arguments, (), None)[0]) is not None
+
+
+def _identified(
+    function: Any, arguments: Any, parts: Sequence[PartShape], key: object
+) -> tuple[str, list[Any]]:
+    """Its name in the cache, and its kernels."""
+    kernels = [function, *(method for part in parts for method in part.kernels)]
+    given = arguments._fields, kinds_of(arguments)
+    facts = key, [part.key for part in parts], given, survey(*kernels).digest, toolchain()
+    return f"{function.__name__}-{digest(facts)}", kernels
+
+
 def _load(
     function: Any,
     arguments: Any,
@@ -77,11 +94,10 @@ def _load(
     key: object = None,
     bindings: Callable[[Any], dict[str, Any]] | None = None,
 ) -> Native:
-    kernels = [function, *(method for part in parts for method in part.kernels)]
-    seen, kinds = survey(*kernels), kinds_of(arguments)
-    facts = key, [part.key for part in parts], arguments._fields, kinds, seen.digest, toolchain()
-    if (name := f"{function.__name__}-{digest(facts)}") in _loaded:
+    name, kernels = _identified(function, arguments, parts, key)
+    if name in _loaded:
         return _loaded[name]
+    seen = survey(*kernels)
     code = read_code(name) if seen.is_whole else None
     if code is None or code.needs_numba:
         if code is None and what:
@@ -95,7 +111,7 @@ def _load(
         # What the kernels read may have been edited since `survey` first saw them.
         if code.storable and Survey(kernels).is_whole:
             write_code(name, code)
-    _loaded[name] = Native(code.symbol, code.machine_code, kinds)
+    _loaded[name] = Native(code.symbol, code.machine_code, kinds_of(arguments))
     return _loaded[name]
 
 
