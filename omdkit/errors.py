@@ -64,7 +64,7 @@ class Problem(NamedTuple):
 class RowError(DataError):
     """One row cannot be used. The rows before it were, and `scores` holds their scores.
 
-    `cause` is for people, and `kind` for programs; docs/reference.md lists the kinds.
+    `cause` is for people, and `kind` for programs.
     """
 
     def __init__(

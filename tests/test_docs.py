@@ -3,16 +3,18 @@
 To rewrite the table of parts: python tests/test_docs.py
 """
 
+import doctest
+import json
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from support import few_of
+from servers import Server
+from support import few_of, run_python
 
+import omdkit
 from omdkit.spec.catalogue import catalogue
 from omdkit.spec.registry import PLURALS
 
@@ -22,6 +24,7 @@ PAGES = [
     *sorted(ROOT.glob("docs/*.md")),
     *sorted(ROOT.glob("plugins/*/README.md")),
 ]
+BLOCK = r"^(<!-- output -->\n)?```(\w+)\n(.*?)^```"
 FIRST_READ = ROOT / "README.md", ROOT / "docs/python.md"
 
 
@@ -29,11 +32,18 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-def commands(page):
-    found = (
-        re.search(r"(?:^|/)omdkit (.*)", line) for line in "".join(blocks(page, "sh")).splitlines()
-    )
+def commands(block):
+    found = (re.search(r"(?:^|/)omdkit (.*)", line) for line in block.splitlines())
     return [shlex.split(command[1]) for command in found if command]
+
+
+def is_among(line, output):
+    """Up to the last digits, which differ between processors."""
+
+    def words(text):
+        return [f"{float(w):.2g}" if re.fullmatch(r"-?\d+\.\d+", w) else w for w in text.split()]
+
+    return words(line) in map(words, output.splitlines())
 
 
 def shown(page):
@@ -58,7 +68,7 @@ def test_links_lead_somewhere():
 @pytest.mark.parametrize(
     "page",
     few_of(
-        [page for page in PAGES if blocks(page, "python") or commands(page)],
+        [page for page in PAGES if blocks(page, "python") or blocks(page, "sh")],
         FIRST_READ.__contains__,
     ),
     ids=shown,
@@ -66,14 +76,42 @@ def test_links_lead_somewhere():
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "docs/examples", tmp_path / "docs/examples")
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
-        exec(block, namespace)
-    for command in commands(page):
-        subprocess.run([sys.executable, "-m", "omdkit", *command], check=True)
+    namespace, out = {"__name__": "__main__"}, ""
+    text = page.read_text(encoding="utf-8")
+    for is_output, language, block in re.findall(BLOCK, text, re.M | re.S):
+        if language == "python":
+            exec(block, namespace)
+        for command in commands(block) if language == "sh" else ():
+            done = run_python("-m", "omdkit", *command)
+            out = done.stderr + done.stdout
+        for line in block.splitlines() if is_output else ():
+            assert is_among(line, out), out
     for test in (own for name, own in namespace.items() if name.startswith("test_")):
         for case in test.pytestmark[0].args[1]:
             test(case)
+    if page.name == "tutorial.md":
+        follow_the_tutorials_requests(text)
+
+
+def follow_the_tutorials_requests(text):
+    folder, *flags = re.search(r"^omdkit serve (.*)", text, re.M)[1].split()
+    with Server(folder, *flags) as client:
+        requests = re.findall(r"^curl localhost:8000(\S+)(?: -d '(.*)')?", text, re.M)
+        *_, status = (client(route, json.loads(body or "null")) for route, body in requests)
+    with Server(folder) as client:
+        assert client("/status")["rounds"] == status["rounds"] == 241
+    assert status["pending"] == 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", omdkit.__all__)
+def test_the_reference_has_each_name_and_its_examples_run(name, tmp_path, monkeypatch):
+    pages = (ROOT / "docs" / own for own in ("api.md", "plugin-api.md"))
+    assert any(f"::: omdkit.{name}\n" in page.read_text(encoding="utf-8") for page in pages)
+    shutil.copytree(ROOT / "docs/examples", tmp_path / "docs/examples")
+    monkeypatch.chdir(tmp_path)
+    for test in doctest.DocTestFinder().find(getattr(omdkit, name), globs={"omdkit": omdkit}):
+        assert not doctest.DocTestRunner(verbose=False).run(test).failed
 
 
 def test_the_tutorial_shows_the_real_package():

@@ -1,6 +1,7 @@
 """`omdkit compare`."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import click
 
@@ -9,13 +10,23 @@ from omdkit.cli.flags import (
     ReaderFlags,
     SpecFlags,
     data_argument,
+    delay_option,
     engine_option,
     flag_groups,
     json_option,
     plot_option,
+    time_option,
 )
 from omdkit.cli.outputs import check_outputs, check_plot, save_plot
-from omdkit.cli.recipes import DEFAULTS, Recipe, data_options, first_and_all, stream_for, task_of
+from omdkit.cli.recipes import (
+    DEFAULTS,
+    Recipe,
+    data_options,
+    first_and_all,
+    stream_for,
+    task_of,
+    with_decimal_mark,
+)
 from omdkit.cli.stages import check_stages, header_of
 from omdkit.cli.terminal import print_json, progress, say
 from omdkit.data.batch import Batch
@@ -23,6 +34,7 @@ from omdkit.data.targets import Targets
 from omdkit.errors import SpecError
 from omdkit.evaluation.advice import LabelOrder, label_warnings
 from omdkit.evaluation.comparison import race, suitable_presets
+from omdkit.evaluation.delays import delay_of
 from omdkit.models.model import Model, driver_of
 from omdkit.spec.files import read_spec, spec_text
 from omdkit.spec.saving import spec_for_file
@@ -36,6 +48,8 @@ from omdkit.storage.atomic import replacing
 @flag_groups(flags=SpecFlags, reader=ReaderFlags)
 @click.option("--save", metavar="MODEL", help="Save the winner.")
 @click.option("--save-spec", metavar="FILE", help="Save the winner's spec.")
+@delay_option
+@time_option
 @engine_option
 @plot_option
 @json_option
@@ -47,11 +61,14 @@ def compare(
     preset: Sequence[str],
     save: str | None,
     save_spec: str | None,
+    delay: str | None,
+    time: str | None,
     engine: str | None,
     plot: str | None,
     as_json: bool,
 ) -> None:
     """Rank many models on one reading of the data. By default, every suitable preset."""
+    lateness = delay_of(delay, by_time=time is not None)
     check_plot(plot)
     check_outputs([save, save_spec, plot], [*data, *spec])
     overrides, stages = flags.overrides(), flags.stages()
@@ -62,7 +79,8 @@ def compare(
     if len({draft.categorical for draft in drafts}) > 1:
         raise SpecError("the data is read once, so the specs must agree on `categorical`")
     takes_dates = any(draft.features for draft in drafts)
-    stream = stream_for(data, reader, drafts[0], None, stages, takes_dates=takes_dates)
+    kept: dict[str, Any] = {"keep": (time,) if time else (), "keep_flag": "time"}
+    stream = stream_for(data, reader, drafts[0], None, stages, takes_dates=takes_dates, **kept)
     with first_and_all(stream) as (first, batches), progress(stream) as show:
         if first.y is None:
             raise SpecError("models are compared on a target; pass --target")
@@ -80,7 +98,13 @@ def compare(
         for blueprint in blueprints.values() if save or save_spec else ():
             spec_for_file(blueprint.arguments())
         batches = _noting(order := LabelOrder(), batches, task)
-        ranking = race(models, batches, reader.skip_bad, lambda rows: show(f"{rows:,} rows"))
+        ranking = race(
+            models,
+            batches,
+            reader.skip_bad,
+            with_decimal_mark(lateness, stream),
+            lambda rows: show(f"{rows:,} rows"),
+        )
     winner = ranking.winner.model
     if save:
         driver_of(winner).front.schema.table = stream.table.memo

@@ -16,6 +16,12 @@ DATA_HELP = "DATA: CSV, JSON Lines, Parquet, svmlight or VW files, or folders; -
 data_argument = click.argument("data", nargs=-1, required=True)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 plot_option = click.option("--plot", metavar="FILE", help="Draw the curves, as PNG, SVG or PDF.")
+delay_option = click.option(
+    "--delay", metavar="ROWS|DURATION", help="How late each label comes: 48, or 2h."
+)
+time_option = click.option(
+    "--time", metavar="COLUMN", help="Each row's time, for a delay that is a duration."
+)
 engine_option = click.option("--engine", type=click.Choice(ENGINES), help="Default: the fastest.")
 
 

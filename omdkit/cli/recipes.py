@@ -23,6 +23,7 @@ from omdkit.data.notation import BOOLS
 from omdkit.data.schema import TableMemo
 from omdkit.data.tasks import infer_task, plain_label
 from omdkit.errors import CompositionError, DataError, SpecError
+from omdkit.evaluation.delays import Delay
 from omdkit.models.factory import load_model
 from omdkit.models.model import Model, driver_of
 from omdkit.protocols import limits
@@ -112,6 +113,13 @@ def first_and_all(stream: Stream) -> Iterator[tuple[Batch, Iterator[Batch]]]:
         say(*(f"note: {note}" for note in notes[:told]))
         yield first, chain([first], batches)
         say(*(f"note: {note}" for note in notes[told:]))
+
+
+def with_decimal_mark(delay: Delay | None, stream: Stream) -> Delay | None:
+    """With the decimal mark of the stream's times."""
+    if not (delay and (memo := stream.table.memo)):
+        return delay
+    return attrs.evolve(delay, decimal=memo["decimal"] or memo.get("found_decimal") or ".")
 
 
 def task_of(first: Batch, stream: Stream, allows_regression: bool) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
-import attrs
 import click
 
 from omdkit.cli import summary
@@ -15,13 +14,15 @@ from omdkit.cli.flags import (
     ReaderFlags,
     SpecFlags,
     data_argument,
+    delay_option,
     flag_groups,
     json_option,
     plot_option,
+    time_option,
 )
 from omdkit.cli.interrupts import Interrupts, signals_handled_by
 from omdkit.cli.outputs import check_outputs, check_plot, save_plot
-from omdkit.cli.recipes import model_and_batches
+from omdkit.cli.recipes import model_and_batches, with_decimal_mark
 from omdkit.cli.run import Run, Saving
 from omdkit.cli.scores import ScoresFile
 from omdkit.cli.start import start_of
@@ -54,8 +55,8 @@ _BEYOND_LINEAR = (
 @click.option("--continue", "continues", is_flag=True, help="Carry on from where MODEL was saved.")
 @click.option("--scores", metavar="FILE", help="Write each row's score, made before its label.")
 @click.option("--score-unlabelled", is_flag=True, help="Only score a row that has no label.")
-@click.option("--delay", metavar="ROWS|DURATION", help="How late each label comes: 48, or 2h.")
-@click.option("--time", metavar="COLUMN", help="Each row's time, for a delay that is a duration.")
+@delay_option
+@time_option
 @plot_option
 @click.option("--scheduler", metavar="ADDRESS|local", help="Train each file on Dask, and merge.")
 @json_option
@@ -113,9 +114,7 @@ def train(
             )
         if not (lateness or checkpoint_every):  # which cut the batches anew
             stream.prepare = driver_of(model).prepare
-        if lateness and (memo := stream.table.memo):
-            mark = memo["decimal"] or memo.get("found_decimal") or "."
-            lateness = attrs.evolve(lateness, decimal=mark)
+        lateness = with_decimal_mark(lateness, stream)
         sample = None if isinstance(driver_of(model).learner, Single) else RowSample()
         options = reader.skip_bad, lateness, bool(plot or save), sample, score_unlabelled
         if save and bookmark:
@@ -133,7 +132,7 @@ def train(
         save_plot(lambda: plot_curves(training.curves, driver_of(model).blueprint.title), plot)
     more: dict[str, Any] = {"waiting": training.late.mean_waiting} if training.late else {}
     more |= {"unlabelled": training.record.unlabelled} if score_unlabelled else {}
-    is_auto = flags.means_auto and not sample
+    is_auto = flags.means_auto and not sample and model.spec["reg"]["name"] == "robust"
     _report(model, training.record, more, sample, as_json, bool(stream.table.memo) and is_auto)
 
 

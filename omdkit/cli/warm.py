@@ -32,6 +32,8 @@ _ROWS = 6000
 
 @click.command()
 @click.argument("models", nargs=-1, metavar="[PRESET|SPEC]...")
+@click.option("--preset", metavar="NAME", multiple=True, help="As an argument is. Repeatable.")
+@click.option("--spec", metavar="FILE", multiple=True, help="As an argument is. Repeatable.")
 @click.option(
     "--task",
     "tasks",
@@ -39,11 +41,13 @@ _ROWS = 6000
     type=click.Choice(["binary", "multiclass", "regression"]),
     help="Default: all that the model can do. Repeatable.",
 )
-def warm(models: Sequence[str], tasks: Sequence[str]) -> None:
+def warm(
+    models: Sequence[str], preset: Sequence[str], spec: Sequence[str], tasks: Sequence[str]
+) -> None:
     """Compile models (default: auto) and the readers ahead, for an image or a server."""
     if not jit_is_on():
         raise SpecError("NUMBA_DISABLE_JIT is set, so there is nothing to compile")
-    jobs = _models_by_task(models or ["auto"], tasks)
+    jobs = _models_by_task([*models, *preset, *spec] or ["auto"], tasks)
     folder, umask = cache_folder(), os.umask(0o022)
     try:
         with file_errors("write", str(folder)):

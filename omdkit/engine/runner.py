@@ -11,7 +11,7 @@ from omdkit.engine.journal import Journal
 from omdkit.engine.matrix import Job, Matrix, Mode, Status
 from omdkit.engine.memory import Checkpoint, Memory
 from omdkit.engine.reference import ReferenceEngine
-from omdkit.engine.threads import core_count, side_by_side
+from omdkit.engine.threads import has_spare_cores, side_by_side
 
 Engine: TypeAlias = CompiledEngine | ReferenceEngine
 
@@ -67,7 +67,7 @@ def run_side_by_side(
     Gives where each got to, which is left to `run` to see to.
     """
     starts = [start for _, _, start in turns]
-    if not (turns and engine.is_native and core_count() > 1):
+    if not (turns and engine.is_native and has_spare_cores()):
         return starts
     matrix = turns[0][1].matrix
     if sum(stop - start for start in starts) * matrix.values.size < _MANY_ENTRIES * matrix.rows:

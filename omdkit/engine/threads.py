@@ -19,9 +19,14 @@ def core_count() -> int:
     return min(len(allowed) or os.cpu_count() or 1, _MOST)
 
 
+def has_spare_cores() -> bool:
+    """Whoever runs models on threads, as `compare` and Dask do, has filled them already."""
+    return core_count() > 1 and threading.current_thread() is threading.main_thread()
+
+
 def in_background(work: Callable[[], object]) -> None:
-    """For work that only saves time. With one core it is left undone."""
-    if core_count() > 1:
+    """For work that only saves time. With no core to spare it is left undone."""
+    if has_spare_cores():
         threading.Thread(target=work, name="omdkit-ahead").start()
 
 

@@ -3,11 +3,11 @@
 import inspect
 import math
 import os
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain
+from time import thread_time
 from typing import Any, Literal
 
 import attrs
@@ -18,9 +18,13 @@ from omdkit.data.feed import Feed
 from omdkit.data.inputs import as_input, batches_of
 from omdkit.data.rows import skips_bad_rows
 from omdkit.data.tasks import infer_task
+from omdkit.engine.threads import core_count
 from omdkit.errors import DataError, RowError, SpecError, brief
 from omdkit.evaluation.curves import Curve
+from omdkit.evaluation.delays import Delay, delay_of
+from omdkit.evaluation.late_labels import LateLabels, LateStep
 from omdkit.evaluation.metrics import Meter, Tally, main_metric
+from omdkit.evaluation.progressive import with_times
 from omdkit.evaluation.ranking import Ranking, Result
 from omdkit.models.factory import as_blank_model
 from omdkit.models.model import Model, driver_of
@@ -43,17 +47,31 @@ def compare(
     weight: Any = None,
     *,
     task: Literal["binary", "multiclass", "regression"] | None = None,
+    delay: Any = None,
+    time: Any = None,
     on_bad: Literal["raise", "skip"] = "raise",
 ) -> Ranking:
     """Train several models on one stream, on threads, and rank them by their progressive metrics.
 
-    specs: specs, their paths, presets' names or models (which start afresh), as a list or by name.
-        None is every preset that suits the `task`, which is by default inferred from y.
-    task: also goes to each spec that states none.
-    X: rows as for `learn`, or the batches of `omdkit.read`.
+    Args:
+        specs: specs, their paths, presets' names or models (which start afresh), listed or by
+            name. None is every preset that suits the task.
+        X: rows as for `learn`, or the batches of `omdkit.read`.
+        y: the labels, unless X holds batches.
+        weight: each row's weight.
+        task: for each spec that states none. With no specs, it is by default inferred from y.
+        delay: as for `evaluate`.
+        time: as for `evaluate`.
+        on_bad: as for `learn`.
+
+    Examples:
+        >>> batches = omdkit.read("docs/examples/breast_cancer.csv")
+        >>> omdkit.compare(["auto", "perceptron"], batches).winner.name
+        'auto'
     """
     skip_bad = skips_bad_rows(on_bad)
-    batches = batches_of(X, y, weight)
+    lateness = delay_of(delay, by_time=time is not None)
+    batches = with_times(batches_of(X, y, weight), time)
     if (first := next(batches, None)) is None or first.y is None:
         raise DataError(
             "there is nothing to compare on: the stream has no labelled rows. y is needed, unless "
@@ -66,7 +84,7 @@ def compare(
         models = _named_models(specs, task)
     if task and (other := {driver_of(m).blueprint.task for m in models.values()} - {task}):
         raise SpecError(f"is {task!r}, and a spec's is {other.pop()!r}", ("task",))
-    return race(models, chain([first], batches), skip_bad)
+    return race(models, chain([first], batches), skip_bad, lateness)
 
 
 def _named_models(specs: Sequence[Any] | Mapping[str, Any], task: str | None) -> dict[str, Model]:
@@ -123,6 +141,7 @@ def race(
     models: Mapping[str, Model],
     batches: Iterable[Batch],
     skip_bad: bool,
+    delay: Delay | None,
     on_progress: Callable[[int], None] = lambda rows: None,
 ) -> Ranking:
     blueprints = [driver_of(model).blueprint for model in models.values()]
@@ -133,29 +152,34 @@ def race(
         raise SpecError(f"compare needs one or more models with the same task, and {found}")
     task = tasks.pop()
     metric = main_metric(blueprints)
-    runners = [_Runner(name, model, metric, skip_bad) for name, model in models.items()]
+    runners = [_Runner(name, model, metric, skip_bad, delay) for name, model in models.items()]
     rows = 0
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(core_count()) as pool:
         for batch in batches:
             if not (running := [runner for runner in runners if not runner.failure]):
                 break
             feed = Feed.of(batch)
             for runner in running:  # before the threads, which would each do it
                 runner.read(feed)
-            turns = [pool.submit(runner.learn, feed, batch) for runner in running]
+            turns = [pool.submit(runner.learn, feed) for runner in running]
             faults = [turn.result() for turn in turns]
             if all(faults):  # then it is the data's fault, and no model's
                 raise faults[0]  # type: ignore[misc]
             on_progress(rows := rows + len(batch))
+    for runner in runners:
+        runner.finish()
     results = sorted((r.result() for r in runners), key=lambda r: r.metrics.get(metric, math.inf))
     skipped = min((runner.skipped for runner in runners if not runner.failure), default=0)
     return Ranking(task, metric, rows - skipped, skipped, results)
 
 
 class _Runner:
-    def __init__(self, name: str, model: Model, metric: str, skip_bad: bool) -> None:
+    def __init__(
+        self, name: str, model: Model, metric: str, skip_bad: bool, delay: Delay | None
+    ) -> None:
         self._name, self._model, self._metric, self._skip_bad = name, model, metric, skip_bad
         self._driver = driver_of(model)
+        self._late = LateLabels(self._driver, delay, skip_bad) if delay else None
         self.failure: str | None = None
         self.skipped = 0
         self._meter, self._tally = Meter(self._driver.blueprint, own_loss=False), Tally()
@@ -167,28 +191,45 @@ class _Runner:
             blueprint = self._driver.blueprint
             feed.targets(feed.input(blueprint.reading).count, blueprint.loss)
 
-    def learn(self, feed: Feed, batch: Batch) -> DataError | None:
+    def learn(self, feed: Feed) -> DataError | None:
         """Gives the error, unless the model got through or merely diverged."""
+        assert feed.batch is not None
+        error = self._take(self._steps(feed))
+        if not (self.failure or all(map(math.isfinite, self._tally.sums.values()))):
+            self.failure = f"diverged by {feed.batch.place(len(feed.batch) - 1)}"
+        return error
+
+    def _steps(self, feed: Feed) -> Iterator[Step]:
+        if not self._tally.rows:  # so that loading compiled code is not timed
+            next(self._driver.score(feed, skip_bad=True, cuts=[1]), None)
+        began = thread_time()
+        for step in (
+            self._late.learn(feed) if self._late else self._driver.learn(feed, self._skip_bad)
+        ):
+            self._seconds += thread_time() - began
+            yield step
+            began = thread_time()
+
+    def finish(self) -> None:
+        """Learn the labels that are still to come."""
+        if self._late and not self.failure:
+            self._take(self._late.finish())
+
+    def _take(self, steps: Iterator[Step]) -> DataError | None:
         try:
-            if not self._tally.rows:  # so that loading compiled code is not timed
-                next(self._driver.score(feed, skip_bad=True, cuts=[1]), None)
-            began = time.thread_time()
-            for step in self._driver.learn(feed, self._skip_bad):
-                self._seconds += time.thread_time() - began
+            for step in steps:
                 self._measure(step)
-                began = time.thread_time()
         except DataError as error:
             diverged = isinstance(error, RowError) and error.kind == "overflow"
             self.failure = f"diverged at {error.place}" if diverged else str(error)  # type: ignore[attr-defined]
             return None if diverged else error
-        if not all(map(math.isfinite, self._tally.sums.values())):
-            self.failure = f"diverged by {batch.place(len(batch) - 1)}"
         return None
 
     def _measure(self, step: Step) -> None:
-        if overflows := [error for error in step.skipped if error.kind == "overflow"]:
+        skipped = step.skipped + (step.unlearned if isinstance(step, LateStep) else [])
+        if overflows := [error for error in skipped if error.kind == "overflow"]:
             raise overflows[0]
-        self.skipped += len(step.skipped)
+        self.skipped += len(skipped)
         if (truth := step.targets) and truth.weights.size:
             values = self._meter(step.classes, step.scores, truth)
             self._curve.add(values[self._metric], truth.weights)

@@ -67,17 +67,26 @@ def evaluate(
 ) -> Evaluation:
     """Score each row on its arrival, and learn it when its label comes.
 
-    model: a model, which learns the stream; or a spec, its path or a preset's name.
-    X: rows as for `learn`, or the batches of `omdkit.read`.
-    delay: row t is learned just before row t + delay is scored. With `time` it is a duration: a
-        timedelta, text such as "2h", or a number in the time's own unit.
-    time: the name of a column of X, or one time for each row.
+    Args:
+        model: a model, which learns the stream; or a spec, its path or a preset's name.
+        X: rows as for `learn`, or the batches of `omdkit.read`.
+        y: the labels, unless X holds batches.
+        weight: each row's weight.
+        delay: row t is learned just before row t + delay is scored. With `time` it is a
+            duration: a timedelta, text such as "2h", or a number in the time's own unit.
+        time: the name of a column of X, or one time for each row.
+        on_bad: as for `learn`.
+
+    Examples:
+        >>> result = omdkit.evaluate("perceptron", [[1.0], [-1.0]] * 50, [1, -1] * 50, delay=10)
+        >>> result.metrics["error_rate"]
+        0.1
     """
     model = model if isinstance(model, Model) else as_blank_model(model)
     lateness = delay_of(delay, by_time=time is not None)
     training, steps = Training(model, skips_bad_rows(on_bad), lateness, curves=True), []
     try:
-        for batch in _timed(batches_of(X, y, weight), time):
+        for batch in with_times(batches_of(X, y, weight), time):
             for step in training.steps(batch):
                 kept = step.start, step.stop, step.skipped, 0, None, None, step.by_head
                 steps.append(Step(*kept, step.classes))
@@ -108,7 +117,7 @@ def _scores(steps: list[Step], model: Model) -> Array:
     return np.concatenate(pieces or [np.empty(0)])
 
 
-def _timed(batches: Iterator[Batch], time: Any) -> Iterator[Batch]:
+def with_times(batches: Iterator[Batch], time: Any) -> Iterator[Batch]:
     """Each with its rows' times as its one kept column."""
     for k, batch in enumerate(batches):
         if isinstance(time, str | int):

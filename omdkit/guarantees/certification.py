@@ -29,10 +29,16 @@ from omdkit.spec.registry import registry
 def certify(model: Any, X: Any, y: Any = None, u: Any = None) -> Report:
     """Replay a stream from round 1 and evaluate every theorem whose premises hold.
 
-    model: a model, a spec, or a `MirrorDescent` game with its inputs as X. It is not changed.
-    u: the comparator, with the intercept last; or a mapping from feature names, where None names
-        the intercept. By default regret is against the best u in hindsight, and every other bound
-        uses the u that makes it tightest. "tightest" does that for regret too.
+    Args:
+        model: a model, a spec, or a `MirrorDescent` game with its inputs as X. It is not changed.
+        u: the comparator, with the intercept last; or a mapping from feature names, where None
+            names the intercept. By default regret is against the best u in hindsight, and every
+            other bound uses the u that makes it tightest. "tightest" does that for regret too.
+
+    Examples:
+        >>> report = omdkit.certify(omdkit.preset("perceptron"), [[1.0], [-2.0]] * 9, [1, -1] * 9)
+        >>> report.bounds["mistakes"].holds
+        True
     """
     if isinstance(u, str) and u != "tightest":
         raise DataError(f"u is a vector, a mapping or 'tightest', not {brief(u)}")

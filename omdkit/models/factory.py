@@ -44,35 +44,62 @@ def compose(
 
     Each part is a name, "package:name", a mapping with `name` and parameters, or an object.
 
-    penalty: a composite term, given in the same way.
-    intercept: by default on, wherever the regularizer's domain allows it.
-    task: "binary", "multiclass" or "regression"; by default the loss's own.
-    positive: the binary label that positive scores stand for; by default the greater of the two.
-    classes: all the labels, if they are known in advance.
-    missing: "error" makes a row with a missing value bad, and "absent" leaves the value out.
-    categorical: columns whose numbers are codes, and so are treated as text.
-    hash_bits: fold all features into 2**hash_bits weights.
-    features: a list of feature stages, given as parts are; "auto" reads free text and dates,
-        and "trees" puts the nodes of a growing forest in place of the features.
-    max_names: once there are so many names, hash new ones into as many further weights.
-    class_weight: what each class's rows have their weight multiplied by, in learning.
-    engine: "compiled" or "reference"; by default the fastest that the parts allow.
+    Args:
+        reg: the regularizer.
+        rule: the input rule.
+        schedule: what multiplies the regularizer.
+        penalty: a composite term, given in the same way.
+        intercept: by default on, wherever the regularizer's domain allows it.
+        task: "binary", "multiclass" or "regression"; by default the loss's own.
+        positive: the binary label that positive scores stand for; by default the greater.
+        classes: all the labels, if they are known in advance.
+        missing: "error" makes a row with a missing value bad, and "absent" leaves the value out.
+        categorical: columns whose numbers are codes, and so are treated as text.
+        hash_bits: fold all features into 2**hash_bits weights.
+        features: a list of feature stages, given as parts are; "auto" reads free text and
+            dates, and "trees" puts the nodes of a growing forest in place of the features.
+        max_names: once there are so many names, hash new ones into as many further weights.
+        class_weight: what each class's rows have their weight multiplied by, in learning.
+        engine: "compiled" or "reference"; by default the fastest that the parts allow.
+
+    Examples:
+        >>> model = omdkit.compose(reg="euclidean", rule="perceptron", intercept=False)
+        >>> model.learn([[1, 0], [0, 2], [3, 1]], ["spam", "ham", "spam"]).tolist()
+        [0.0, 0.0, 1.0]
+        >>> model.weights.tolist()
+        [1.0, -2.0]
     """
     arguments = locals()
     return Model(resolve_mapping({key: arguments[key] for key in KEYS}), engine)
 
 
 def preset(name: str, /, *, engine: str | None = None, **keywords: Any) -> Model:
-    """A named algorithm. It takes its own keywords (see `omdkit list`) and `compose`'s options."""
+    """A named algorithm. It takes its own keywords (see `omdkit list`) and `compose`'s options.
+
+    Examples:
+        >>> model = omdkit.preset("auto", task="regression")
+        >>> scores = model.learn([{"rooms": n % 5 + 1} for n in range(50)], [3, 6, 9, 12, 15] * 10)
+        >>> round(model.predict_one({"rooms": 4}))
+        12
+    """
     return Model(resolve_preset(name, keywords), engine)
 
 
 def mix(members: Any, /, *, engine: str | None = None, **options: Any) -> Model:
     """A model that learns how to weigh other models' scores.
 
-    members: presets' names, specs, their paths, or models (which start afresh); as a list, or by
-        name. A spec may have `above`, an earlier member's name, to learn what that one leaves.
-    options: `compose`'s, for all the members; and the `loss` by which they are weighed.
+    Args:
+        members: presets' names, specs, their paths, or models (which start afresh), listed or
+            by name. One with `above`, an earlier member's name, learns what that one leaves.
+        engine: as in `compose`.
+        **options: `compose`'s, for all the members; and the `loss` by which they are weighed.
+
+    Examples:
+        >>> rates = {str(eta): {"preset": "adagrad", "eta": eta} for eta in (1e-6, 1.0)}
+        >>> model = omdkit.mix(rates, engine="reference")
+        >>> scores = model.learn([[1.0], [2.0]] * 50, [2.0, 4.0] * 50)
+        >>> max(model.shares, key=model.shares.get)
+        '1.0'
     """
     if isinstance(members, Iterator):
         members = list(islice(members, limits.MEMBERS + 1))
@@ -108,7 +135,14 @@ def from_spec(
 ) -> Model:
     """A model from a YAML file or a mapping of `compose`'s arguments, or of `preset`'s.
 
-    defaults: values for the keys that the spec leaves out.
+    Args:
+        source: the file's path, or the mapping.
+        engine: as in `compose`.
+        defaults: values for the keys that the spec leaves out.
+
+    Examples:
+        >>> omdkit.from_spec({"preset": "pnorm_perceptron", "p": 4}).spec["reg"]["p"]
+        4.0
     """
     return Model(resolve_spec(source, defaults), engine)
 

@@ -49,6 +49,12 @@ class MirrorDescent(Stored):
     """Online mirror descent over arrays of any shape, on the reference engine.
 
     `play()` gives w_t = ∇f_t*(θ_t), and `update(z)` adds z to θ. For a loss, z = −eta·gradient.
+
+    Examples:
+        >>> game = omdkit.MirrorDescent(reg="entropy", shape=(2,))
+        >>> game.update([0.0, -1.0])
+        >>> game.play().round(2).tolist()
+        [0.73, 0.27]
     """
 
     _kind = "game"

@@ -27,8 +27,14 @@ from omdkit.storage.state import rebuild_caches
 def merge(models: Iterable[Model]) -> Model:
     """One model from models of the same spec, with features and classes matched by name.
 
-    It can go on learning, and the given models are not changed. docs/many-models.md says which
-    merges are exact. Regret bounds do not carry over.
+    It can go on learning, and the given models are not changed. Only some merges are exact,
+    and regret bounds do not carry over.
+
+    Examples:
+        >>> north, south = omdkit.preset("vaw"), omdkit.preset("vaw")
+        >>> scores = north.learn([{"a": 1.0}], [2.0]), south.learn([{"b": 1.0}], [5.0])
+        >>> omdkit.merge([north, south]).feature_names
+        ['a', 'b']
     """
     given = list(models) if isinstance(models, Iterable) else []
     if not given or not all(isinstance(model, Model) for model in given):

@@ -47,6 +47,11 @@ class Model(Stored):
 
         X is a 2-D array, a SciPy sparse matrix, a data frame or a list of dicts. A bad row raises
         a `RowError` once the rows before it are learned; `on_bad="skip"` scores it NaN and goes on.
+
+        Examples:
+            >>> model = omdkit.preset("perceptron")
+            >>> model.learn([[1.0], [float("nan")], [2.0]], [1, 1, -1], on_bad="skip").tolist()
+            [0.0, nan, 3.0]
         """
         feed = Feed(X, y, weight)
         return self._collect(feed, self._driver.learn(feed, skips_bad_rows(on_bad)))
@@ -76,22 +81,28 @@ class Model(Stored):
         return _only(self._collect(feed, self._driver.learn(feed, False)))
 
     def issue(self, x: Any) -> Ticket:
-        """Predict for one row whose label comes later. The model does not change."""
+        """Predict for one row whose label comes later. The model does not change.
+
+        Examples:
+            >>> model = omdkit.preset("auto", classes=["fine", "fraud"])
+            >>> ticket = model.issue({"amount": 1250.0})
+            >>> model.redeem(ticket, "fraud")
+            >>> model.predict_one({"amount": 1250.0})
+            'fraud'
+        """
         return self.issue_many(as_one_row(x))[0]
 
     def issue_many(self, X: Any) -> list[Ticket]:
         """`issue` for each row of X."""
         driver, X = self._driver, listed(X)
         with driver.whole() as front:
-            is_one_dict = type(X) is list and len(X) == 1 and type(X[0]) is dict
-            notes, count = Notes(), 1 if is_one_dict else as_input(X, front.schema.reading).count
+            is_one = type(X) is list and len(X) == 1 and type(X[0]) is dict
+            is_one = is_one or (type(X) is np.ndarray and X.ndim == 2 and len(X) == 1)
+            notes, count = Notes(), 1 if is_one else as_input(X, front.schema.reading).count
             if size := driver.learner.note_count:
                 notes = {head: np.full((count, size), np.nan) for head in front.classes.heads}
             arrivals = arrivals_of(notes, count, False)
-            if (
-                is_one_dict
-                and (score := self._shortcut(X[0], SCORE_ONLY, 0.0, arrivals)) is not None
-            ):
+            if is_one and (score := self._shortcut(X[0], SCORE_ONLY, 0.0, arrivals)) is not None:
                 return self._tickets(X, np.array([score]), notes)
             feed = Feed(X, arrivals=arrivals)
             return self._tickets(X, self._collect(feed, driver.score(feed, False)), notes)
@@ -138,6 +149,7 @@ class Model(Stored):
         return self._collect(feed := Feed(X), self._driver.score(feed, False))
 
     def decision_one(self, x: Any) -> Any:
+        """`decision_function` for one dict or 1-D array."""
         with self._lock:
             score = self._one_row(x, SCORE_ONLY, 0.0)
         return _only(self.decision_function(as_one_row(x))) if score is None else score
@@ -150,6 +162,7 @@ class Model(Stored):
             return np.concatenate(labels or [answer(Scores(Feed(X)).under(front.classes))])
 
     def predict_one(self, x: Any) -> Any:
+        """`predict` for one dict or 1-D array."""
         with self._lock:
             score = self.decision_one(x)
             return self._driver.front.classes.prediction(score, self._driver.blueprint.loss)
@@ -161,6 +174,7 @@ class Model(Stored):
         return np.exp(log_probabilities(self._driver.blueprint.loss, scores))
 
     def predict_proba_one(self, x: Any) -> Array:
+        """`predict_proba` for one dict or 1-D array."""
         self._check_probabilities()
         scores = np.array([self.decision_one(x)])
         row: Array = np.exp(log_probabilities(self._driver.blueprint.loss, scores))[0]
@@ -246,7 +260,7 @@ class Model(Stored):
 
     @property
     def engine(self) -> str:
-        """ "compiled" or "reference"."""
+        """Either "compiled" or "reference"."""
         return self._driver.learner.engine
 
     @property

@@ -21,11 +21,11 @@ from omdkit.engine.runner import Engine, run
 from omdkit.errors import CompositionError, SpecError, brief, suggest
 from omdkit.models.classes import Head
 from omdkit.models.columns import export_features, import_features, problem_at
-from omdkit.models.heads import Heads
 from omdkit.models.learner import LEARNERS, Front, Learner, Lesson, Reach
 from omdkit.models.member_row import MemberRow, Places
 from omdkit.models.one_row import FINISHED, Holder, OneRow
 from omdkit.models.pace import Pace
+from omdkit.models.turns import Turns
 from omdkit.protocols.state import Array
 from omdkit.spec.composition import Composition
 from omdkit.spec.explanation import explain
@@ -128,21 +128,21 @@ class Single(Learner, Holder):
                 done, status = run(self.runner, self.first, jobs[heads[0]], start, stop, journal)
             else:
                 done, status = self._learn_together(
-                    Heads(self.runner, lesson, jobs, journal), start, stop
+                    Turns(self.runner, lesson, jobs, journal), start, stop
                 )
             self._pace.end(done - start, len(heads))
         keep_names()
         return done, problem_at(rows, done, status, self.runner.parts, self.features)
 
-    def _learn_together(self, heads: Heads, start: int, stop: int) -> tuple[int, Status]:
+    def _learn_together(self, turns: Turns, start: int, stop: int) -> tuple[int, Status]:
         """If one head refuses a row, all go back and learn the rows before it."""
         journal, status = self.front.journal, Status.DONE
         mark = len(journal)
         while start < stop:
             journal.append(partial(setattr, self, "memories", self.memories))
-            stop, fault = heads.learn(memories := dict(self.memories), start, stop)
+            stop, fault = turns.learn(memories := dict(self.memories), start, stop)
             if not fault:
-                self.memories = {head: memories[head] for head in heads.jobs if head in memories}
+                self.memories = {head: memories[head] for head in turns.jobs if head in memories}
                 journal.commit(mark)
                 break
             status = fault

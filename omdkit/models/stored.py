@@ -57,7 +57,13 @@ def save_with(stored: Stored, path: PathLike, more: Snapshot) -> None:
 
 
 def load(path: PathLike, *, engine: str | None = None) -> Any:
-    """The `Model` or `MirrorDescent` that was saved there. No code in the file is ever run."""
+    """The `Model` or `MirrorDescent` that was saved there. No code in the file is ever run.
+
+    Examples:
+        >>> omdkit.preset("arow").save("arow.omd")
+        >>> omdkit.load("arow.omd").rounds
+        0
+    """
     with file_errors("read", path), Path(path).open("rb") as file:
         return _read(file, path, {}, engine)
 

@@ -209,6 +209,11 @@ def read(
     The options are the command line's flags of the same names, and "-" is standard input. Columns
     are given by name or position. The target is by default the last, unless not `labelled`.
     A line that cannot be read raises a `RowError` after the rows before it, or is skipped.
+
+    Examples:
+        >>> (batch,) = omdkit.read("docs/examples/tickets.csv", target="escalated")
+        >>> len(batch), batch.y[0]
+        (240, 'yes')
     """
     options = read_options(
         target=target,

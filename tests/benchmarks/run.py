@@ -14,6 +14,7 @@ SECTIONS = (
     "quality",
     "raw",
     "changing",
+    "drift",
     "trees",
     "forests",
     "coin",

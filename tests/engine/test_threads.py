@@ -9,8 +9,8 @@ from omdkit.engine import inspection, runner, threads
 
 
 def learned(monkeypatch, cores, X, y, **options):
-    for module in (threads, runner):
-        monkeypatch.setattr(module, "core_count", lambda: cores)
+    monkeypatch.setattr(threads, "core_count", lambda: cores)
+    monkeypatch.setattr(threads.threading, "main_thread", threads.threading.current_thread)
     model = first_order(**options)
     return model.learn(X, y, on_bad="skip").tobytes(), state_of(model)
 

@@ -4,6 +4,7 @@ To add those that are missing: PYTHONPATH=tests python tests/storage/test_releas
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,9 @@ def outcome(model, X, y):
 
 @pytest.mark.parametrize("engine", [pytest.param("compiled", marks=pytest.mark.full), "reference"])
 @pytest.mark.parametrize(
-    "path", sorted(RELEASED.glob("*/*.omd")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+    "path",
+    sorted(RELEASED.glob("format*/*.omd")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_opens_and_goes_on_as_it_did(path, engine):
     stored = json.loads(path.with_suffix(".json").read_text())
@@ -74,6 +77,23 @@ def test_a_model_remembers_how_its_table_was_read(capfd, folder):
         main(["predict", str(folder / "table.omd"), str(folder / "table.csv"), "--json"])
     result = json.loads(capfd.readouterr().out)
     assert (result["labelled"], result["missing"]) == (40, 10)
+
+
+BOOKMARKED = "--preset adagrad --set loss=logistic --engine reference --delay 5 --continue --json"
+
+
+def test_a_stored_bookmark_carries_on(cli, tmp_path):
+    """It was left by a run over the first 30 rows."""
+    for name in ("rows.csv", "run.omd"):
+        shutil.copy(RELEASED / "bookmark-0.2.0" / name, tmp_path)
+    assert omdkit.load("run.omd").rounds == 30
+    carried, whole = (
+        cli("train", "rows.csv", "--save", path, *BOOKMARKED.split()).json
+        for path in ("run.omd", "new.omd")
+    )
+    assert carried["rows"] == carried["rounds"] == 45
+    for key in ("loss", "roc_auc", "mistakes", "waiting"):
+        assert carried[key] == pytest.approx(whole[key], rel=1e-9)
 
 
 def examples(folder):

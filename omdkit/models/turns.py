@@ -11,7 +11,7 @@ from omdkit.models.learner import Lesson
 
 
 @attrs.frozen(eq=False)
-class Heads:
+class Turns:
     """Each head takes all of a stretch in its turn, which keeps its state in the cache."""
 
     engine: Engine
