@@ -231,7 +231,8 @@ def test_a_batch_runs_no_python_for_each_cell(stage, values):
             sys.settrace(before)
         return events["line"]
 
-    assert lines_run(2000) < lines_run(100) + 100
+    assert lines_run(400) < lines_run(100) + 100
+    assert lines_run(3000) < lines_run(600) + 100  # which are packed
 
 
 @attrs.frozen
