@@ -22,7 +22,7 @@ from omdkit.protocols.chained import chained
 from omdkit.protocols.state import Array
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Grid(Parsed):
     columns: Sequence[str]
     kinds: Sequence[str]
@@ -33,6 +33,10 @@ class Grid(Parsed):
     indices: NDArray[np.uint32]
     """Each cell's index into `entries`, which go on with those of `prose`."""
     prose: Mapping[int, Texts] = attrs.Factory(dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in {"prose": {}, **state}.items():  # 0.1.0's pickles have none
+            object.__setattr__(self, name, value)
 
     def __getitem__(self, rows: Any) -> "Grid":
         return attrs.evolve(self, values=self.values[rows], indices=self.indices[rows])

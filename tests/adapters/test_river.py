@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from river import checks, datasets, evaluate, metrics, preprocessing
-from support import as_dicts, few_of, stream
+from support import as_dicts, stream
 
 import omdkit
 from omdkit.adapters.river import OMDClassifier, OMDRegressor
@@ -12,13 +12,11 @@ from omdkit.adapters.river import OMDClassifier, OMDRegressor
 
 @pytest.mark.parametrize(
     "estimator",
-    few_of(
-        [OMDClassifier(), OMDClassifier(multiclass=False), OMDRegressor()],
-        lambda own: isinstance(own, OMDRegressor),
-    ),
+    [OMDClassifier(), OMDClassifier(multiclass=False), OMDRegressor()],
     ids=["multiclass", "binary", "regression"],
 )
 @pytest.mark.filterwarnings("ignore:the table lacks")  # the checks drop columns on purpose
+@pytest.mark.full
 def test_check_estimator(estimator):
     checks.check_estimator(estimator)
 

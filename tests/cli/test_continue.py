@@ -207,3 +207,10 @@ def test_kills_at_random_moments(cli, flags):
     assert rounds == sorted(set(rounds))
     assert rounds[-1] < wanted[0]["rounds"]
     assert outcome(cli, "m", *flags, "--continue") == wanted
+
+
+def test_the_hint_about_auto_is_not_given_for_another_model(cli):
+    Path("t.csv").write_text("a,y\n1,yes\n2,no\n")
+    cli("train", "t.csv", "--preset", "perceptron", "--save", "m.omd")
+    assert "auto is linear" not in cli("train", "t.csv", "--save", "m.omd", "--continue").out
+    assert "auto is linear" in cli("train", "t.csv").out

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from streams import ROOT
 from support import stream, write_spec
 
 import omdkit
@@ -180,3 +181,10 @@ def test_kept_cells_and_names_cannot_be_mistaken(cli):
     cli("train", "d.parquet", "--task", "regression", "--save", "m.omd")
     cli("predict", "m.omd", "d.parquet", "--keep", "score", "--keep", "note", "--output", "p.csv")
     assert Path("p.csv").read_bytes().startswith(b'score_input,note,prediction,score\n1,"a\r=1+1",')
+
+
+def test_compare_under_a_delay_gives_trains_figures(cli):
+    flags = ROOT / "docs/examples/tickets.csv", "--delay", "9h", "--time", "sent", "--json"
+    late, on_time = (cli("train", *own).json for own in (flags, (flags[0], "--json")))
+    (ranked,) = cli("compare", *flags, "--preset", "auto").json["results"]
+    assert ranked["log_loss"] == late["log_loss"] != on_time["log_loss"]

@@ -16,7 +16,7 @@ from omdkit.protocols.stage import Column
 from omdkit.readers import cell_scanner, vw, vw_scanner
 from omdkit.readers.source import Chunk
 
-pytestmark = pytest.mark.usefixtures("unchecked_types")
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("unchecked_types")]
 
 PIECES = [
     *("the", "The", "refund", "a", "_", "x" * 7, "x" * 8, "x" * 17, "it's", "3.5", "2024", "PM"),

@@ -48,7 +48,7 @@ def by_tickets(model, rows, y, weight, clock, delay):
 
 
 @kinds
-@pytest.mark.parametrize("task", LABELS)
+@pytest.mark.parametrize("task", few_of(LABELS, "regression".__ne__))
 @pytest.mark.parametrize(
     "lateness", few_of([(7, None), (500, None), (900, SECONDS)], lambda own: own[0] == 7)
 )
@@ -92,7 +92,7 @@ FORMS = {"dense": X, "sparse": [scipy.sparse.csr_array(x[None]) for x in X], "ra
 
 
 @kinds
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", few_of(FORMS, "raw".__eq__))
 def test_tickets_are_plain_data_and_come_back_in_any_order(kind, form):
     rows, y, kept = FORMS[form], LABELS["multiclass"], blank(kind, "multiclass")
     for k in range(20):

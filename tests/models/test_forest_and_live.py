@@ -16,6 +16,8 @@ import omdkit
 from omdkit.errors import CompositionError, RowError
 from omdkit.models.model import driver_of
 
+pytestmark = pytest.mark.full  # these presets compile for long
+
 tasks = pytest.mark.parametrize(
     "task", few_of(["regression", "binary", "multiclass"], "binary".__ne__)
 )
@@ -109,7 +111,6 @@ def test_one_composition_frozen_is_the_same_and_does_not_follow_its_source():
             call()
 
 
-@pytest.mark.full
 def test_the_trees_class_probabilities_add_up_as_they_are():
     X, y = table("multiclass", 1000)
     rule, options = {"name": "newton", "loss": "logistic"}, {"missing": "absent"}
@@ -118,7 +119,6 @@ def test_the_trees_class_probabilities_add_up_as_they_are():
     np.testing.assert_allclose(expit(model.decision_function(X)).sum(axis=1), 1)
 
 
-@pytest.mark.full
 def test_counts():
     X = np.random.default_rng(0).normal(size=(20_000, 2))
     rate = np.exp(1 + 2 * (X[:, 0] > 0) * (X[:, 1] > 0))
@@ -217,7 +217,6 @@ def test_single_rows_and_tickets_in_batches_agree_to_the_bit(task, options):
     )
 
 
-@pytest.mark.full
 def test_the_trees_start_afresh_on_the_same_single_row():
     X = np.random.default_rng(0).normal(size=(3000, 2))
     y, rows = np.sign(X[:, 0]) * np.repeat([1, 1, -9], 1000) + X[:, 1] ** 2, as_dicts(X)

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from support import few_of
 
 from omdkit.data.notation import Notation
 from omdkit.protocols import chained
@@ -34,7 +35,7 @@ def outcome(batch):
 
 
 @pytest.mark.usefixtures("unchecked_types")
-@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("compiled", few_of([True, False], bool))
 def test_agrees_with_the_csv_module(monkeypatch, compiled):
     if not compiled:  # as plain Python, NumPy checks every index
         monkeypatch.setattr(cell_scanner, "native", lambda *_: None)

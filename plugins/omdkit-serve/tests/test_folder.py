@@ -18,7 +18,7 @@ from omdkit_serve.opening import open_service
 from omdkit_serve.orders import Order
 from omdkit_serve.origin import Origin
 from servers import Server, examples, kill_under_load
-from support import state_of
+from support import few_of, state_of
 
 import omdkit
 
@@ -33,7 +33,7 @@ def outcomes(service, *requests):
     return [getattr(found[order], "status", found[order]) for order in orders]
 
 
-@pytest.mark.parametrize("preset", ["auto", "live"])
+@pytest.mark.parametrize("preset", few_of(["auto", "live"], "auto".__eq__))
 def test_requests_that_come_together_are_each_whole_and_replay_to_the_bit(tmp_path, preset):
     rng, rows, service = random.Random(0), examples(100), opened(tmp_path, preset=preset)
     learned, issued = {"first", "second"}, set()

@@ -9,7 +9,7 @@ import pytest
 from omdkit_serve import limits
 from prometheus_client.parser import text_string_to_metric_families
 from servers import Server, examples
-from support import few_of, state_of
+from support import state_of
 
 import omdkit
 
@@ -31,7 +31,8 @@ def labelled(task, count):
     return rows
 
 
-@pytest.mark.parametrize("task", few_of(["binary", "multiclass", "regression"], "binary".__eq__))
+@pytest.mark.full
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 def test_it_is_the_librarys_model_through_kills_and_stops(tmp_path, task):
     rows, model = labelled(task, 160), omdkit.preset("live", task=task, missing="absent")
     X, y, tickets, made = [row["x"] for row in rows], [row["y"] for row in rows], {}, {}
