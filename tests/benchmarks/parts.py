@@ -22,13 +22,17 @@ class EuclideanCopy(DiagonalQuadratic):
 
 
 def _model(name):
-    if name in ("hybrid", "robust"):
+    if name in ("diagonal_kalman", "hybrid", "kalman", "robust"):
         return omdkit.compose(name, {"name": "newton", "loss": "logistic"})
     return omdkit.compose(name, LOGISTIC)
 
 
 def _nanoseconds(name, X, y):
-    if X.shape[1] > 1000 and name in ("entropy", "second_order"):  # their rounds touch every weight
+    if X.shape[1] > 1000 and name in (
+        "entropy",
+        "kalman",
+        "second_order",
+    ):  # their rounds touch every weight
         return "-"
     (seconds,) = race(lambda: _model(name).learn(X, y), repeats=5)
     return f"{seconds / y.size * 1e9:,.0f}"

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import random
 import re
 import shutil
 import sys
@@ -24,7 +25,7 @@ ADAGRAD = "--preset", "adagrad", "--set", "loss=logistic"
 
 
 def run(folder):
-    races = numbers, headlines, classes, starts
+    races = numbers, headlines, new_headlines, classes, starts
     table(RACE_HEADER, (row for rows in races for row in rows(folder)))
 
 
@@ -61,6 +62,21 @@ def headlines(folder):
     (text := folder / "headlines.vw").write_bytes(lines * copies)
     times = race(_train(raw), _vw(text, "--ngram 2 --loss_function logistic"), repeats=2)
     yield race_row("`auto`, 200 MB of headlines", "Vowpal Wabbit `--ngram 2`", times, "s")
+
+
+def new_headlines(folder):
+    """With each copy's words in a new order, no row repeats and the names pass `auto`'s cap."""
+    frame, rng = pd.read_csv(data_file("streams/clickbait.csv.gz")), random.Random(0)
+    frame = pd.concat([frame] * 28)
+    words = map(str.split, frame["headline"])
+    frame["headline"] = [" ".join(rng.sample(own, len(own))) for own in words]
+    frame.to_csv(raw := folder / "new.csv", index=False)
+    (text := folder / "new.vw").write_bytes(
+        _vw_lines(2 * frame["clickbait"] - 1, frame["headline"])
+    )
+    times = race(_train(raw), _vw(text, "--ngram 2 --loss_function logistic"), repeats=2)
+    work = "`auto`, 50 MB of them with their words shuffled"
+    yield race_row(work, "Vowpal Wabbit `--ngram 2`", times, "s")
 
 
 def classes(folder):
