@@ -119,5 +119,9 @@ def _never_repeating(sample: Sequence[Rows], names: Sequence[Name], rows: int) -
             filled[cell[0]] += count
     lone = [name for name, n in distinct.items() if n >= max(_ENOUGH_ROWS, 0.95 * filled[name])]
     learned = Counter(str(name).partition("=")[0] for name in names) if lone else Counter()
-    scale = rows / max(sum(own.matrix.rows for own in sample), 1)
+    sampled = max(sum(own.matrix.rows for own in sample), 1)
+    # In a column of free text, the short cells are categories and rarely repeat.
+    staged = {str(name).partition(":")[0] for name in names} if lone else set()
+    lone = [name for name in lone if str(name) not in staged or filled[name] > sampled / 2]
+    scale = rows / sampled
     return [n for n in lone if learned[str(n).partition("=")[0]] >= 0.9 * scale * filled[n]]

@@ -54,3 +54,13 @@ def test_compare_warns_of_labels_too(cli, case):
     frame.to_csv("d.csv", index=False)
     (warning,) = cli("compare", "d.csv", "--preset", "auto", "--json").json["warnings"]
     assert re.search(pattern, warning)
+
+
+def test_short_cells_among_free_text_are_no_ids(cli, tmp_path):
+    texts = (
+        f"link{k}" if k % 5 == 0 else f"this one is {'good' if k % 2 else 'bad'}"
+        for k in range(400)
+    )
+    lines = (f"{text},{k % 2}\n" for k, text in enumerate(texts))
+    (tmp_path / "t.csv").write_text("text,y\n" + "".join(lines))
+    assert cli("train", "t.csv", "--json").json["warnings"] == []
