@@ -53,7 +53,7 @@ class MixArguments(NamedTuple):
     firsts: Array = NO_ENTRIES
     """The row from which each head counts."""
     issued: Array = NO_ENTRIES
-    """The rounds that had been learned when each row arrived. Empty if no label is late."""
+    """The rounds that had been learned when each row arrived. NaN if no label is late."""
     noise: Array = NO_ENTRIES
     stack_values: Array = NO_ENTRIES
     stack_offsets: Array = NO_ENTRIES
