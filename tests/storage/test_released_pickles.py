@@ -111,6 +111,10 @@ KINDS = {
         lambda: trained(sklearn.OMDRegressor(omdkit.regularizers.Hybrid()), X, Y),
         refits(X, Y),
     ),
+    "sklearn_forest": (
+        lambda: trained(sklearn.OMDRegressor(preset="forest"), FRAME, 50 + X[:, 0]),
+        refits(FRAME, 50 + X[:, 0]),
+    ),
     "river_classifier": (lambda: one_by_one(river.OMDClassifier(), WORDS), river_goes_on(WORDS)),
     "river_regressor": (lambda: one_by_one(river.OMDRegressor(), Y), river_goes_on(Y)),
     "ranking": (
@@ -146,14 +150,16 @@ def test_opens_and_goes_on_as_it_did(path):
         np.testing.assert_allclose(KINDS[path.stem][1](each), wanted, rtol=1e-8, atol=1e-12)
 
 
-def test_the_first_release_left_one_of_each_kind():
-    assert {path.stem for path in RELEASED.glob("pickles-0.1.0/*.pkl")} == KINDS.keys()
+def test_there_is_one_of_each_kind():
+    assert {path.stem for path in RELEASED.glob("pickles-*/*.pkl")} == KINDS.keys()
 
 
 if __name__ == "__main__":
     (folder := RELEASED / f"pickles-{omdkit.__version__}").mkdir()
     outcomes = {}
     for name, (make, use) in KINDS.items():
+        if name in ("plugin_names", "table_batch", "svmlight_batch", "row_error"):
+            continue  # they hold no model
         (folder / f"{name}.pkl").write_bytes(pickle.dumps(made := make()))
         outcomes[name] = np.array(use(made), float).tolist()
     (folder / "outcomes.json").write_text(json.dumps(outcomes) + "\n")
