@@ -3,8 +3,8 @@
 import attrs
 
 from omdkit.plugin import Row, State, kernel
-from omdkit.regularizers.robust_kernels import RobustKernels
-from omdkit.regularizers.robust_seats import loosen
+from omdkit.regularizers.robust.kernels import RobustKernels
+from omdkit.regularizers.robust.seats import loosen
 
 
 @kernel

@@ -4,9 +4,9 @@ import attrs
 import numpy as np
 
 from omdkit.plugin import Field, Kernels, Round, Row, State, Values, kernel
-from omdkit.regularizers import robust_seats as seats
 from omdkit.regularizers.block import observe, padded, project, workspace
-from omdkit.regularizers.robust_columns import (
+from omdkit.regularizers.robust import seats
+from omdkit.regularizers.robust.columns import (
     DISTANT,
     PLAIN,
     admit,

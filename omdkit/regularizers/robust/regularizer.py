@@ -16,11 +16,11 @@ from omdkit.plugin import (
     positive,
     within,
 )
-from omdkit.regularizers import robust_columns, robust_maths, robust_merge
 from omdkit.regularizers.block import padded
 from omdkit.regularizers.metric import Metric, MovingQuadratic
-from omdkit.regularizers.robust_kernels import RobustKernels
-from omdkit.regularizers.robust_walk import WalkingKernels
+from omdkit.regularizers.robust import columns, maths, merge
+from omdkit.regularizers.robust.kernels import RobustKernels
+from omdkit.regularizers.robust.walk import WalkingKernels
 
 
 @attrs.frozen
@@ -59,7 +59,7 @@ class Robust(MovingQuadratic):
             "seat": each,  # the place in the block, from 1
             "variance": each,  # A⁻¹, for diagonal features, in units of the width
             "point": each,  # w, likewise
-            **dict.fromkeys(robust_columns.FIELDS, each),
+            **dict.fromkeys(columns.FIELDS, each),
             # The block: A⁻¹ = lowerᵀ·diag(variances)·lower, and its features' w.
             "lower": Field((padded(self.block),) * 2),
             **dict.fromkeys(("variances", "centre"), by_seat),
@@ -80,13 +80,13 @@ class Robust(MovingQuadratic):
         return RobustKernels(self.a, self.a_diagonal, self.block)
 
     def _measure(self, state: State) -> Metric:
-        return robust_maths.measure(self, state)
+        return maths.measure(self, state)
 
     def update(self, state: State, z: Array, w: Array, round: Round) -> None:
-        robust_maths.Update(self, state).run(round)
+        maths.Update(self, state).run(round)
 
     def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
-        robust_merge.merge(self, merged, shards, round.t - 1)
+        merge.merge(self, merged, shards, round.t - 1)
 
     def is_sound(self, state: State) -> bool:
         (seats,), holders = state.holder.nonzero(), state.holder[state.holder != 0]

@@ -5,7 +5,7 @@ A seat's feature enters as (x − anchor)/width, or as `vacant` in a row that la
 
 from omdkit.plugin import Row, State, kernel
 from omdkit.regularizers.block import TIE, observe, padded, rank
-from omdkit.regularizers.robust_columns import DISTANT, fill_of, shift_of
+from omdkit.regularizers.robust.columns import DISTANT, fill_of, shift_of
 
 EARNED = 2.0
 """After the first row, a feature needs more values than this for a seat."""

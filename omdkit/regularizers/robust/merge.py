@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from omdkit.plugin import Array, Shard, State
-from omdkit.regularizers import robust_columns as columns
-from omdkit.regularizers.robust_columns import PLAIN
-from omdkit.regularizers.robust_maths import Update, column_at, measure, seating, shifts
+from omdkit.regularizers.robust import columns
+from omdkit.regularizers.robust.columns import PLAIN
+from omdkit.regularizers.robust.maths import Update, column_at, measure, seating, shifts
 
 
 def merge(reg: Any, merged: State, shards: Sequence[Shard], rounds: float) -> None:

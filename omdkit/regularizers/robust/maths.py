@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from omdkit.plugin import Array, Round, State, Values
-from omdkit.regularizers import robust_columns as columns
 from omdkit.regularizers.block import TIE
 from omdkit.regularizers.metric import Metric
-from omdkit.regularizers.robust_columns import DISTANT, PLAIN
-from omdkit.regularizers.robust_kernels import SUREST
-from omdkit.regularizers.robust_seats import EARNED
-from omdkit.regularizers.robust_walk import period_of
+from omdkit.regularizers.robust import columns
+from omdkit.regularizers.robust.columns import DISTANT, PLAIN
+from omdkit.regularizers.robust.kernels import SUREST
+from omdkit.regularizers.robust.seats import EARNED
+from omdkit.regularizers.robust.walk import period_of
 
 
 @contextmanager

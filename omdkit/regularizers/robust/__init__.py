@@ -1,0 +1,5 @@
+"""The regularizer of the presets. docs/auto.md gives its rules."""
+
+from omdkit.regularizers.robust.regularizer import Robust
+
+__all__ = ["Robust"]
