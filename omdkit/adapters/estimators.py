@@ -11,7 +11,7 @@ from omdkit.spec.resolving import resolve_mapping
 _PARTS = ("reg", "rule", "schedule", "penalty")
 _OPTIONS = (
     *("preset", "intercept", "missing", "categorical", "hash_bits", "features", "engine"),
-    *("class_weight", "multiclass", "spec"),
+    *("class_weight", "multiclass", "spec", "shuffle", "random_state"),
 )
 
 

@@ -1,4 +1,4 @@
-"""scikit-learn estimators. `fit` is one pass over the rows in their order, from a blank model."""
+"""scikit-learn estimators. `fit` is one pass over the shuffled rows, from a blank model."""
 
 import re
 from collections.abc import Mapping
@@ -8,14 +8,16 @@ import numpy as np
 
 from omdkit.adapters.estimators import build_model, keep_parameters, spec_of
 from omdkit.data.inputs import is_frame
-from omdkit.errors import DataError, OmdkitError, SpecError, needs_extra, suggest
-from omdkit.models.model import driver_of
+from omdkit.errors import DataError, OmdkitError, RowError, SpecError, needs_extra, suggest
+from omdkit.models.mix import Mix
+from omdkit.models.model import Model, driver_of
 from omdkit.models.single import Single
 from omdkit.spec.building import describe, is_part
 from omdkit.spec.resolving import resolve_mapping
 
 with needs_extra("sklearn"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import _safe_indexing, check_random_state
     from sklearn.utils.class_weight import compute_class_weight
     from sklearn.utils.metaestimators import available_if
     from sklearn.utils.multiclass import check_classification_targets, unique_labels
@@ -33,8 +35,11 @@ __all__ = ["OMDClassifier", "OMDRegressor"]
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     _task: str
-    features: Any = None  # these two are for 0.1.0's pickles
+    # What pickles from before each parameter lack.
+    features: Any = None
     spec: Any = None
+    shuffle: Any = True
+    random_state: Any = 0
 
     def __init__(
         self,
@@ -51,6 +56,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         hash_bits: Any = None,
         features: Any = None,
         engine: Any = None,
+        shuffle: Any = True,
+        random_state: Any = 0,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -105,6 +112,26 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             None if weight is None else _check_sample_weight(weight, y, ensure_non_negative=True),
         )
 
+    def _teach(self, model: Model, X: Any, y: Any, weight: Any, is_whole: bool) -> None:
+        """With all the rows in hand, their order can be undone, and no more labels will come."""
+        if is_whole and self.shuffle:
+            order = check_random_state(self.random_state).permutation(len(y))
+            rows = _safe_indexing(X, order)
+            try:
+                model.learn(rows, y[order], None if weight is None else weight[order])
+            except RowError as error:
+                raise RowError(int(order[error.row]), error.cause, kind=error.kind) from None
+        else:
+            model.learn(X, y, weight)
+        is_mix = isinstance(driver_of(model).learner, Mix)  # any other is its own frozen model
+        self.model_, self._frozen = model, model.frozen() if is_whole and is_mix else None
+
+    def _predictor(self) -> Model:
+        """After `fit` it is the frozen model, until `model_` learns more."""
+        check_is_fitted(self)
+        frozen: Model | None = getattr(self, "_frozen", None)
+        return frozen if frozen and frozen.rounds == self.model_.rounds else self.model_
+
     def _linear_model(self) -> Any:
         check_is_fitted(self)
         if not isinstance(driver_of(self.model_).learner, Single):
@@ -143,7 +170,8 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     `preset` is a name, or a mapping with `name` and keywords; a part given beside it replaces the
     preset's own. Or `spec` is any model's spec or its path, such as a mix's.
-    `class_weight` is a mapping or "balanced", as in scikit-learn. The other
+    `class_weight` is a mapping or "balanced", as in scikit-learn. So are `shuffle` and
+    `random_state`, which only `fit` uses; the seed is 0 unless another is given. The other
     parameters are `omdkit.compose`'s. `model_` is the omdkit model.
     """
 
@@ -166,22 +194,24 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         features: Any = None,
         engine: Any = None,
         class_weight: Any = None,
+        shuffle: Any = True,
+        random_state: Any = 0,
     ) -> None:
         keep_parameters(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self.__dict__.pop("model_", None)
-        return self._learn(X, y, None, sample_weight)
+        return self._learn(X, y, None, sample_weight, is_whole=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Go on learning. The first call must show every class, in y or in `classes`."""
+        """Go on learning, in order. The first call must show every class, in y or `classes`."""
         if self.class_weight == "balanced":
             raise SpecError(
                 "'balanced' needs all the rows; use fit, or a mapping", ("class_weight",)
             )
-        return self._learn(X, y, classes, sample_weight)
+        return self._learn(X, y, classes, sample_weight, is_whole=False)
 
-    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
+    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, is_whole: bool) -> Self:
         X, y, weight = self._training_data(X, y, sample_weight)
         check_classification_targets(y)
         model = getattr(self, "model_", None)
@@ -199,13 +229,12 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if self.class_weight is not None:
             each = compute_class_weight(self.class_weight, classes=known, y=y)[codes]
             weight = each if weight is None else weight * each
-        model.learn(X, codes, weight)
-        self.model_, self.classes_ = model, known  # only now, so that a failed fit is no fit
+        self._teach(model, X, codes, weight, is_whole)
+        self.classes_ = known  # only now, so that a failed fit is no fit
         return self
 
     def decision_function(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self.model_.decision_function(self._rows(X, reset=False))
+        return self._predictor().decision_function(self._rows(X, reset=False))
 
     def predict(self, X: Any) -> Any:
         scores = self.decision_function(X)
@@ -221,8 +250,7 @@ class OMDClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self.model_.predict_proba(self._rows(X, reset=False))
+        return self._predictor().predict_proba(self._rows(X, reset=False))
 
     @property
     def coef_(self) -> Any:
@@ -240,18 +268,20 @@ class OMDRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self.__dict__.pop("model_", None)
-        return self.partial_fit(X, y, sample_weight)
+        return self._learn(X, y, sample_weight, is_whole=True)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Go on learning, in the rows' order."""
+        return self._learn(X, y, sample_weight, is_whole=False)
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, is_whole: bool) -> Self:
         X, y, weight = self._training_data(X, y, sample_weight)
         model = getattr(self, "model_", None) or build_model(self, self._task)
-        model.learn(X, y, weight)
-        self.model_ = model
+        self._teach(model, X, y, weight, is_whole)
         return self
 
     def predict(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self.model_.predict(self._rows(X, reset=False))
+        return self._predictor().predict(self._rows(X, reset=False))
 
     @property
     def coef_(self) -> Any:

@@ -103,7 +103,9 @@ def _looks_ahead(reg: Regularizer) -> None:
 def _takes_newton_steps(reg: Regularizer) -> None:
     composition = host(reg, rules.Newton(), schedules.Constant())
     (X, y), model = stream(composition), Model(composition, "reference")
-    if Trait.REFRAMES in reg.provides:  # the claim is then about rows that change no frame
+    if Trait.REFRAMES in reg.provides:
+        # The claim is then about rows that change no frame, and no prior of sparse features.
+        X = np.where(X == 0, 0.5, X)
         model.learn(np.tile(X, (20, 1)), np.tile(y, 20))
     for x, label in zip(X[:9], y, strict=False):
         if Trait.AVERAGES in reg.provides:  # only a first step shows in w as it is

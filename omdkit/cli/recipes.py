@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from omdkit.cli.flags import ModelFlags, ReaderFlags, SpecFlags
+from omdkit.cli.sorted_files import is_sorted
 from omdkit.cli.stages import (
     Flagged,
     check_stages,
@@ -21,6 +22,7 @@ from omdkit.data.batch import Batch
 from omdkit.data.labels import Label, composed
 from omdkit.data.notation import BOOLS
 from omdkit.data.schema import TableMemo
+from omdkit.data.shuffled import shuffled
 from omdkit.data.tasks import infer_task, plain_label
 from omdkit.errors import CompositionError, DataError, SpecError
 from omdkit.evaluation.delays import Delay
@@ -184,8 +186,10 @@ def model_and_batches(
     spec: SpecFlags,
     reader: ReaderFlags,
     scores_unlabelled: bool = False,
+    may_shuffle: bool = False,
     **more: Any,
 ) -> Iterator[tuple[Model, Stream, Iterator[Batch]]]:
+    """If it may, it gives the rows of files that are sorted by their label as one `Shuffled`."""
     orders = tuple(filter(None, map(date_order, spec.date))) if flags.resume else ()
     if orders:
         spec = attrs.evolve(spec, date=tuple(own for own in spec.date if not date_order(own)))
@@ -204,8 +208,16 @@ def model_and_batches(
                 f"{first.source}: {draft.parts.reg.name} needs all its features at the start, "
                 "and svmlight does not say how many there are; use a table"
             )
+        task, opening = draft.task if model else recipe.settled_task(), first
+        if may_shuffle and is_sorted(first, stream, task):
+            opening = shuffled(list(batches))
+            batches = iter([opening])
+            say(
+                "note: the rows are sorted by their label, so they are learned in a seeded random "
+                "order; --keep-order learns them as they stand"
+            )
         if model is None:
-            task = recipe.settled_task() or task_of(first, stream, recipe.allows_regression())
+            task = task or task_of(opening, stream, recipe.allows_regression())
             options = data_options(first, stream, spec)
             model = Model(recipe.resolve(header_of(stream), task=task, **options), flags.engine)
         elif with_flagged_stages(draft, recipe.stages, header_of(stream)) != draft:

@@ -14,6 +14,7 @@ from omdkit.cli.interrupts import Interrupts
 from omdkit.cli.scores import ScoresFile
 from omdkit.cli.terminal import progress, say
 from omdkit.data.batch import Batch
+from omdkit.data.shuffled import Shuffled
 from omdkit.errors import DataError, OmdkitError, RowError
 from omdkit.evaluation import carrying_on
 from omdkit.evaluation.training import Training
@@ -59,6 +60,10 @@ class Run:
         self._first_round = self._model.rounds
         self._before_tail: Bookmark | None = None
 
+    @property
+    def is_shuffled(self) -> bool:
+        return isinstance(self._batch, Shuffled)
+
     def learn(self, batches: Iterator[Batch]) -> None:
         record = self._training.record
         try:
@@ -97,6 +102,8 @@ class Run:
             show(f"{seen + done:,} rows, loss {tally.means().get('loss', math.nan):.5g}")
             return self._interrupts.is_waiting or bool(self._scores and self._scores.failure)
 
+        if self._scores and isinstance(batch, Shuffled):
+            self._scores.expect(batch.data.order)
         with self._interrupts.held():
             self._before_tail = self._with_model() if tail == 0 else None
             cuts = sorted({*checkpoints, tail}) if tail else checkpoints
@@ -137,9 +144,14 @@ class Run:
                 return "No row was learned" + (f", so {path} was not written." if path else ".")
             self._save()
         kept = f"{path} holds them" if path else "--save would have kept them"
-        return f"Stopped after {self._training.last_place}, with {learned:,} rows learned; {kept}."
+        where = "part way" if self.is_shuffled else f"after {self._training.last_place}"
+        return f"Stopped {where}, with {learned:,} rows learned; {kept}."
 
     def _mark(self) -> Mark | None:
+        if isinstance(self._batch, Shuffled) and self._stream.trail:
+            last = self._batch.data.parts[-1]  # only at the end is there a line to go on from
+            is_over = self._done == len(self._batch)
+            return self._stream.trail.mark(last, len(last)) if is_over else None
         if self._batch and self._stream.trail:
             return self._stream.trail.mark(self._batch, self._done)
         return self._earlier.mark if self._earlier else None

@@ -8,6 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from omdkit.cli.terminal import say
 from omdkit.data.tasks import plain_label
 from omdkit.errors import FileError, file_errors
@@ -24,6 +27,8 @@ class ScoresFile:
         self._owed = earlier["owed"].encode() if earlier else b""
         self._size = self._check = 0
         self._has_begun = False
+        self._order: NDArray[np.intp] | None = None
+        self._held: list[str] = []
         self.failure: OSError | None = None
         with file_errors("write", path):
             self._file = open_stream(path) if self._is_stream else Path(path).open("a+b")  # noqa: SIM115
@@ -45,6 +50,10 @@ class ScoresFile:
                 "move it away, or name another file"
             )
 
+    def expect(self, order: NDArray[np.intp]) -> None:
+        """The rows will come in this order, and their scores are to be written in the file's."""
+        self._order = order
+
     def add(self, step: Step) -> None:
         """Several classes' scores make one JSON object a line, since classes may come late."""
         scores = step.spread(step.scores)
@@ -53,6 +62,18 @@ class ScoresFile:
             names = [str(plain_label(label)) for label in step.classes.labels]
             rows = (zip(names, row.tolist(), strict=True) for row in scores)
             lines = (json.dumps({name: s for name, s in row if math.isfinite(s)}) for row in rows)  # type: ignore[assignment]
+        self._held += lines
+        if self._order is None or len(self._held) == self._order.size:
+            self._release()
+
+    def _release(self) -> None:
+        """Shuffled rows that were never reached get the line of a skipped row."""
+        lines, self._held = self._held, []
+        if self._order is not None:
+            skipped = "{}" if lines[0].startswith("{") else "nan"
+            placed = np.full(self._order.size, skipped, object)
+            placed[self._order[: len(lines)]] = lines
+            lines = placed.tolist()
         self._owed += ("\n".join(lines) + "\n").encode()
         self.flush()
 
@@ -81,4 +102,6 @@ class ScoresFile:
         return {"size": size, "check": self._check, "owed": self._owed.decode()}
 
     def close(self) -> None:
+        if self._held:
+            self._release()
         self._file.close()

@@ -18,6 +18,7 @@ from omdkit.protocols.state import Array
 from omdkit.spec.mixture import Mixture
 
 _HEAVIEST = 8
+_RARE = 1 / 3
 
 
 def figures(model: Model, record: Record) -> dict[str, Any]:
@@ -26,12 +27,29 @@ def figures(model: Model, record: Record) -> dict[str, Any]:
     if task != "regression":
         result["mistakes"] = record.model.mistakes
         result["classes"] = [plain_label(label) for label in model.classes or ()]
+    if task == "binary" and (rarer := _rarer_class(model, record)):
+        result["rarer_class"] = rarer
+    if record.model.blind:
+        result["blind"] = record.model.blind
     if recent := record.recent.means():
         result["recent"] = recent
     if isinstance(driver_of(model).learner, Mix):
         result["shares"] = model.shares
     result |= record.baseline_metrics()
     return result | {"missing": record.missing, "skipped": record.skipped}
+
+
+def _rarer_class(model: Model, record: Record) -> dict[str, Any] | None:
+    """Only if that is the negative one, of which average precision says nothing."""
+    classes, weights = driver_of(model).front.classes, record.ranks.class_weights()
+    if len(weights) < 2:
+        return None
+    rarer = min(weights, key=weights.__getitem__)
+    share = weights[rarer] / sum(weights.values())
+    if rarer == classes.shown[0] or share > _RARE:
+        return None
+    precision = record.ranks.figures(rarer)["average_precision"]
+    return {"label": plain_label(rarer), "share": share, "average_precision": precision}
 
 
 def heaviest_columns(model: Model, sample: RowSample) -> list[dict[str, Any]]:
@@ -87,12 +105,18 @@ def describe(model: Model, result: dict[str, Any], record: Record, kind: str) ->
     if result["task"] == "binary":
         negative, positive = result["classes"]
         facts.append(["labels", f"{positive!r} is positive, {negative!r} negative"])
+        if rarer := result.get("rarer_class"):
+            precision = f"its own average precision is {rarer['average_precision']:.3g}"
+            facts.append(["", f"{negative!r} is the rarer, at {rarer['share']:.1%}; {precision}"])
     elif result["task"] == "multiclass":
         facts.append(["labels", f"{len(result['classes'])} classes"])
     if "waiting" in result:
         facts.append(
             ["delay", f"{result['waiting']:,.0f} earlier rows have no label yet, on average"]
         )
+    if record.model.blind > 1:
+        apart = f"{record.model.blind:,} rows were scored before any label, and are left out below"
+        facts.append(["", apart])
     sections = [text_table(facts), metrics_table(result, kind, f"{blueprint.loss.name} loss")]
     tracks = blueprint.forgets
     if isinstance(blueprint, Mixture):

@@ -55,6 +55,7 @@ _BEYOND_LINEAR = (
 @click.option("--continue", "continues", is_flag=True, help="Carry on from where MODEL was saved.")
 @click.option("--scores", metavar="FILE", help="Write each row's score, made before its label.")
 @click.option("--score-unlabelled", is_flag=True, help="Only score a row that has no label.")
+@click.option("--keep-order", is_flag=True, help="Do not shuffle a file sorted by its label.")
 @delay_option
 @time_option
 @plot_option
@@ -70,6 +71,7 @@ def train(
     continues: bool,
     scores: str | None,
     score_unlabelled: bool,
+    keep_order: bool,
     delay: str | None,
     time: str | None,
     plot: str | None,
@@ -101,9 +103,13 @@ def train(
         "trail": start.trail,
         "end": end,
     }
+    # A delay and a bookmark both go by the rows' order.
+    may_shuffle = not (keep_order or lateness or continues)
     with signals_handled_by(interrupts.receive), ExitStack() as stack:
         model, stream, batches = stack.enter_context(
-            model_and_batches(data, start.flags, start.spec, reader, score_unlabelled, **reading)
+            model_and_batches(
+                data, start.flags, start.spec, reader, score_unlabelled, may_shuffle, **reading
+            )
         )
         driver_of(model).check_not_frozen()
         bookmark, saving, file = start.bookmark(), None, None
@@ -127,11 +133,12 @@ def train(
             adds = bool(bookmark or (start.continues and end.is_open))
             file = ScoresFile(scores, adds, bookmark.scores if bookmark else None)
             stack.enter_context(closing(file))
-        Run(training, stream, interrupts, saving, file).learn(batches)
+        (run := Run(training, stream, interrupts, saving, file)).learn(batches)
     if training.record.model.rows:
         save_plot(lambda: plot_curves(training.curves, driver_of(model).blueprint.title), plot)
     more: dict[str, Any] = {"waiting": training.late.mean_waiting} if training.late else {}
     more |= {"unlabelled": training.record.unlabelled} if score_unlabelled else {}
+    more |= {"shuffled": True} if run.is_shuffled else {}
     is_auto = flags.means_auto and not sample and model.spec["reg"]["name"] == "robust"
     _report(model, training.record, more, sample, as_json, bool(stream.table.memo) and is_auto)
 
@@ -170,7 +177,9 @@ def _report(
         else summary.heaviest_features(model, record.sample)
     )
     names = driver_of(model).learner.names
-    result["warnings"] = list(warnings_for(record.order, result, record.sample, names))
+    result["warnings"] = list(
+        warnings_for(record.order, record.model, result, record.sample, names)
+    )
     if as_json:
         print_json(result | {"rounds": model.rounds, "engine": model.engine, "spec": model.spec})
     else:

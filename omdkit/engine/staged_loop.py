@@ -83,14 +83,17 @@ def stage_rows(arguments: Arguments) -> int:
         width = given.held[count - 1] + 1 - FIRST_FEATURE if count else 0
         held = given.held[: _drop_zeros(given, count)]
         status = status or _fetch_offsets(given, memory.host, memory.rounds, i)
+        # The first label tells the member below the target's level, and leaves no residual.
+        is_above = given.offsets.size > 0 and AMOUNTS <= given.kind <= LINKED
+        only_sets_level = is_above and memory.rounds == 0
         if not status:
             given.made_indptr[1] = parts.stage.expand(
                 memory.stage, given.x, given.made, given.made_values
             )
-            status = _run_heads(given, i)
+            status = _run_heads(given, i, given.rehearses != 0 or only_sets_level)
         if not status and given.weights[i] > 0 and not given.rehearses:
             own_head = _fill_gradients(given, parts.loss, i)
-            if given.grows:
+            if given.grows and not only_sets_level:
                 memory.host.is_stale = 1.0 * parts.stage.learn(
                     memory.stage, given.x, held, given.slopes, given.curvatures, own_head
                 )
@@ -169,10 +172,10 @@ def _run_head(given: Arguments, head: int, i: int, offset: float, mode: int) -> 
 
 
 @kernel
-def _run_heads(given: Arguments, i: int) -> int:
+def _run_heads(given: Arguments, i: int, rehearses: bool) -> int:
     """Several heads all rehearse the row first, so that all learn it or none."""
     heads, own = given.lines.size, given.own
-    mode = REHEARSE if heads > 1 or given.rehearses else CAREFUL
+    mode = REHEARSE if heads > 1 or rehearses else CAREFUL
     for head in range(heads):
         if given.lines[head] >= 0:
             status = _run_head(given, head, i, given.x[head], mode)
@@ -182,7 +185,7 @@ def _run_heads(given: Arguments, i: int) -> int:
             given.scores[_at(given, head, i)] = own[head] + given.x[head]
     if given.kind == SHARED_OUT:
         _weigh_rivals(given, i)
-    for head in range(heads if heads > 1 and given.weights[i] > 0 and not given.rehearses else 0):
+    for head in range(heads if heads > 1 and given.weights[i] > 0 and not rehearses else 0):
         is_shifted = given.kind == SHARED_OUT
         offset = given.scores[_at(given, head, i)] - own[head] if is_shifted else given.x[head]
         _run_head(given, head, i, offset, BOLD)

@@ -10,7 +10,7 @@ import numpy as np
 from omdkit.data.labels import LabelColumn
 from omdkit.data.notation import MISSING_NUMBERS
 from omdkit.data.rows import Name, Rows
-from omdkit.evaluation.metrics import NAMES
+from omdkit.evaluation.metrics import NAMES, Tally
 
 _ENOUGH_ROWS = 50
 
@@ -27,6 +27,8 @@ class LabelOrder:
     _last: Any = None
 
     def add(self, y: LabelColumn, task: str) -> None:
+        if not y.values.size:
+            return
         self.rows += y.values.size
         if task == "regression":
             moves = np.diff(y.numbers, prepend=y.numbers[0] if self._last is None else self._last)
@@ -45,6 +47,13 @@ class LabelOrder:
     def absorb(self, other: "LabelOrder") -> None:
         self.rows, self.counts = self.rows + other.rows, self.counts + other.counts
         self.rises, self.falls = self.rises + other.rises, self.falls + other.falls
+
+    @property
+    def may_be_sorted(self) -> bool:
+        """Whether the rows so far could be the start of sorted ones."""
+        if self.counts:
+            return self.rises < 3 * len(self.counts)
+        return min(self.rises, self.falls) <= max(self.rises, self.falls) / 50
 
     @property
     def is_sorted(self) -> bool:
@@ -75,9 +84,19 @@ def label_warnings(order: LabelOrder) -> Iterator[str]:
 
 
 def warnings_for(
-    order: LabelOrder, figures: dict[str, Any], sample: Sequence[Rows], names: Sequence[Name]
+    order: LabelOrder,
+    tally: Tally,
+    figures: dict[str, Any],
+    sample: Sequence[Rows],
+    names: Sequence[Name],
 ) -> Iterator[str]:
     yield from label_warnings(order)
+    total = max(tally.weights.values(), default=0.0)
+    if tally.rows - tally.blind >= _ENOUGH_ROWS and 2 * tally.heaviest > total:
+        yield (
+            f"one row has a weight of {tally.heaviest:.3g}, more than all the others together, so "
+            "it decides the model and these figures; check the weights"
+        )
     if lone := _never_repeating(sample, names, order.rows):
         yield (
             f"hardly any value repeats in {', '.join(map(repr, lone[:5]))}"

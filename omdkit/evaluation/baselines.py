@@ -1,6 +1,7 @@
 """Predictors that look at labels alone, and that a model should beat.
 
-Each gives a row's metrics before it sees that row's label, and learns no row of weight 0.
+Each gives a row's metrics before it sees that row's label, and learns no row of weight 0. An amount
+that comes before any other has no metrics.
 """
 
 import math
@@ -32,7 +33,7 @@ class ConstantPredictor:
         with np.errstate(all="ignore"):
             if self.task == "regression":
                 before = self._before(None, truth.weights * truth.y.numbers)
-                errors = np.where(seen > 0, before / seen, 0.0) - truth.y.numbers
+                errors = np.where(seen > 0, before / seen, math.nan) - truth.y.numbers
                 return {"rmse": errors * errors, "mae": np.abs(errors)}
             if self.task == "binary":
                 return self._binary(truth, seen)
@@ -74,7 +75,9 @@ class LastLabel:
 
     def __call__(self, truth: Targets) -> dict[str, NDArray[Any]]:
         if self.task == "regression":
-            before, self._last = _previous(truth.y.numbers, float(self._last or 0.0), truth)
+            first = math.nan if self._last is None else float(self._last)
+            before, last = _previous(truth.y.numbers, first, truth)
+            self._last = None if math.isnan(last) else last
             with np.errstate(all="ignore"):
                 errors = before - truth.y.numbers
                 return {"rmse": errors * errors, "mae": np.abs(errors)}

@@ -23,7 +23,7 @@ from omdkit.errors import DataError, RowError, SpecError, brief
 from omdkit.evaluation.curves import Curve
 from omdkit.evaluation.delays import Delay, delay_of
 from omdkit.evaluation.late_labels import LateLabels, LateStep
-from omdkit.evaluation.metrics import Meter, Tally, main_metric
+from omdkit.evaluation.metrics import Meter, Tally, blind_rows, leaving_out, main_metric
 from omdkit.evaluation.progressive import with_times
 from omdkit.evaluation.ranking import Ranking, Result
 from omdkit.models.factory import as_blank_model
@@ -231,7 +231,8 @@ class _Runner:
             raise overflows[0]
         self.skipped += len(skipped)
         if (truth := step.targets) and truth.weights.size:
-            values = self._meter(step.classes, step.scores, truth)
+            is_blind = blind_rows(step, self._tally)
+            values = leaving_out(self._meter(step.classes, step.scores, truth), is_blind)
             self._curve.add(values[self._metric], truth.weights)
             self._tally.add(values, truth.weights)
 

@@ -308,4 +308,5 @@ class LateLabels:
             is_arrival,
             unlearned,
             next((waiting.batches[k].place(int(waiting.places[k])) for k in learned), None),
+            blind=int(np.count_nonzero(is_arrival[: step.blind])),
         )

@@ -12,6 +12,7 @@ from omdkit.data.targets import Targets
 from omdkit.engine.losses import LossValues
 from omdkit.engine.matrix import NO_ENTRIES
 from omdkit.models.classes import Classes, log_probabilities
+from omdkit.models.steps import Step
 from omdkit.protocols.state import Array
 from omdkit.protocols.traits import Trait
 from omdkit.spec.blueprint import Blueprint
@@ -52,11 +53,16 @@ class Tally:
     mistakes: int = 0
     sums: dict[str, float] = attrs.Factory(dict)
     weights: dict[str, float] = attrs.Factory(dict)
+    blind: int = 0
+    """Of the rows, those that count apart. See `blind_rows`."""
+    heaviest: float = 0.0
+    """The greatest weight of one row."""
 
     def add(self, values: Mapping[str, NDArray[Any]], weights: Array) -> None:
         self.rows += weights.size
         if "error_rate" in values:
-            self.mistakes += int(np.count_nonzero(values["error_rate"]))
+            self.mistakes += int(np.count_nonzero(values["error_rate"] == 1))
+        self.heaviest = float(weights.max(initial=self.heaviest))
         are_ones = bool((weights == 1).all())
         for name, own in values.items():
             amounts, used = counted(own, weights)
@@ -72,6 +78,8 @@ class Tally:
     def absorb(self, other: "Tally") -> None:
         self.rows += other.rows
         self.mistakes += other.mistakes
+        self.blind += other.blind
+        self.heaviest = max(self.heaviest, other.heaviest)
         for name in other.sums:
             self.sums[name] = self.sums.get(name, 0.0) + other.sums[name]
             self.weights[name] = self.weights.get(name, 0.0) + other.weights[name]
@@ -79,6 +87,27 @@ class Tally:
     def means(self) -> dict[str, float]:
         means = {name: self.sums[name] / weight for name, weight in self.weights.items() if weight}
         return {name: math.sqrt(mean) if name == "rmse" else mean for name, mean in means.items()}
+
+
+def blind_rows(step: Step, tally: Tally) -> NDArray[np.bool_]:
+    """Which of a step's rows count apart, because they were scored before any label was known.
+
+    With classes the very first row still counts: it is one mistake, and no more.
+    """
+    assert step.targets is not None
+    is_blind = np.zeros(step.targets.weights.size, np.bool_)
+    rows = np.flatnonzero(step.targets.weights[: step.blind])
+    first_counts = step.classes.task != "regression" and not any(tally.weights.values())
+    is_blind[rows[1:] if first_counts else rows] = True
+    return is_blind
+
+
+def leaving_out(
+    values: Mapping[str, NDArray[Any]], rows: NDArray[np.bool_]
+) -> dict[str, NDArray[Any]]:
+    if not rows.any():
+        return dict(values)
+    return {name: np.where(rows, math.nan, own) for name, own in values.items()}
 
 
 @attrs.define

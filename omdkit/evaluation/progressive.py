@@ -40,6 +40,8 @@ class Evaluation:
     baselines: Mapping[str, Mapping[str, float]]
     """The metrics of "constant" and "last_label", whose labels come as late as the model's."""
     _curves: Mapping[str, Curve]
+    blind: int = 0
+    """The rows that the metrics leave out, because they were scored before any label."""
 
     @property
     def curve(self) -> tuple[list[int], list[float]]:
@@ -79,8 +81,8 @@ def evaluate(
 
     Examples:
         >>> result = omdkit.evaluate("perceptron", [[1.0], [-1.0]] * 50, [1, -1] * 50, delay=10)
-        >>> result.metrics["error_rate"]
-        0.1
+        >>> result.blind, round(result.metrics["error_rate"], 3)
+        (9, 0.011)
     """
     model = model if isinstance(model, Model) else as_blank_model(model)
     lateness = delay_of(delay, by_time=time is not None)
@@ -108,6 +110,7 @@ def evaluate(
         record.recent.means(),
         record.baseline_metrics(),
         training.curves,
+        record.model.blind,
     )
 
 

@@ -68,6 +68,10 @@ class Ranks:
         starts = np.flatnonzero(np.append(True, margins[1:] != margins[:-1]))
         return margins[starts], np.add.reduceat(weights[order].astype(np.float64), starts)
 
+    def class_weights(self) -> dict[Label | None, float]:
+        """The total weight of each class that has any."""
+        return {label: float(own[1].sum()) for label, own in self.gather().items() if own[1].any()}
+
     def figures(self, positive: Label | None) -> dict[str, float]:
         """As scikit-learn defines them. There are none until both classes have come."""
         gathered = {label: own for label, own in self.gather().items() if own[1].any()}

@@ -18,7 +18,7 @@ from omdkit.evaluation.curves import Curve
 from omdkit.evaluation.delays import Delay
 from omdkit.evaluation.importance import RowSample
 from omdkit.evaluation.late_labels import LateLabels, LateStep
-from omdkit.evaluation.metrics import Meter, Recent, Tally, main_metric
+from omdkit.evaluation.metrics import Meter, Recent, Tally, blind_rows, leaving_out, main_metric
 from omdkit.evaluation.ranks import Ranks
 from omdkit.models.classes import Classes
 from omdkit.models.model import Model, driver_of
@@ -63,9 +63,19 @@ class Record:
         self.examples += map(str, skipped[: _EXAMPLES - len(self.examples)])
 
     def measure(
-        self, meter: Meter, classes: Classes, scores: Array, truth: Targets
+        self,
+        meter: Meter,
+        classes: Classes,
+        scores: Array,
+        truth: Targets,
+        is_blind: NDArray[np.bool_] | None = None,
     ) -> dict[str, NDArray[Any]]:
-        self.model.add(values := meter(classes, scores, truth), truth.weights)
+        values, weights = meter(classes, scores, truth), truth.weights
+        if is_blind is not None and is_blind.any():
+            self.model.blind += int(is_blind.sum())
+            values = leaving_out(values, is_blind)
+            scores, truth = scores[~is_blind], truth.take(~is_blind)
+        self.model.add(values, weights)
         if classes.task == "binary":
             self.ranks.add(scores, truth, classes.shown[0])
         return values
@@ -139,7 +149,7 @@ class Training:
         assert feed.batch is not None
         if self.sample:
             self.sample.add(feed, self._driver.blueprint.reading)
-        self.counted = int(feed.batch.places[-1]) + 1, self.record.missing
+        self.counted = int(feed.batch.places.max()) + 1, self.record.missing
 
     def finish(self) -> None:
         """Learn the labels that are still to come."""
@@ -168,11 +178,12 @@ class Training:
         baselines = {name: predictor(timeline) for name, predictor in predictors}
         if not truth.weights.size:
             return
-        values = record.measure(self._meter, step.classes, step.scores[labelled], truth)
+        is_blind = blind_rows(step, record.model)[labelled] & self._has_labels
+        values = record.measure(self._meter, step.classes, step.scores[labelled], truth, is_blind)
         record.recent.add(values, truth.weights)
         self._draw("model", values, truth)
         for name, own in baselines.items():
-            values = {key: each[shown] for key, each in own.items()}
+            values = leaving_out({key: each[shown] for key, each in own.items()}, is_blind)
             record.baselines[name].add(values, truth.weights)
             self._draw(name, values, truth)
         if self._has_labels:

@@ -34,8 +34,10 @@ def draw(
     """
     choice = _random_below(state, 20)
     head = own_head if choice % 2 else rival
-    if held.size == 0 or (choice < 2 and x[head] != 0):
-        column, threshold = head, x[head] - _TIE * abs(x[head])
+    if x[head] != 0:
+        state.has_offsets = 1.0
+    if held.size == 0 or (choice < 2 and state.has_offsets != 0):
+        column, threshold = head, x[head] - _TIE * (state.usual + 1e-5 * abs(x[head]))
     else:
         column = int(held[_random_below(state, held.size)])
         threshold = x[column]

@@ -63,6 +63,7 @@ class Trees(LearningStage):
             "candidates": Field((places, splits.LINES, CANDIDATES)),
             "splits": Field((self.count,)),
             "all_splits": Field(),
+            "has_offsets": Field(),
             "random": Field(start=(float(self.seed + 1),)),
             # The rounds since it was planted, and the mean of |ℓ'| over them and of late.
             **dict.fromkeys(("age", "usual", "recent", "strain"), Field()),

@@ -23,12 +23,14 @@ from omdkit.data.staging import Stages
 from omdkit.engine.locks import fork_safe_lock
 from omdkit.errors import CompositionError, DataError, brief, warn_of_data
 from omdkit.models.classes import Classes
-from omdkit.models.learner import LEARNERS, SCORE_ONLY, Front, Lesson, never
-from omdkit.models.screening import Block
+from omdkit.models.gate import LabelGate
+from omdkit.models.learner import LEARNERS, SCORE_ONLY, Front, Learner, Lesson, never
+from omdkit.models.screening import Block, Piece
 from omdkit.models.steps import STEP_SCORES, Step
 from omdkit.protocols import limits
 from omdkit.spec.blueprint import Blueprint
 from omdkit.storage.archive import FORMAT, Snapshot
+from omdkit.storage.migrations import label_range, to_format_3
 from omdkit.storage.schema import export_schema, import_schema
 
 
@@ -41,12 +43,23 @@ class Driver:
         schema = Schema(blueprint.reading, stages, most_columns, views if len(views) > 1 else ())
         self.front = Front(schema, Classes.blank(blueprint))
         self.learner = LEARNERS[type(blueprint)](blueprint, self.front, engine)
+        has_amounts = blueprint.task == "regression" and blueprint.loss.default_label is None
+        self.gate: LabelGate | None = None
+        if has_amounts and blueprint.gates_labels:
+            self.gate = LabelGate(blueprint.loss, self.learner.engine == "compiled")
         self.lock = fork_safe_lock()
         self._class_weights = dict(blueprint.class_weight or ())
         self.is_frozen = False
+        self.one_row = self._shortcut(self.learner, self.gate)
+        """See `Learner.shortcut`."""
 
-    def shortcut(self) -> Callable[..., Any]:
-        run, by_class = self.learner.shortcut(), self._class_weights
+    @property
+    def rounds(self) -> int:
+        return self.learner.rounds + (self.gate.forgotten if self.gate else 0)
+
+    def _shortcut(self, learner: Learner, gate: LabelGate | None) -> Callable[..., Any]:
+        run = gate.shortcut(learner, self.front.journal) if gate else learner.shortcut()
+        by_class = self._class_weights
 
         def weighted(x: Any, y: Any, weight: Any, *more: Any) -> Any:
             if type(weight) not in (float, int):
@@ -80,6 +93,8 @@ class Driver:
         """The model to itself, with nothing left half done by an interrupt."""
         with self.lock:
             self.front.journal.mend()
+            if self.gate:
+                self.gate.settle(self.learner.rounds)
             yield self.front
 
     def score(self, feed: Feed, skip_bad: bool, cuts: Sequence[int] = ()) -> Iterator[Step]:
@@ -123,8 +138,9 @@ class Driver:
             targets = feed.targets(given.count, self.blueprint.loss) if learning else None
             with self.whole() as front:
                 front.schema.remark_on(given)
+            largest_label = limits.GATED_LABEL if self.gate else math.inf
             for rows in given.blocks:
-                block = Block(feed, given, rows, at, targets, skip_bad)
+                block = Block(feed, given, rows, at, targets, skip_bad, largest_label)
                 while at < block.stop:
                     later = cuts[bisect_right(cuts, at) :]
                     with self.whole() as front:
@@ -145,18 +161,29 @@ class Driver:
         if piece.targets:
             news, count = schema.preview(piece.rows, piece.targets.loop_weights)
             piece = piece.first(count)
+        arrivals, blind = block.feed.arrivals, 0
+        if not self.rounds:
+            waiting = _rows_before_a_label(piece)
+            blind = waiting + 1 if piece.targets else 0
+            if self.gate and arrivals and waiting:
+                # Scores made before any label say nothing, so they are not noted for their labels.
+                piece, arrivals = piece.first(waiting), None
         if (rows := schema.read(piece.rows, block.given)).problems:
             good = start + np.flatnonzero(~piece.is_bad)
             block.mark({int(good[i]): problem for i, problem in rows.problems.items()})
             return Step(start, start, [], 0, None, None, {}, classes)
         after = classes.with_labels(list(piece.firsts))
         heads = after.heads if piece.targets or block.feed.arrivals else classes.shown
+        targets = piece.targets and piece.targets.scaled(self._class_weights)
+        bounds: Any = self.gate and self.gate.bounds
+        if self.gate and targets:
+            targets, *bounds = self.gate.review(targets)
+            piece, rows = piece.first(bounds[0].size), rows.take(slice(0, bounds[0].size))
         scores = np.empty((len(heads), rows.matrix.rows))
-        if arrivals := block.feed.arrivals:
+        if arrivals:
             arrivals = arrivals.take(start + np.flatnonzero(~piece.is_bad))
             arrivals.add_heads(heads, classes.heads)
-        if piece.targets:
-            targets = piece.targets.scaled(self._class_weights)
+        if targets:
             lesson = Lesson(
                 rows,
                 targets,
@@ -166,7 +193,7 @@ class Driver:
                 lambda n: should_stop(start + n),
                 arrivals,
             )
-            before = classes, self.learner.rounds
+            before = classes, self.learner, self.learner.rounds
             self.front.journal.append(partial(self._catch_up, lesson, block.given, news, *before))
             try:
                 done, problem = self.learner.learn(lesson)
@@ -176,6 +203,8 @@ class Driver:
                 self.remark_on_class_weights()
         else:
             done, problem = self.learner.score(rows, heads, scores, arrivals)
+        if bounds:
+            np.clip(scores, *bounds, out=scores)
 
         by_head = dict(zip(heads, scores[:, :done], strict=True))
         for label, first in piece.firsts.items() if classes.task == "multiclass" else ():
@@ -186,7 +215,8 @@ class Driver:
             block.refuse(stop, problem)
         errors = [block.error(start + i, classes) for i in np.flatnonzero(piece.is_bad).tolist()]
         absent, rows = block.rows.absent if stop == block.stop else 0, rows.take(slice(0, done))
-        return Step(start, stop, errors, absent, rows, piece.targets, by_head, self.front.classes)
+        found = errors, absent, rows, piece.targets, by_head, self.front.classes
+        return Step(start, stop, *found, blind=min(blind, done))
 
     def remark_on_class_weights(self) -> None:
         labels = self.front.classes.labels
@@ -195,15 +225,32 @@ class Driver:
             warn_of_data(f"the class weight of {label!r} does nothing: the classes are {known}")
 
     def _catch_up(
-        self, lesson: Lesson, given: Input, news: list[Any], classes: Classes, rounds: int
+        self,
+        lesson: Lesson,
+        given: Input,
+        news: list[Any],
+        classes: Classes,
+        learner: Learner,
+        rounds: int,
     ) -> None:
-        """Bring the front in step with as many rows as the learner has taken."""
-        if learned := self.learner.rounds - rounds:
+        """Bring the front and the gate in step with as many rows as the learner has taken."""
+        if self.gate:
+            self.gate.settle(self.learner.rounds)
+        if learned := learner.rounds - rounds:
             weights = lesson.targets.loop_weights
             last = np.flatnonzero(weights)[learned - 1] if weights.size else learned - 1
             new = [label for label, first in lesson.firsts.items() if first <= last]
             self.front.classes = classes.with_labels(new)
             self.front.schema.keep(given, {name: own for row, name, own in news if row <= last})
+            if self.gate and self.gate.is_spoilt:
+                self._start_again(lesson.part(last, last + 1), self.gate)
+
+    def _start_again(self, last_row: Lesson, spoilt: LabelGate) -> None:
+        """A wild label among the first few cannot be unlearned, so those rows are given up."""
+        learner = LEARNERS[type(self.blueprint)](self.blueprint, self.front, self.wanted_engine)
+        learner.learn(attrs.evolve(last_row, scores=last_row.scores.copy(), arrivals=None))
+        gate = spoilt.restarted(learner.rounds)
+        vars(self).update(learner=learner, gate=gate, one_row=self._shortcut(learner, gate))
 
     def snapshot(self) -> Snapshot:
         with self.whole():
@@ -224,7 +271,8 @@ class Driver:
             "learners": list(self.front.classes.heads),
             **({"frozen": True} if is_frozen else {}),
         }
-        return Snapshot(header | own.header, own.arrays)
+        gate = {"gate": self.gate.state.copy()} if self.gate else {}
+        return Snapshot(header | own.header, {**own.arrays, **gate})
 
     def restore(self, snapshot: Snapshot) -> None:
         header, front = snapshot.header, self.front
@@ -234,4 +282,18 @@ class Driver:
         if not front.classes.can_become(labels, heads):
             raise ValueError("its classes do not match its learners")
         front.classes = Classes(front.classes.task, labels, heads)
-        self.learner.restore(snapshot)
+        arrays, is_old = snapshot.arrays, header.get("format", 1) < 3
+        self.learner.restore(Snapshot(header, to_format_3(arrays) if is_old else arrays))
+        if self.gate and not is_old:
+            self.gate.restore(arrays["gate"], self.learner.rounds)
+        elif self.gate and (rounds := self.learner.rounds):
+            low, high, is_exact = label_range(arrays, rounds, self.blueprint.loss)
+            self.gate.start_from(low, high, rounds, variety=rounds if is_exact else 2)
+        self.one_row = self._shortcut(self.learner, self.gate)
+
+
+def _rows_before_a_label(piece: Piece) -> int:
+    """Those that are only scored, up to the first that is to be learned."""
+    if piece.targets and (is_learned := piece.targets.weights > 0).any():
+        return int(is_learned.argmax())
+    return piece.rows.matrix.rows

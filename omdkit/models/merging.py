@@ -63,6 +63,8 @@ def merge(models: Iterable[Model]) -> Model:
     with np.errstate(all="ignore"):
         memories = {head: _merge_memory(learner, learners, places, head) for head in classes.heads}
     learner.front.classes, learner.memories = classes, memories
+    if gate := driver_of(merged).gate:
+        gate.merge([own for model in trained if (own := driver_of(model).gate)])
     return merged
 
 

@@ -32,8 +32,8 @@ class Mix(Learner, Owner):
         self._mixture, self._front, self._pace = mixture, front, Pace()
         self._names = [member.name for member in mixture.members]
         size, steady = len(self._names), mixture.steady
-        self._mixer, self._steady_places = Mixer(mixture, size, engine), steady
-        self._steady = Mixer(mixture, len(steady), engine) if 0 < len(steady) < size else None
+        self._mixer, self._steady_places = Mixer(mixture, range(size), engine), steady
+        self._steady = Mixer(mixture, steady, engine) if 0 < len(steady) < size else None
         """Weighs the steady members alone, for the frozen model."""
         seats, self.note_count = {}, size + Mixer.own_notes * (2 if self._steady else 1)
         for k, member in enumerate(mixture.members):
@@ -187,7 +187,9 @@ class Mix(Learner, Owner):
         for k in (k for k in places if k in state.seats):
             name = self._names[k]
             specs[name], members[k] = state.seats[k].learner.steady(specs[name])
-        arrays = (self._steady or self._mixer).export(state.steady or state.mixer)
+        mixer, weighing = self._steady or self._mixer, state.steady or state.mixer
+        has_fallback = self._mixture.fallback in state.seats
+        arrays = mixer.export(mixer.hedged(weighing) if has_fallback else weighing)
         return {**arguments, "mix": specs}, self._joined(places, members, arrays)
 
     def _joined(

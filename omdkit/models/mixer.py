@@ -27,14 +27,18 @@ from omdkit.storage.state import check_array, export_memory, import_memory
 
 _PIECE_SCORES = 2**16
 """So many keep the working arrays in the cache."""
+_RUNS = 2.0
+"""Errors come in runs if their sums vary so many times as much as they would by chance."""
+_MOST_HEDGE = 2 / 3
 
 
 class Mixer:
     own_notes = 2
     """After the members' scores come the stack's, and the number of rounds so far."""
 
-    def __init__(self, mixture: Mixture, size: int, engine: object) -> None:
-        self._mixture, self._size, loss = mixture, size, mixture.loss
+    def __init__(self, mixture: Mixture, places: Sequence[int], engine: object) -> None:
+        """It weighs the members at these places."""
+        self._mixture, self._size, loss = mixture, len(places), mixture.loss
         layers = {"stack": mixture.stack, "experts": mixture.experts}
         self.engines = {k: choose_engine(own, engine) for k, own in layers.items() if own}
         self._widths = {"stack": self._size, "experts": self._size + bool(mixture.stack)}
@@ -47,6 +51,7 @@ class Mixer:
             "is_multiclass": int(mixture.task == "multiclass"),
             "members": self._size,
             "experts": self._widths["experts"],
+            "fallback": -1 if mixture.fallback is None else places.index(mixture.fallback),
         }
 
     @cached_property
@@ -94,7 +99,22 @@ class Mixer:
             shares = shares + weights["experts"][-1] * weights["stack"]
         # What is left is the weight of the mean, which also stands in for an absent member.
         spread = (1 - shares[is_seated].sum()) / is_seated.sum()
-        return np.where(is_seated, shares + spread, 0.0)
+        shares = np.where(is_seated, shares + spread, 0.0)
+        if hedge := state.form[kernels.HEDGE]:
+            shares *= 1 - hedge
+            shares[self._setting["fallback"]] += hedge
+        return shares
+
+    def hedged(self, state: MixerState) -> MixerState:
+        """For a frozen mix. Where errors come in runs, trees win by following the latest run.
+
+        That is worth nothing once labels stop, so part of the weight goes to the fallback.
+        """
+        form = state.form.copy()
+        if form[kernels.RUN_SQUARES] > _RUNS * form[kernels.CHANCE_SQUARES]:
+            chance = _RUNS * form[kernels.CHANCE_SQUARES] / form[kernels.RUN_SQUARES]
+            form[kernels.HEDGE] = _MOST_HEDGE * (1 - chance)
+        return MixerState(form, state.memories)
 
     def export(self, state: MixerState) -> dict[str, NDArray[Any]]:
         arrays = {"form": state.form.copy()}
@@ -107,6 +127,8 @@ class Mixer:
         check_array("form", form := groups["form"][""], self.blank().form.shape)
         if min(form[kernels.ROUNDS], *form[kernels.BY_MEMBER :]) < 0:
             raise ValueError("its members' errors are below 0")
+        if not 0 <= form[kernels.HEDGE] <= (self._setting["fallback"] >= 0):
+            raise ValueError(f"its hedge cannot be {form[kernels.HEDGE]}")
         memories = {}
         for layer, engine in self.engines.items():
             if not 0 <= (rounds := int(groups[layer]["rounds"].item())) <= 2**53:

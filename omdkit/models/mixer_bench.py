@@ -149,6 +149,7 @@ class Bench:
         frame, judge, conclude = self._phases
         if arrivals:
             now = self._form[kernels.ROUNDS] + np.append(0, np.cumsum(self._weights[:-1] > 0))
+            now[arrivals.is_late] = 0.0  # a row with no note arrived before any label
             arrivals.exchange(self._size + 1, heads, then := now[None].repeat(len(heads), 0))
             self._issued[:] = then[-1]
         frame()
@@ -167,8 +168,11 @@ class Bench:
         steps = [frame]
         if notes is not None:
             rounds = self._form[kernels.ROUNDS :][:1]
-            pair = (self._issued, notes[1, -1:]) if is_late else (notes[1], rounds)
-            steps.insert(0, program.copy(*pair))
+            recall = (
+                program.copy(self._issued, np.zeros(1)),
+                program.recall(self._issued, notes[1, -1:]),
+            )
+            steps[:0] = recall if is_late else [program.copy(notes[1], rounds)]
         if self._stack:
             stacked, own = self._stacked[0], self._stack.scores[0, : self._count]
             steps += *self._stack.steps(self._learns), program.add(stacked, self._means[0], own)

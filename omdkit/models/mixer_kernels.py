@@ -16,8 +16,13 @@ from omdkit.engine.native.calls import unpack
 from omdkit.engine.native.loader import bind_part
 from omdkit.protocols.state import Array, kernel
 
-ROUNDS, LOWEST, HIGHEST, BAND_LOW, BAND_HIGH, BY_MEMBER = range(6)
-"""The places in `form`. Then come `RECORDS` lines, with an entry for each member."""
+ROUNDS, LOWEST, HIGHEST, BAND_LOW, BAND_HIGH = range(5)
+"""The first places in `form`."""
+RUN_SUM, RUN_VARIANCE, RUN_SQUARES, CHANCE_SQUARES = range(5, 9)
+"""The fallback's ℓ' over the last few rows: its sum, and that sum's variance by chance. Then the
+sums over time of the first one's square, and of the second."""
+HEDGE, BY_MEMBER = 9, 10
+"""The share that a frozen mix gives its fallback. Then come `RECORDS` lines, by member."""
 MISSES, ERRORS, DIVISORS, RECORDS = range(4)
 """Recent sums: of errors before clipping, of errors after it, and of what to divide those by."""
 REWARDS, CLASSES, AMOUNTS, LINKED = range(4)
@@ -31,6 +36,7 @@ WORST = 20.0
 """The most that one row can count against a member, in units of the noise."""
 LANES = 64
 """Flat arrays are padded to a multiple, so that every entry meets the same vector instructions."""
+_RUN_KEPT = 0.9
 _FAR, _MOST = 1e120, 1e290
 
 
@@ -43,6 +49,8 @@ class MixArguments(NamedTuple):
     is_multiclass: int = 0
     members: int = 0
     experts: int = 0
+    fallback: int = -1
+    """The member on which a frozen mix falls back, if it has one."""
     heads: int = 0
     stack_lines: int = 0
     expert_lines: int = 0
@@ -99,6 +107,8 @@ def _frame(given: MixArguments, loss: Any) -> None:
         weight = given.weights[i] / math.sqrt(waited)
         given.expert_weights[i * given.expert_lines + given.heads] = weight
         given.noise[i] = _noise(given, loss, i)
+        if given.fallback >= 0 and given.form[ROUNDS] > 0:
+            _follow_runs(given, loss, i)
         _widen_band(given, loss, given.labels[i])
         for head in range(given.heads):
             scored = i * given.stack_lines + head
@@ -209,6 +219,23 @@ def _noise(given: MixArguments, loss: Any, i: int) -> float:
 
 
 @kernel
+def _follow_runs(given: MixArguments, loss: Any, i: int) -> None:
+    """Several heads' errors are added with fixed and unrelated factors, so they do not cancel."""
+    form, slope = given.form, 0.0
+    for head in range(given.heads):
+        s = given.tamed[_at(given, i, head, given.fallback)]
+        y = given.labels[head * given.weights.size + i]
+        if i >= given.firsts[head] and loss.admits(s, y):
+            slope += (head * 0.618 % 1 - 0.5) * loss.derivative(s, y)
+    slope = min(max(slope, -_FAR), _FAR)
+    kept = form[ROUNDS] / (form[ROUNDS] + 2)
+    form[RUN_SUM] = _RUN_KEPT * form[RUN_SUM] + slope
+    form[RUN_VARIANCE] = _RUN_KEPT * _RUN_KEPT * form[RUN_VARIANCE] + slope * slope
+    form[RUN_SQUARES] = kept * form[RUN_SQUARES] + form[RUN_SUM] * form[RUN_SUM]
+    form[CHANCE_SQUARES] = kept * form[CHANCE_SQUARES] + form[RUN_VARIANCE]
+
+
+@kernel
 def _error(given: MixArguments, loss: Any, s: float, y: float) -> tuple[float, float]:
     if given.is_log_loss:  # whose noise is known, so that a rough error will do
         return max(2 - y * s, 0.0), 1.0
@@ -280,7 +307,11 @@ def _conclude(given: MixArguments) -> None:
     rows = given.weights.size
     for i in range(rows):
         for head in range(given.heads):
-            score = given.expert_scores[i * given.expert_lines + head]
+            line = i * given.expert_lines + head
+            score = given.expert_scores[line]
+            if given.form[HEDGE] > 0:
+                fallback = given.expert_values[line * given.experts + given.fallback]
+                score += given.form[HEDGE] * (fallback - score)
             if given.is_log_loss:
                 chance = min(max(score, 5e-324), 1 - 2.0**-53)
                 side = -1.0 if given.stack_offsets[i * given.stack_lines + head] > 0 else 1.0

@@ -38,7 +38,7 @@ class Model(Stored):
 
     def __init__(self, composition: Blueprint, engine: str | None = None) -> None:
         self._driver = Driver(composition, engine)
-        self._lock, self._one_row = self._driver.lock, self._driver.shortcut()
+        self._lock = self._driver.lock
 
     def learn(
         self, X: Any, y: Any = None, weight: Any = None, on_bad: Literal["raise", "skip"] = "raise"
@@ -70,7 +70,7 @@ class Model(Stored):
     def learn_one(self, x: Any, y: Any = None, weight: float = 1.0) -> Any:
         """`learn` for one dict or 1-D array. Gives its score, or one a class."""
         with self._lock:
-            score = self._one_row(x, y, weight)
+            score = self._driver.one_row(x, y, weight)
         return self._learn_row(x, y, weight) if score is None else score
 
     def _learn_row(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None = None) -> Any:
@@ -109,7 +109,7 @@ class Model(Stored):
 
     def _shortcut(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None) -> Any:
         with self._lock:
-            return self._one_row(x, y, weight, *filter(None, [arrivals]))
+            return self._driver.one_row(x, y, weight, *filter(None, [arrivals]))
 
     def _tickets(self, X: Any, scores: Array, notes: Notes) -> list[Ticket]:
         front, loss = self._driver.front, self._driver.blueprint.loss
@@ -151,7 +151,7 @@ class Model(Stored):
     def decision_one(self, x: Any) -> Any:
         """`decision_function` for one dict or 1-D array."""
         with self._lock:
-            score = self._one_row(x, SCORE_ONLY, 0.0)
+            score = self._driver.one_row(x, SCORE_ONLY, 0.0)
         return _only(self.decision_function(as_one_row(x))) if score is None else score
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -256,7 +256,7 @@ class Model(Stored):
     def rounds(self) -> int:
         """The number of rows learned."""
         with self._driver.whole():
-            return self._driver.learner.rounds
+            return self._driver.rounds
 
     @property
     def engine(self) -> str:
@@ -283,7 +283,6 @@ class Model(Stored):
     def _restored(cls, arguments: Mapping[str, Any], snapshot: Snapshot, engine: Any) -> Any:
         model = Model(resolve_mapping(arguments), engine or snapshot.header["engine"])
         model._driver.restore(snapshot)
-        model._one_row = model._driver.shortcut()
         return model
 
     def __repr__(self) -> str:

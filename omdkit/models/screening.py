@@ -17,6 +17,7 @@ from omdkit.models.steps import STEP_SCORES
 
 # After the learner refuses a row, pieces start small and grow, so that little work is thrown away.
 _RESTART, _GROWTH = 16, 4
+_HUGE_LABEL = 1e50
 
 
 @attrs.frozen(eq=False)
@@ -49,6 +50,7 @@ class Block:
         start: int,
         targets: Targets | None,
         skip_bad: bool,
+        largest_label: float,
     ) -> None:
         self.feed, self.given, self.rows, self.targets = feed, given, rows, targets
         self.start, self.stop, self.skip_bad = start, start + rows.matrix.rows, skip_bad
@@ -56,6 +58,11 @@ class Block:
         self.is_bad = np.zeros(rows.matrix.rows, np.bool_)
         self._problems: dict[int, Problem] = {}
         self._mark({**rows.problems, **feed.unreadable(start, rows.matrix.rows)})
+        if targets and largest_label < np.inf:
+            sizes = np.abs(targets.y.numbers[self.start : self.stop])
+            for i in np.flatnonzero((largest_label < sizes) & (sizes < np.inf)).tolist():
+                cause = f"the label {targets.y.numbers[start + i]:.3g} is too large"
+                self._mark({i: Problem("label", f"{cause}; the limit is {largest_label:.0e}")})
 
     def _mark(self, problems: Mapping[int, Problem]) -> None:
         self._problems.update((i, why) for i, why in problems.items() if not self.is_bad[i])
@@ -87,8 +94,17 @@ class Block:
         """The loops find NaN and infinity in passing. Once there is one, all are looked for."""
         if not self._is_scanned:
             self._mark(self.rows.not_finite())
-        self.mark({row: problem})
+        self.mark({row: self._blaming_the_label(row, problem)})
         self._pace, self._is_scanned = _RESTART, True
+
+    def _blaming_the_label(self, row: int, problem: Problem) -> Problem:
+        """For an overflow in a row whose label is larger than any of its features."""
+        if problem.kind == "overflow" and self.targets:
+            label, values = self.targets.y.numbers[row], self.rows.matrix.row(row - self.start)[1]
+            if abs(label) > max(np.abs(values).max(initial=0), _HUGE_LABEL):
+                cause = f"the numbers overflow, with a label of {label:.3g}"
+                return Problem("overflow", f"{cause}. Rescale the target")
+        return problem
 
     def error(self, row: int, classes: Classes) -> RowError:
         if not (problem := self._problems.get(row - self.start)):

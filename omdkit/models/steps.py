@@ -34,6 +34,8 @@ class Step:
     by_head: Mapping[Head, Array]
     classes: Classes
     """Those under which the scores are shown."""
+    blind: int = attrs.field(default=0, kw_only=True)
+    """In learning, how many of the first rows were scored before the model had any label."""
 
     @property
     def scores(self) -> Array:

@@ -26,6 +26,7 @@ class Trait(StrEnum):
     TAKES_PENALTY = "a diagonal quadratic regularizer on the whole space"
     TAKES_NEWTON_STEPS = "a regularizer that takes Newton steps"
     REFRAMES = "a regularizer that may change a column's frame between scoring and learning a row"
+    GATES_LABELS = "a regularizer that has a regression model's labels go through a gate"
     AVERAGES = "a regularizer whose w leans to the mean of the points that its steps reach"
     FORGETS = "a regularizer that lets old rounds fade"
     GRAM = "the regularizer ½wᵀAw, with A = aI + Σ h x xᵀ"

@@ -75,6 +75,11 @@ class Stream:
         if STDIN in self.paths:
             self.size = 0
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether it can be read twice, as a pipe cannot."""
+        return all(path != STDIN and Path(path).is_file() for path in self.paths)
+
     def batches(self) -> Generator[Batch, None, None]:
         # Once glibc has seen a block this large freed, it reuses the memory of smaller ones. Until
         # then, every chunk's arrays are fresh pages. This one is never touched, so it is free.
@@ -83,16 +88,15 @@ class Stream:
             if not self.options.takes_dates:
                 yield from batches
                 return
-            is_stored = all(path != STDIN and Path(path).is_file() for path in self.paths)
-            again = self._again if is_stored else None
+            again = self.look_ahead if self.is_stored else None
             yield from with_date_orders(batches, self.table, dict(self.options.date_orders), again)
 
     def _as_read(self) -> Generator[Batch, None, None]:
         with closing(ahead(self._work())) as batches:
             yield from filter(len, batches)
 
-    def _again(self) -> Generator[Batch, None, None]:
-        """To look ahead. The first reading reports what is wrong further on, in its turn."""
+    def look_ahead(self) -> Generator[Batch, None, None]:
+        """From the start again. The first reading reports what is wrong further on, in its turn."""
         with suppress(DataError):
             yield from Stream(self.parts, self.options, self.table.memo)._as_read()  # noqa: SLF001
 

@@ -46,6 +46,11 @@ class Blueprint:
         """Whether all its scores lean on the latest labels, so that they go stale without more."""
         return False
 
+    @property
+    def gates_labels(self) -> bool:
+        """Whether some part asks for a regression's labels to go through the gate."""
+        return False
+
     def arguments(self) -> dict[str, Any]:
         """The keys of a spec, with parts as objects. One from a pickle of 0.1.0 lacks some."""
         return {key: getattr(self, key) for key in OPTIONS if hasattr(self, key)}

@@ -37,6 +37,10 @@ class Composition(Blueprint):
         return traits_of(members(self.parts), _SETTING)
 
     @property
+    def gates_labels(self) -> bool:
+        return Trait.GATES_LABELS in self.parts.reg.provides
+
+    @property
     def forgets(self) -> bool:
         return Trait.FORGETS in self.traits
 

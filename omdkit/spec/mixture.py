@@ -63,6 +63,18 @@ class Mixture(Blueprint):
         return places
 
     @property
+    def fallback(self) -> int | None:
+        """Beside steady members with trees, the first steady one that has none and stands alone."""
+        members = {k: self.members[k] for k in self.steady}
+        trees = [k for k in members if isinstance(members[k].blueprint, StagedComposition)]
+        plain = (k for k in members if k not in trees and members[k].above is None)
+        return next(plain, None) if trees else None
+
+    @property
+    def gates_labels(self) -> bool:
+        return any(member.blueprint.gates_labels for member in self.members)
+
+    @property
     def forgets(self) -> bool:
         return not self.steady
 

@@ -32,6 +32,10 @@ class StagedComposition(Blueprint):
     def forgets(self) -> bool:
         return self.composition.forgets
 
+    @property
+    def gates_labels(self) -> bool:
+        return self.composition.gates_labels
+
     def arguments(self) -> dict[str, Any]:
         own = self.composition.arguments() | super().arguments()
         return own | {"features": (*self.features, self.stage)}

@@ -19,7 +19,7 @@ from omdkit.errors import ModelFileError, OmdkitError, SpecError
 from omdkit.storage.atomic import PathLike
 from omdkit.version import VERSION
 
-FORMAT = 2
+FORMAT = 3
 _HEADER = "omdkit.json"
 _DTYPES = (np.dtype("<f8"), np.dtype("<i8"))
 

@@ -96,14 +96,19 @@ def test_late_labels_as_river_has_them(task, by_time):
     seconds = np.cumsum(np.random.default_rng(0).choice([0, 30, 60, 600], 80)).tolist()
     times = [datetime(2024, 3, 20) + timedelta(seconds=own) for own in seconds]
     delay, moments = timedelta(minutes=10) if by_time else 9, iter(times)
-    wanted = evaluate.progressive_val_score(
+    steps = evaluate.iter_progressive_val_score(
         zip(rows, y, strict=True),
         OMDClassifier(multiclass=False) if task == "binary" else OMDRegressor(),
         metrics.LogLoss() if task == "binary" else metrics.RMSE(),
         moment=(lambda x: next(moments)) if by_time else None,
         delay=delay,
     )
+    power = 1 if task == "binary" else 2
+    totals = [0, *(k * next(iter(own.values())).get() ** power for k, own in enumerate(steps, 1))]
     model = omdkit.preset("auto", task=task)
     result = omdkit.evaluate(model, rows, y, delay=delay, time=times if by_time else None)
     found = result.metrics["log_loss" if task == "binary" else "rmse"]
-    assert found == pytest.approx(wanted.get(), rel=1e-9)
+    blind, first = np.argmax(result.scores != 0), int(task == "binary")  # River counts them all
+    assert result.blind == blind - first > 0
+    wanted = (totals[-1] - totals[blind] + totals[first]) / (80 - result.blind)
+    assert found**power == pytest.approx(wanted, rel=1e-9)

@@ -1,9 +1,13 @@
+import pickle
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import scipy.sparse
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -43,7 +47,7 @@ def test_check_estimator_with_trees(estimator, check):
 def test_a_spec_gives_any_kind_of_model():
     (X, y), model = stream(), omdkit.from_spec(MIX)
     model.learn(X, y)
-    estimator = OMDClassifier(spec=MIX).fit(X, y)
+    estimator = OMDClassifier(spec=MIX).partial_fit(X, y)
     assert np.array_equal(estimator.predict_proba(X), model.predict_proba(X))
     assert not hasattr(estimator, "coef_")
     over_trees = OMDClassifier("diagonal_kalman", features=["trees"], engine="reference")
@@ -123,3 +127,43 @@ def test_mistakes_are_errors_and_leave_no_fit():
             estimator.predict(frame[:1])
     with pytest.raises(ValueError, match="penalty: there is none to set 'strength' in"):
         OMDRegressor().set_params(penalty__strength=1)
+
+
+def test_fit_shuffles_rows_that_are_sorted_by_their_label():
+    scores = cross_val_score(OMDClassifier(preset="forest"), *load_iris(return_X_y=True))
+    assert scores.mean() > 0.9
+
+
+@pytest.mark.parametrize("convert", [np.asarray, pd.DataFrame, scipy.sparse.coo_array])
+def test_shuffle_and_random_state_choose_the_order(convert):
+    (X, y), weight = stream(100), np.arange(100) % 3 + 1.0
+
+    def coefficients(**options):
+        return OMDRegressor(**options).fit(convert(X), y, weight).coef_
+
+    def in_order(rows):
+        return OMDRegressor().partial_fit(X[rows], y[rows], weight[rows]).coef_
+
+    np.testing.assert_allclose(coefficients(shuffle=False), in_order(np.arange(100)))
+    order = np.random.RandomState(5).permutation(100)
+    np.testing.assert_allclose(coefficients(random_state=5), in_order(order))
+    assert np.array_equal(coefficients(), coefficients())
+    assert not np.array_equal(coefficients(random_state=None), coefficients(random_state=None))
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame])
+def test_a_bad_row_in_a_shuffled_frame_is_named_by_its_own_place(convert):
+    X = {"shop": ["a", "b"] * 20, "x": np.where(np.arange(40) == 17, np.inf, 1.0)}
+    with pytest.raises(omdkit.RowError, match="row 17: "):
+        OMDRegressor().fit(convert(X), np.arange(40.0))
+
+
+def test_fit_predicts_with_the_frozen_model_and_partial_fit_with_the_latest():
+    X, y = stream(300)
+    estimator = pickle.loads(pickle.dumps(OMDClassifier(preset="live").fit(X, y)))
+    model = estimator.model_
+    assert np.array_equal(estimator.predict_proba(X), model.frozen().predict_proba(X))
+    assert not np.array_equal(estimator.predict_proba(X), model.predict_proba(X))
+    estimator.partial_fit(X[:5], y[:5])
+    assert model.rounds == 305
+    assert np.array_equal(estimator.predict_proba(X), model.predict_proba(X))

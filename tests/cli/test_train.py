@@ -86,8 +86,8 @@ def test_regression_metrics_weights_and_the_constant_predictor(cli):
     result = cli(
         "train", "d.csv", "--weight", "k", "--drop", "x0", "--json", "--scores", "s.txt"
     ).json
-    errors = np.loadtxt("s.txt") - y
-    means = np.append(0, (np.cumsum(weight * y) / np.cumsum(weight))[:-1])
+    means = (np.cumsum(weight * y) / np.cumsum(weight))[:-1]
+    errors, y, weight = (np.loadtxt("s.txt") - y)[1:], y[1:], weight[1:]
     assert result["rmse"] == pytest.approx(np.average(errors**2, weights=weight) ** 0.5)
     assert result["mae"] == pytest.approx(np.average(np.abs(errors), weights=weight))
     assert result["constant"]["mae"] == pytest.approx(np.average(np.abs(means - y), weights=weight))

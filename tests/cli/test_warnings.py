@@ -27,10 +27,20 @@ DOUBTFUL = {
 def test_each_is_one_line_with_the_way_out(cli, case):
     frame, pattern = DOUBTFUL[case]
     frame.to_csv("d.csv", index=False)
-    run = cli("train", "d.csv", "--target", "y", "--json")
+    run = cli("train", "d.csv", "--target", "y", "--keep-order", "--json")
     (warning,) = run.json["warnings"]
     assert re.search(pattern, warning)
     assert f"warning: {warning}" in run.err.splitlines()
+
+
+def test_one_row_that_outweighs_all_the_others(cli):
+    for weight, count in (398, 0), (1e9, 1):
+        FRAME.assign(w=np.where(FRAME.index == 7, weight, 1)).to_csv("d.csv", index=False)
+        warnings = cli("train", "d.csv", "--target", "y", "--weight", "w", "--json").json[
+            "warnings"
+        ]
+        assert sum("one row has a weight of 1e+09" in own for own in warnings) == count
+        assert count or not any("weight" in own for own in warnings)
 
 
 def test_the_way_out_of_a_missing_class_works(cli):

@@ -65,11 +65,41 @@ def test_baselines_wait_for_labels_as_the_model_does(delay):
     found = omdkit.evaluate({"preset": "auto", "task": "regression"}, X, y, delay=delay).baselines
     means = np.cumsum(y) / np.arange(1, 3001)
     for name, known in ("last_label", y), ("constant", means):
-        errors = np.append(np.zeros(delay), known[:-delay]) - y
+        errors = known[:-delay] - y[delay:]
         wanted = {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.abs(errors).mean()}
         assert found[name] == pytest.approx(wanted)
     found = omdkit.evaluate("auto", X, Y, delay=delay).baselines["last_label"]
-    assert found == {"error_rate": pytest.approx((delay + np.sum(Y[delay:] != Y[:-delay])) / 3000)}
+    mistakes = 1 + np.sum(Y[delay:] != Y[:-delay])
+    assert found == {"error_rate": pytest.approx(mistakes / (3001 - delay))}
+
+
+def test_rows_scored_before_any_label_count_apart(cli):
+    y = np.where(X[:, 0] > np.quantile(X[:, 0], 0.95), "rare", "common")
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv("d.csv", index=False)
+    result = cli("train", "d.csv", "--delay", 1000, "--json", "--scores", "s.txt").json
+    scores, is_rare = np.loadtxt("s.txt")[1000:], y[1000:] == "rare"
+    assert (result["rows"], result["blind"]) == (3000, 999)
+    assert result["mistakes"] == 1 + np.sum((scores > 0) != is_rare)
+    assert result["error_rate"] == pytest.approx(result["mistakes"] / 2001)
+    assert "999 rows were scored before any label" in cli("train", "d.csv", "--delay", 1000).out
+
+
+def test_a_run_whose_labels_all_come_too_late_has_no_figures(cli):
+    pd.DataFrame(X[:30]).add_prefix("x").assign(y=X[:30, 0] + 0.5).to_csv("d.csv", index=False)
+    result = cli("train", "d.csv", "--delay", 50, "--json", "--plot", "curve.png").json
+    assert (result["rounds"], result["blind"], result["loss"]) == (30, 30, None)
+    assert "30 rows were scored before any label" in cli("train", "d.csv", "--delay", 50).out
+
+
+def test_the_summary_speaks_of_the_rarer_class_if_that_is_the_negative_one(cli):
+    noisy = X[:, 0] + np.random.default_rng(0).normal(size=3000)
+    y = np.where(noisy > np.quantile(noisy, 0.95), "bad", "good")
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv("d.csv", index=False)
+    rarer = cli("train", "d.csv", "--json", "--scores", "s.txt").json["rarer_class"]
+    precision = average_precision_score(y == "bad", -np.loadtxt("s.txt"))
+    assert rarer == {"label": "bad", "share": 0.05, "average_precision": pytest.approx(precision)}
+    assert "'bad' is the rarer, at 5.0%" in cli("train", "d.csv").out
+    assert "rarer_class" not in cli("train", "d.csv", "--positive", "bad", "--json").json
 
 
 def test_the_summary_says_when_the_last_label_wins(cli):

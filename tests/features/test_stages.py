@@ -148,7 +148,7 @@ def test_everything_that_takes_a_model_sees_its_features(tmp_path):
     assert report.holds
     assert len(report.bounds["linear_regret"].u) == len(short.feature_names) + 1
 
-    options = {"features": STAGES, "missing": "absent"}
+    options = {"features": STAGES, "missing": "absent", "shuffle": False}
     assert sklearn.OMDClassifier(**options).fit(X, y).decision_function(X) == pytest.approx(final)
     dated = sklearn.OMDRegressor(missing="absent").fit(X[["sent", "price"]], y)
     assert "sent:elapsed" in dated.model_.feature_names

@@ -37,8 +37,8 @@ def test_one_pass_on_raw_columns_matches_scikit_learns_fit_on_scaled_ones(level)
 def test_a_score_whose_exponential_overflows_is_still_learned(engine):
     model, x = omdkit.preset("auto", loss="poisson", engine=engine), np.arange(1000) % 2 + 1.0
     model.learn(x[:, None], np.where(x == 2, 1e30, 1))
-    assert model.decision_one(np.array([50.0])) > 710
-    assert np.isfinite(model.predict([[50.0]])).all()
+    assert 50 * model.weights[0] + model.bias > 710
+    assert model.predict([[50.0]]) == pytest.approx(9e30)
     model.learn_one(np.array([50.0]), 3)
     assert model.rounds == 1001
 
@@ -48,7 +48,7 @@ def test_predictions_and_metrics_are_counts_and_scores_their_logarithms(cli):
     frame.assign(y=Y).to_csv("d.csv", index=False)
     result = cli("train", "d.csv", "--set", "loss=poisson", "--save", "m.omd", "--json").json
     scores = omdkit.preset("auto", loss="poisson").learn(frame, Y)
-    assert result["mae"] == pytest.approx(np.abs(np.exp(scores) - Y).mean())
+    assert result["mae"] == pytest.approx(np.abs(np.exp(scores) - Y)[1:].mean())
     assert result["rmse"] < result["constant"]["rmse"]
     model, out = (
         omdkit.load("m.omd"),
@@ -56,7 +56,7 @@ def test_predictions_and_metrics_are_counts_and_scores_their_logarithms(cli):
     )
     wanted, row = np.exp(model.decision_function(frame)), frame.iloc[0].to_dict()
     (online := river.OMDRegressor(preset=POISSON)).learn_many(frame, Y)
-    batch = sklearn.OMDRegressor(preset=POISSON).fit(frame, Y)
+    batch = sklearn.OMDRegressor(preset=POISSON, shuffle=False).fit(frame, Y)
     for found in (out["prediction"], np.exp(out["score"]), model.predict(frame)):
         np.testing.assert_allclose(found, wanted)
     np.testing.assert_allclose([online.predict_many(frame), batch.predict(frame)], [wanted] * 2)

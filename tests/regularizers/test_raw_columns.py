@@ -31,9 +31,9 @@ def loss(task, X, y, start=0):
 
 def test_scores_go_on_linearly_and_then_stay():
     x = np.random.default_rng(0).integers(1, 51, 3000).astype(float)
-    (model := auto("regression")).learn(x[:, None], 2 * x)
+    (model := auto("regression")).learn(x[:, None], 2 * x - 10)
     np.testing.assert_allclose(
-        model.predict([[100], [1000], [-500]]), [200, 2000, -1000], rtol=0.01
+        model.predict([[100], [1000], [-500]]), [190, 1990, -1010], rtol=0.01
     )
 
 
@@ -151,7 +151,7 @@ def test_on_unruly_columns_engines_agree_units_do_not_matter_and_lemma_1_holds(s
 
 @pytest.mark.parametrize("kind", ["seasons", "batches"])
 def test_categories_that_come_and_go_do_not_lock_in_a_trends_first_slope(kind):
-    """Without `new_doubt` the errors are 2.1 and 1.5 times the noise."""
+    """Without `trend_variance` the errors are 2.1 and 1.5 times the noise."""
     rng, t = np.random.default_rng(0), np.arange(20_000)
     codes = t // 30 % 200 if kind == "seasons" else t // 100
     effects = np.sin(np.arange(200) * np.pi / 100) if kind == "seasons" else rng.normal(size=200)
@@ -163,7 +163,8 @@ def test_categories_that_come_and_go_do_not_lock_in_a_trends_first_slope(kind):
 
 def test_after_the_first_row_many_new_features_share_the_prior_of_sixteen():
     def first_step(count):
-        model = omdkit.compose("robust", "newton", intercept=False)
+        # With a walk, however short, no further prior is learned.
+        model = omdkit.compose({"name": "robust", "walk": 1e-300}, "newton", intercept=False)
         model.learn_one({"first": 1.0}, 0.0)
         model.learn_one(row := dict.fromkeys(range(count), 1.0), 1.0)
         return model.decision_one(row)
@@ -171,3 +172,34 @@ def test_after_the_first_row_many_new_features_share_the_prior_of_sixteen():
     for count in (4, 16, 17, 1000):
         chi = min(count, 16) / 0.3
         assert first_step(count) == pytest.approx(chi / (1 + chi))
+
+
+@pytest.mark.parametrize(("share", "factor"), [(0.002, 0.1), (0.01, -1), (0.03, 10), (0.03, 1e4)])
+def test_cells_that_are_wild_now_and_then_do_not_wear_the_gate_down(share, factor):
+    rng = np.random.default_rng(0)
+    X = rng.normal(50, 5, (8000, 3))
+    y, slipped = X @ [1, -2, 0.5] + rng.normal(size=8000), rng.random(X.shape) < share
+    scores = auto("regression").learn(np.where(slipped, X * factor, X), y)
+    clean = ~slipped.any(axis=1) & (np.arange(8000) > 4000)
+    assert mean_loss("regression", scores[clean], y[clean]) < 1.1
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("offset", [0, 10])
+@pytest.mark.parametrize("factor", [1e-3, 0.1, 10, 1e3])
+def test_a_column_whose_unit_has_changed_is_learned_again(width, offset, factor):
+    X, y = table("regression", width, 12_000, 0)
+    X[:, 0] += offset
+    wanted = loss("regression", X, y, 10_000)
+    X[4000:, 0] *= factor
+    assert loss("regression", X, y, 10_000) < 1.1 * wanted
+
+
+def test_engines_agree_on_a_change_of_unit_and_a_learned_prior():
+    rng, (X, y) = np.random.default_rng(0), table("regression", 3, 900, 0)
+    X[200:, :2] *= 1e-3
+    X = np.hstack([X, np.eye(30)[rng.zipf(1.5, 900) % 30], np.arange(900)[:, None] // 300 + 2020])
+    for block in 2, 8:
+        spec = {"reg": {"name": "robust", "block": block}, "rule": "newton"}
+        wanted = omdkit.from_spec(spec, engine="reference").learn(X, y)
+        np.testing.assert_allclose(omdkit.from_spec(spec).learn(X, y), wanted, atol=1e-6)

@@ -11,8 +11,15 @@ import numpy as np
 from omdkit.plugin import State, kernel
 from omdkit.regularizers.block import TIE
 
-FIELDS = "count", "width", "low", "high", "frame", "mean", "next_low", "next_high"
-"""`next_low` and `next_high` are the runners-up, or lie outside the range after a wild value."""
+FIELDS = (
+    *("count", "width", "low", "high", "frame", "mean"),
+    *("next_low", "next_high"),  # the runners-up; after a wild value, outside the range
+    "steps",  # how often the range has grown one way, with no turning back; negative for down
+    "size",  # about the median of the values' sizes
+    "run",  # how long they have been far over that; negative for under
+    "last",  # the latest value
+    "forgotten",  # the count when the record began anew, for a change of scale
+)
 PLAIN, CENTRED, DISTANT = 0.0, 1.0, 2.0
 """A column is learned about 0; about its mean; or about its mean, with 0 taken for missing."""
 YOUNG = 10
@@ -21,6 +28,10 @@ WILD = 2 * TIE
 """A value this many widths outside the range is wild."""
 LEAP = 64 * TIE
 """A range that grows by this factor keeps nothing of the weight that was learned in it."""
+TRENDING = 3.0
+"""With so many steps, a column counts as one that only rises or only falls."""
+OFF_SCALE = 3 * TIE
+"""A value so many times larger or smaller than usual hints at a change of unit."""
 NARROWEST = 1e-300
 """So that a width has a reciprocal."""
 
@@ -38,31 +49,35 @@ def fill_of(column: State) -> float:
 
 
 @kernel
-def within_reach(column: State) -> float:
-    """The row's value, held to as far outside the range as the column has earned."""
-    low, high, mean, value = column.low, column.high, column.mean, column.row
-    if low <= value <= high:
-        return float(value)
-    below, above = mean - low, high - mean
-    if column.frame == PLAIN:
-        low, high = min(low, 0.0), max(high, 0.0)
-        below, above = max(below, abs(mean)), max(above, abs(mean))
-    # A long tail earns little, since a few rows have set its end.
-    up, down = min(high - low, 2 * below), min(high - low, 2 * above)
-    return float(min(max(value, low - 0.02 * column.count * down), high + 0.02 * column.count * up))
+def age_of(column: State) -> float:
+    """The number of values that its record holds."""
+    return float(column.count - column.forgotten)
 
 
 @kernel
 def begin(column: State) -> None:
     column.width, column.mean = max(abs(column.row), NARROWEST), column.row
     column.low = column.high = column.next_low = column.next_high = column.row
+    column.size, column.forgotten = column.width, column.count
+    column.steps = column.run = 0.0
+
+
+@kernel
+def is_rescaled(column: State) -> bool:
+    """Whether its values have been of another size for so long that it must be learned again."""
+    return bool(abs(column.run) >= max(256.0, age_of(column) / 8))
+
+
+@kernel
+def is_trending(column: State) -> bool:
+    return bool(abs(column.steps) >= TRENDING)
 
 
 @kernel
 def is_calm(column: State) -> bool:
     """Whether the row's value leaves range and frame alone. Some have the frame reviewed."""
-    count = int(column.count)
-    is_due = (count < YOUNG) | (count & (15 if count < 256 else 127) == 0)
+    age = int(age_of(column))
+    is_due = (age < YOUNG) | (age & (15 if age < 256 else 127) == 0)
     is_inside = (column.low <= column.row) & (column.row <= column.high)
     return bool(is_inside & ((column.low == column.high) | (not is_due)))
 
@@ -75,22 +90,23 @@ def admit(column: State, t: float, may_centre: bool) -> tuple[float, bool]:
     the weight must start afresh.
     """
     value, frame, width = column.row, column.frame, column.width
-    count = column.count + 1
-    if count > YOUNG and not column.low <= value <= column.high:
+    count, age = column.count + 1, age_of(column) + 1
+    if age > YOUNG and not column.low <= value <= column.high:
         top, bottom = max(column.high, column.next_high), min(column.low, column.next_low)
-        room = WILD * max(width, top - bottom)
+        room = (WILD / 4 if _has_light_tails(column) else WILD) * max(width, top - bottom)
         beyond = max(value - top, bottom - value)
         if beyond > room:
             # Each makes more room, so that a new level gets in after a few rows.
-            column.next_high = top + room if value > top else column.next_high
-            column.next_low = bottom - room if value < bottom else column.next_low
+            column.next_high = top + 0.5 * room if value > top else column.next_high
+            column.next_low = bottom - 0.5 * room if value < bottom else column.next_low
             return beyond / room, False
 
     is_common = may_centre and count > (0.4 if frame == PLAIN else 0.2) * TIE * t
     if frame == PLAIN and count < YOUNG:  # in a sparse stream, words start out common
         is_common = is_common and count == t > 2
+    _count_step(column)
     _widen_range(column)
-    if 2 < count <= YOUNG:
+    if 2 < age <= YOUNG:
         _drop_a_lone_extreme(column, is_common)
     column.frame = frame_of(column, count / t) if is_common else PLAIN
     wanted = span(column.low, column.high, column.frame != PLAIN)
@@ -101,24 +117,74 @@ def admit(column: State, t: float, may_centre: bool) -> tuple[float, bool]:
 
 
 @kernel
+def _has_light_tails(column: State) -> bool:
+    """Many values about the middle of their range leave little chance of an honest one far out."""
+    off_centre = abs(column.mean - 0.5 * column.low - 0.5 * column.high)
+    return bool(age_of(column) >= 100 and off_centre < 0.15 * TIE * (column.high - column.low))
+
+
+@kernel
 def settle(column: State) -> None:
     column.count += 1
-    if column.low <= column.row <= column.high:
-        column.mean += (column.row - column.mean) / column.count
+    has_varied = column.low < column.high or column.next_low < column.next_high
+    if has_varied and column.low <= column.row <= column.high:
+        _follow(column)
+
+
+@kernel
+def _follow(column: State) -> None:
+    """Take in a value that is not wild."""
+    value, age = column.row, age_of(column)
+    if (value < column.mean) if column.steps > 0 else (value > column.mean):
+        column.steps = 0.0
+    column.mean += (value - column.mean) / age
+    _follow_size(column)
+    # Each tame value takes back some of the room that wild ones have made.
+    if age > YOUNG and column.next_high - column.high > 0.01 * column.width:
+        column.next_high = column.high + 0.8 * (column.next_high - column.high)
+    if age > YOUNG and column.low - column.next_low > 0.01 * column.width:
+        column.next_low = column.low - 0.8 * (column.low - column.next_low)
+
+
+@kernel
+def _follow_size(column: State) -> None:
+    size, usual = abs(column.row), column.size
+    # A repeat adds nothing to a run, or a week number that starts again would pass for a new unit.
+    if column.row != column.last:
+        if size > OFF_SCALE * usual:
+            column.run = max(column.run, 0.0) + 1
+        elif OFF_SCALE * size < usual:
+            column.run = min(column.run, 0.0) - 1
+        else:
+            column.run -= min(max(column.run, -3.0), 3.0)
+    if abs(column.run) < 64:  # or it would follow the very change that it is to show
+        growth = 1 + 4 / (age_of(column) + 4)
+        usual = usual * growth if size > usual * TIE else usual / growth
+    column.size, column.last = min(usual, max(column.high, -column.low)), column.row
+
+
+@kernel
+def _count_step(column: State) -> None:
+    """A column's first step is enough, since a year takes few."""
+    first = TRENDING if column.low == column.high else 1.0
+    if column.row > column.high:
+        column.steps = max(column.steps, 0.0) + first
+    elif column.row < column.low:
+        column.steps = min(column.steps, 0.0) - first
 
 
 @kernel
 def _widen_range(column: State) -> None:
     lesser, greater = min(column.row, column.high), max(column.row, column.low)
-    column.next_low = min(column.next_low, greater) if column.count > 1 else greater
-    column.next_high = max(column.next_high, lesser) if column.count > 1 else lesser
+    column.next_low = min(column.next_low, greater) if age_of(column) > 1 else greater
+    column.next_high = max(column.next_high, lesser) if age_of(column) > 1 else lesser
     column.low, column.high = min(column.low, column.row), max(column.high, column.row)
 
 
 @kernel
 def _drop_a_lone_extreme(column: State, is_common: bool) -> None:
     """The first values may just lie close, so while it is young each drop makes room for more."""
-    is_last = column.count + 1 == YOUNG
+    is_last = age_of(column) + 1 == YOUNG
     limit = WILD if is_last else LEAP
     top, bottom = max(column.high, column.next_high), min(column.low, column.next_low)
     up = limit * span(bottom, column.next_high, is_common)
@@ -182,8 +248,8 @@ def _gaps_matter(column: State, distance: float) -> bool:
     """Whether, beyond chance, the values stop short of 0, or lie about a mean far from it."""
     is_distant = column.frame == DISTANT
     if distance > 0:
-        return bool(distance * column.count > (0.5 if is_distant else 5.0) * TIE)
-    least = 0.05 if is_distant else 0.1 + 0.5 / math.sqrt(column.count)
+        return bool(distance * age_of(column) > (0.5 if is_distant else 5.0) * TIE)
+    least = 0.05 if is_distant else 0.1 + 0.5 / math.sqrt(age_of(column))
     return bool(abs(column.mean) > least * (column.high - column.low))
 
 
@@ -201,9 +267,19 @@ def crowding(new: float) -> float:
 
 
 @kernel
-def new_doubt(kept: float) -> float:
+def trend_variance(kept: float) -> float:
     """The variance that a centred column's weight gains as its range grows, in a full block.
 
     Diagonal features that come and go with time hide a trend's wrong slope, and so confirm it.
     """
     return 2 * min(1 - kept, 0.1)
+
+
+@kernel
+def step_prior(column: State) -> float:
+    """What a column adds to its prior when it first moves after long at one value, as a year does.
+
+    All else that changed at that moment could have had the same effect.
+    """
+    is_first_step = abs(column.steps) == TRENDING and column.frame != PLAIN
+    return min(age_of(column) / 200, 20.0) if is_first_step else 0.0

@@ -1,11 +1,13 @@
 """`robust`'s round, at the cost of a row's non-zeros and a bounded amount for the block."""
 
+import math
+
 import attrs
 import numpy as np
 
 from omdkit.plugin import Field, Kernels, Round, Row, State, Values, kernel
 from omdkit.regularizers.block import observe, padded, project, workspace
-from omdkit.regularizers.robust import seats
+from omdkit.regularizers.robust import diagonal, seats
 from omdkit.regularizers.robust.columns import (
     DISTANT,
     PLAIN,
@@ -14,17 +16,27 @@ from omdkit.regularizers.robust.columns import (
     crowding,
     fill_of,
     is_calm,
-    new_doubt,
+    is_rescaled,
+    is_trending,
     pivot_of,
     settle,
-    within_reach,
+    step_prior,
+    trend_variance,
+)
+from omdkit.regularizers.robust.noise import note_residual
+from omdkit.regularizers.robust.reach import carried_share, nearest_in_range, within_reach
+from omdkit.regularizers.robust.shrinkage import (
+    is_block_due,
+    learn_shrinkage,
+    likeness,
+    shrink_factor,
 )
 
 # What `look` leaves for `commit`: the diagonal's, block's and gaps' parts of the score and of χ,
 # whether every entry is calm, whether the row's new features all get seats, and their a if not.
 _NOTES = "score", "chi", "block_score", "block_chi", "gap_score", "gap_chi", "calm", "fits", "prior"
-SUREST = 1e-12
-"""The most that one row may shrink a variance to, which keeps rounding from making it 0."""
+VAGUEST = 1e100
+"""The greatest variance that the intercept starts with."""
 
 
 @attrs.frozen
@@ -49,7 +61,8 @@ class RobustKernels(Kernels):
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
         for i in range(padded(int(state.seated))):
             state.spread[i], state.gap[i] = state.vacant[i], state.distant[i]
-        score, chi, new, calm, per_round = 0.0, 0.0, 0, True, state.intercept / round.t
+        score, chi, new, calm, has_strays = 0.0, 0.0, 0, True, False
+        per_round, shrinkage = state.intercept / round.t, state.shrinkage
         for j, value in x:
             feature = state.at(j, value)
             if value == 0:
@@ -59,31 +72,48 @@ class RobustKernels(Kernels):
                 if feature.count == 0:
                     new += 1
                     continue
-                value = within_reach(feature)
+                if value != nearest_in_range(feature):
+                    has_strays = True
+                    continue
             if feature.seat != 0:
                 _spread(state, feature, value)
             else:
-                own_score, own_chi = _terms(feature, value, per_round)
+                own_score, own_chi = diagonal.terms(feature, value, per_round, shrinkage)
                 score, chi = score + own_score, chi + own_chi
         state.score, state.chi, state.calm = score, chi, 1.0 * calm
+        if has_strays:
+            _add_strays(state, x, per_round)
         state.fits = 1.0 * (state.started == 0 and new <= self.block)
         seated = new if state.fits else state.intercept * (state.started == 0)
         _project(state)
         _weigh_gaps(state, self.a)
+        score = state.score + state.gap_score + state.block_score
+        chi = state.chi + state.gap_chi + state.block_chi
         if not calm:
             state.prior = self.a_diagonal * crowding(new * state.started)
-            chi += seated / self.a + (new - seated) / state.prior
-        return score + state.gap_score + state.block_score, chi + state.gap_chi + state.block_chi
+            chi += seated / self.a + (new - seated) / (state.prior + shrinkage)
+        return score, chi
 
     @kernel
     def commit(self, state: State, x: Row, round: Round) -> None:
+        is_level_free = sets_level(state, round)
         trust = 1.0 if state.calm else self._admit_row(state, x, round.t)
+        if is_level_free:
+            _set_level(state, x, round)
+        else:
+            self._step(state, x, round, trust)
+        self.wander(state, x, round.t)
+
+    @kernel
+    def _step(self, state: State, x: Row, round: Round, trust: float) -> None:
         n, gap_score, gap_chi = int(state.seated), state.gap_score, state.gap_chi
         h, outside = trust * round.h, state.chi + gap_chi
         chi, score = outside + state.block_chi, state.score + gap_score + state.block_score
-        slope, rate = (h * score - trust * round.c) / (1 + h * chi), h / (1 + h * chi)
+        residual = trust * round.c - h * score
+        slope, rate = -residual / (1 + h * chi), h / (1 + h * chi)
 
         most, bias, is_trusted, per_round = 0.0, 0.0, trust == 1, state.intercept / round.t
+        shrinkage, sensitivity, crowd = state.shrinkage, 0.0, 0.0
         for j, value in x:
             if value == 0:
                 continue
@@ -91,7 +121,9 @@ class RobustKernels(Kernels):
             feature.theta += round.c * value
             if feature.seat == 0:
                 held = value if is_trusted else within_reach(feature)
-                bias += _learn_on_diagonal(feature, held, slope, rate, per_round)
+                crowd += likeness(feature)
+                sensitivity += diagonal.sensitivity(feature, held, shrinkage)
+                bias += diagonal.learn(feature, held, slope, rate, per_round, shrinkage)
                 most = max(most, feature.count)
             else:
                 settle(feature)
@@ -104,13 +136,21 @@ class RobustKernels(Kernels):
             state.gap_gain[i] += state.gap[i] * h
         for k in range(padded(n)):
             state.gain[k] = 0.0
-        # To the block, the doubt about all other weights is more noise.
+        # To the block, the variance of all other weights is more noise.
         observe(state, state.lower, state.variances, state.white, n, 1.0, h / (1 + h * outside))
-        for k in range(n):
-            state.centre[k] -= slope * state.gain[k]
+        sensitivity += _move_block(state, slope)
+        note_residual(state, residual, h, chi, round.t)
+        self.learn_prior(state, crowd, sensitivity, residual, h, round.t)
         if most > max(state.bar, seats.EARNED):
-            seats.promote(state, x, self.block)
-        self.wander(state, x, round.t)
+            seats.promote(state, x, self.block, self.a_diagonal)
+
+    @kernel
+    def learn_prior(
+        self, state: State, crowd: float, sensitivity: float, residual: float, h: float, t: float
+    ) -> None:
+        learn_shrinkage(state, self.a_diagonal, crowd, sensitivity, residual, h, t)
+        if is_block_due(state, self.a_diagonal, t):
+            seats.shrink_block(state, self.a)
 
     @kernel
     def wander(self, state: State, x: Row, t: float) -> None:
@@ -136,7 +176,7 @@ class RobustKernels(Kernels):
                 own, changed = self._admit(state, feature, t)
                 wildness, value = max(wildness, own), within_reach(feature)
             if feature.seat == 0:
-                own_score, own_chi = _terms(feature, value, per_round)
+                own_score, own_chi = diagonal.terms(feature, value, per_round, state.shrinkage)
                 score, chi = score + own_score, chi + own_chi
             else:
                 moved |= _spread(state, feature, value) or changed
@@ -152,26 +192,86 @@ class RobustKernels(Kernels):
     def _admit(self, state: State, feature: State, t: float) -> tuple[float, bool]:
         """Carry a weight into its column's new frame. Also gives whether the block has moved."""
         frame, width, fill = feature.frame, feature.width, fill_of(feature)
-        wildness, afresh = admit(feature, t, state.intercept != 0)
+        weight = feature.point * shrink_factor(feature, feature.variance, state.shrinkage)
+        if is_rescaled(feature):
+            begin(feature)
+            wildness, afresh = 0.0, True
+            # The level that went with the old weight is in question too.
+            state.variances[0] += state.intercept / self.a
+        else:
+            wildness, afresh = admit(feature, t, state.intercept != 0)
+        if feature.seat != 0:
+            seats.describe_gap(state, feature, int(feature.seat) - 1)
         if not afresh and (feature.frame, feature.width, fill_of(feature)) == (frame, width, fill):
             return wildness, False
         pivot, kept = pivot_of(feature, t, frame, state.intercept != 0), width / feature.width
         if feature.seat != 0:
             i = int(feature.seat) - 1
             if afresh:
-                seats.restart(state, i, width, pivot, 1 / self.a)
+                seats.restart(state, i, width, pivot, 1 / (self.a + step_prior(feature)))
             elif kept < 1:
                 seats.widen(state, i, kept, self.a)
                 if feature.frame != PLAIN and state.seated == self.block:
-                    seats.loosen(state, feature, i, new_doubt(kept))
+                    seats.loosen(state, feature, i, trend_variance(kept))
             seats.describe_gap(state, feature, i)
             return wildness, True
-        state.centre[0] += feature.point * ((pivot - fill) / width)
+        state.centre[0] += weight * ((pivot - fill) / width)
         kept = 0.0 if afresh else kept
         factor = 1 / (kept * kept + feature.variance * self.a_diagonal * (1 - kept * kept))
         feature.point, feature.variance = feature.point * kept * factor, feature.variance * factor
-        state.centre[0] -= feature.point * ((pivot - fill_of(feature)) / feature.width)
+        weight = feature.point * shrink_factor(feature, feature.variance, state.shrinkage)
+        state.centre[0] -= weight * ((pivot - fill_of(feature)) / feature.width)
         return wildness, True
+
+
+@kernel
+def sets_level(state: State, round: Round) -> bool:
+    """Whether this is the first row, and the loss one whose labels may lie at any level."""
+    is_first = state.started == 0 and state.intercept != 0
+    return bool(is_first and round.h > 0 and round.lipschitz == math.inf)
+
+
+@kernel
+def _set_level(state: State, x: Row, round: Round) -> None:
+    """With no prior on the intercept, the first row sets it and says nothing of other weights."""
+    state.centre[0], state.has_free_level = round.c / round.h, 1.0
+    state.variances[0] = min(1 / round.h, VAGUEST) + state.chi
+    for k in range(1, int(state.seated)):
+        state.lower[k, 0] = -state.spread[k]
+    for j, value in x:
+        feature = state.at(j, value)
+        if value != 0:
+            feature.theta += round.c * value
+            settle(feature)
+            if feature.seat != 0:
+                state.tenure[int(feature.seat) - 1] = feature.count
+
+
+@kernel
+def _add_strays(state: State, x: Row, per_round: float) -> None:
+    """Add to `look`'s notes the values that lie past their columns' ranges."""
+    ordinary, trending = carried_share(state, x, False), carried_share(state, x, True)
+    for j, value in x:
+        feature = state.at(j, value)
+        if value == 0 or feature.count == 0 or value == nearest_in_range(feature):
+            continue
+        edge, share = nearest_in_range(feature), trending if is_trending(feature) else ordinary
+        held = edge + share * (within_reach(feature) - edge)
+        if feature.seat != 0:
+            _spread(state, feature, held)
+        else:
+            score, chi = diagonal.terms(feature, held, per_round, state.shrinkage)
+            state.score, state.chi = state.score + score, state.chi + chi
+
+
+@kernel(fast=True)
+def _move_block(state: State, slope: float) -> float:
+    """Step along `gain`. Gives the derivative in the shrinkage of the block's score before that."""
+    sensitivity = 0.0
+    for k in range(padded(int(state.seated))):
+        sensitivity -= state.seat_likeness[k] * state.gain[k] * state.centre[k]
+        state.centre[k] -= slope * state.gain[k]
+    return sensitivity
 
 
 @kernel
@@ -201,36 +301,3 @@ def _weigh_gaps(state: State, a: float) -> None:
         score += state.gap[i] * state.gap_point[i]
         chi += state.gap[i] / (a + state.gap_gain[i])
     state.gap_score, state.gap_chi = score, chi
-
-
-@kernel
-def _usual(feature: State, per_round: float) -> float:
-    """The value about which a diagonal feature steps. A plain one's mean counts its zeros too.
-
-    Steps about 0 would make the mean score drift, and the block would credit any counter with that.
-    """
-    return float(feature.mean * (feature.count * per_round if feature.frame == PLAIN else 1.0))
-
-
-@kernel
-def _terms(feature: State, value: float, per_round: float) -> tuple[float, float]:
-    """A diagonal feature's part of the score and of χ."""
-    unit = 1 / feature.width
-    direction = (value - _usual(feature, per_round)) * unit
-    entry = direction if feature.frame == DISTANT else value * unit
-    return feature.point * entry, direction * direction * feature.variance
-
-
-@kernel
-def _learn_on_diagonal(
-    feature: State, value: float, slope: float, rate: float, per_round: float
-) -> float:
-    """Gives what the intercept must gain for the score at the usual value to stay as it was."""
-    usual, unit, variance = _usual(feature, per_round), 1 / feature.width, feature.variance
-    direction = (value - usual) * unit
-    step = slope * direction * variance
-    feature.point -= step
-    feature.variance = variance * max(1 - rate * direction * direction * variance, SUREST)
-    settle(feature)
-    change = feature.point * (feature.mean - usual) if feature.frame == DISTANT else step * usual
-    return float(change * unit)

@@ -13,9 +13,10 @@ import numpy as np
 from omdkit.plugin import Array, Round, State, Values
 from omdkit.regularizers.block import TIE
 from omdkit.regularizers.metric import Metric
-from omdkit.regularizers.robust import columns
+from omdkit.regularizers.robust import columns, noise, reach, shrinkage
 from omdkit.regularizers.robust.columns import DISTANT, PLAIN
-from omdkit.regularizers.robust.kernels import SUREST
+from omdkit.regularizers.robust.diagonal import SUREST
+from omdkit.regularizers.robust.kernels import VAGUEST, sets_level
 from omdkit.regularizers.robust.seats import EARNED
 from omdkit.regularizers.robust.walk import period_of
 
@@ -47,17 +48,47 @@ def usual_values(state: State) -> Array:
     return np.asarray(np.where(state.frame == PLAIN, share, 1.0) * state.mean)
 
 
-def entries(state: State, x: Array) -> tuple[Array, Array, Array]:
-    """x within reach; each feature's entry in its frame; and what its weight is multiplied by."""
-    held, (_, fill), (seats, inside) = x.copy(), shifts(state), seating(state)
+def likenesses(state: State) -> Array:
+    """`likeness` for every column."""
+    usual = state.mean * (state.frame == PLAIN) / (state.width + (state.width == 0))
+    return np.asarray(usual**4)
+
+
+def shrink_factors(state: State) -> Array:
+    return np.asarray(1 / (1 + state.shrinkage * likenesses(state) * state.variance))
+
+
+def _ends(state: State, x: Array) -> tuple[Array, Array]:
+    """x held to its columns' ranges, and x within their reach."""
+    nearest, furthest = x.copy(), x.copy()
     for j in np.flatnonzero((x != 0) & (state.width > 0) & ((x < state.low) | (x > state.high))):
         with column_at(state, int(j), x[j]) as column:
-            held[j] = columns.within_reach(column)
+            nearest[j], furthest[j] = reach.nearest_in_range(column), reach.within_reach(column)
+    return nearest, furthest
+
+
+def carried(state: State, x: Array) -> Array:
+    """x, taken past its columns' ranges only as far as their slopes are proven."""
+    (held, furthest), (seats, inside) = _ends(state, x), seating(state)
+    factors, n = shrink_factors(state), int(state.seated)
+    for trending in (False, True):
+        beyond = (furthest - held) * ((np.abs(state.steps) >= columns.TRENDING) == trending)
+        excess = beyond / (state.width + (state.width == 0))
+        white = state.lower[:n, seats] @ excess[inside]
+        effect = (factors * state.point) @ excess + state.centre[seats] @ excess[inside]
+        variance = (factors * state.variance) @ excess**2 + state.variances[:n] @ white**2
+        held += beyond * reach.proven_share(effect, variance * noise.noise_of(state, trending))
+    return held
+
+
+def entries(state: State, x: Array, held: Array) -> tuple[Array, Array]:
+    """For x, held back so: each feature's entry in its frame, and what multiplies its weight."""
+    (_, fill), (seats, inside) = shifts(state), seating(state)
     width = np.where(state.width > 0, state.width, np.abs(x) + (x == 0))
     filled = np.where(x != 0, held, fill)
     direction, scored = (held - usual_values(state)) * (x != 0) / width, (filled - fill) / width
     direction[inside] = scored[inside] = (filled[inside] - state.anchor[seats]) / width[inside]
-    return held, direction, scored
+    return direction, scored
 
 
 def gaps(state: State, x: Array) -> Values:
@@ -74,23 +105,27 @@ def _diagonal_prior(reg: Any, state: State, x: Array) -> float:
 def measure(reg: Any, state: State) -> Metric:
     """With no row in view, it is that of a row of every column's mean."""
     x = state.row if state.row.any() else state.mean
-    (seats, inside), (held, direction, scored) = seating(state), entries(state, x)
+    (seats, inside), held, factors = seating(state), carried(state, x), shrink_factors(state)
+    direction, scored = entries(state, x, held)
     is_new, gap = (x != 0) & (state.count == 0), gaps(state, x)
-    stiffness, point = 1 / (state.variance + (state.variance == 0)), state.point.copy()
+    stiffness, point = 1 / (factors * state.variance + (state.variance == 0)), factors * state.point
     fits = not state.started and is_new.sum() <= reg.block
-    stiffness[is_new] = reg.a if fits else _diagonal_prior(reg, state, x)
+    stiffness[is_new] = reg.a if fits else _diagonal_prior(reg, state, x) + state.shrinkage
     stiffness[inside], point[inside] = 1 / state.variances[seats], state.centre[seats]
     # A value that was held back is a column in a wider unit, or one that is shifted.
     b = np.where(state.width > 0, state.width, np.abs(x) + (x == 0))
     b *= np.divide(x, held, out=np.ones(x.size), where=(held / (x + (x == 0)) > 0) & (x != held))
-    shift = None
+    shift, seen = None, (state.count > 0) | is_new
     if state.intercept:
         shift = x - direction * b
         point[0] += point @ (scored - direction) + state.gap_point[gap].sum()
         own = stiffness[0] if state.started else reg.a
         stiffness[0] = 1 / (1 / own + (1 / (reg.a + state.gap_gain[gap])).sum())
+    else:  # a value that is held at 0 leaves its column out
+        seen &= (held != 0) | (x == 0)
+        point *= seen
     inverse = state.lower[np.ix_(seats, seats)].T
-    return Metric(b, inside, inverse, stiffness, point, (state.count > 0) | is_new, shift)
+    return Metric(b, inside, inverse, stiffness, point, seen, shift)
 
 
 class Update:
@@ -105,41 +140,90 @@ class Update:
         reg, state, x = self.reg, self.state, self.state.row
         present = np.flatnonzero(x).tolist()
         fits = not state.started and len(present) <= reg.block
-        prior = _diagonal_prior(reg, state, x)
+        prior, is_level_free = _diagonal_prior(reg, state, x), sets_level(state, round)
         trust = max([1.0, *(self._admit(j, round.t, fits, prior) for j in present)]) ** -4
         state.started = float(state.started or bool(present))
-
-        (seats, inside), (_, direction, scored), gap = (
-            seating(state),
-            entries(state, x),
-            gaps(state, x),
-        )
-        spread, outside = np.zeros(state.holder.size), (state.seat == 0) & (x != 0)
-        spread[seats], own = direction[inside], direction[outside]
-        pull, gap_pull = own * state.variance[outside], 1 / (reg.a + state.gap_gain[gap])
-        h, others = trust * round.h, pull @ own + gap_pull.sum()
-        chi = others + np.square(self.root @ spread).sum()
-        score = state.point @ scored + state.centre @ spread + state.gap_point[gap].sum()
-        slope = (h * score - trust * round.c) / (1 + h * chi)
-
-        _, fill = shifts(state)
-        usual = usual_values(state) - fill
-        state.point[outside] -= slope * pull
-        state.variance[outside] *= np.maximum(1 - h * own * pull / (1 + h * chi), SUREST)
-        state.gap_point[gap] -= slope * gap_pull
-        state.gap_gain[gap] += h
-        state.centre -= slope * self._observe(spread, h / (1 + h * others))
-        for j in present:
-            with column_at(state, j, x[j]) as column:
-                columns.settle(column)
-        change = slope * pull * usual[outside]
-        change += (state.point * (shifts(state)[1] - fill))[outside]
-        state.centre[0] += (change / state.width[outside]).sum()
-        self._promote(outside)
+        if is_level_free:
+            self._set_level(round)
+        else:
+            self._step(round, trust)
         self.store()
         if reg.forgets:
             self._wander(round.t)
             self.store()
+
+    def _settle(self) -> None:
+        for j in np.flatnonzero(self.state.row).tolist():
+            with column_at(self.state, j, self.state.row[j]) as column:
+                columns.settle(column)
+
+    def _set_level(self, round: Round) -> None:
+        state, x = self.state, self.state.row
+        (seats, inside), (direction, _) = seating(state), entries(state, x, x)
+        variance = min(1 / round.h, VAGUEST) + state.variance @ direction**2
+        self.root[:, 0] = -self.root[:, seats[1:]] @ direction[inside[1:]]
+        self.root = np.vstack([self.root, np.sqrt(variance) * np.eye(1, state.holder.size)])
+        state.centre[0], state.has_free_level = round.c / round.h, 1.0
+        self._settle()
+
+    def _step(self, round: Round, trust: float) -> None:
+        reg, state, x = self.reg, self.state, self.state.row
+        (seats, inside), gap = seating(state), gaps(state, x)
+        direction, scored = entries(state, x, _ends(state, x)[1])
+        spread, outside = np.zeros(state.holder.size), (state.seat == 0) & (x != 0)
+        spread[seats], own = direction[inside], direction[outside]
+        factor, likeness = shrink_factors(state)[outside], likenesses(state)[outside]
+        point, variance = factor * state.point[outside], factor * state.variance[outside]
+        pull, gap_pull = own * variance, 1 / (reg.a + state.gap_gain[gap])
+        h, others = trust * round.h, pull @ own + gap_pull.sum()
+        chi = others + np.square(self.root @ spread).sum()
+        score = point @ scored[outside] + state.centre @ spread + state.gap_point[gap].sum()
+        residual = trust * round.c - h * score
+        slope = -residual / (1 + h * chi)
+
+        _, fill = shifts(state)
+        usual = usual_values(state) - fill
+        kept = np.maximum(1 - h * own * pull / (1 + h * chi), SUREST)
+        new_factor = 1 - (1 - factor) * kept
+        state.point[outside] = (point - slope * pull) / new_factor
+        state.variance[outside] = variance * kept / new_factor
+        state.gap_point[gap] -= slope * gap_pull
+        state.gap_gain[gap] += h
+        gain = self._observe(spread, h / (1 + h * others))
+        sensitivity = -(likeness * point * variance) @ scored[outside]
+        sensitivity -= (state.seat_likeness * gain) @ state.centre
+        state.centre -= slope * gain
+        self._settle()
+        change = slope * pull * usual[outside]
+        change += (state.point * (shifts(state)[1] - fill))[outside]
+        state.centre[0] += (change / state.width[outside]).sum()
+
+        noise.note_residual(state, residual, h, chi, round.t)
+        if not reg.forgets:
+            evidence = likeness.sum(), sensitivity, residual, h, round.t
+            shrinkage.learn_shrinkage(state, reg.a_diagonal, *evidence)
+            if shrinkage.is_block_due(state, reg.a_diagonal, round.t):
+                self._shrink_block()
+        self._promote(outside)
+
+    def _shrink_block(self) -> None:
+        state, a, first = self.state, self.reg.a, int(self.state.intercept)
+        seats, inside = (own[first:] for own in seating(state))
+        state.block_shrinkage = state.shrinkage
+        state.seat_likeness[seats] = likenesses(state)[inside]
+        for i in seats.tolist():
+            given, wanted = state.seat_shrinkage[i], state.shrinkage * state.seat_likeness[i]
+            if shrinkage.is_off(given, wanted, a):
+                self._tighten(i, shrinkage.precision_to_add(given, wanted, self._variance(i), a))
+                state.seat_shrinkage[i] = wanted
+
+    def _variance(self, i: int) -> float:
+        return float(np.square(self.root[:, i]).sum())
+
+    def _tighten(self, i: int, added: float) -> None:
+        """Add to the precision of a weight's prior, as an observation of 0."""
+        gain = self._observe(np.eye(1, self.state.holder.size, i)[0], added)
+        self.state.centre -= gain * (added * self.state.centre[i] / (1 + added * gain[i]))
 
     def _wander(self, t: float) -> None:
         reg, state, first = self.reg, self.state, int(self.state.intercept)
@@ -179,26 +263,37 @@ class Update:
             frame, width, fill = column.frame, column.width, columns.fill_of(column)
             if columns.is_calm(column):
                 return 0.0
-            wildness, afresh = columns.admit(column, t, may_centre)
+            factor = shrinkage.shrink_factor(column, state.variance[j], state.shrinkage)
+            if columns.is_rescaled(column):
+                columns.begin(column)
+                wildness, afresh = 0.0, True
+                level = np.sqrt(state.intercept / reg.a) * np.eye(1, state.holder.size)
+                self.root = np.vstack([self.root, level])
+            else:
+                wildness, afresh = columns.admit(column, t, may_centre)
+        is_unmoved = (column.frame, column.width, columns.fill_of(column)) == (frame, width, fill)
+        if is_unmoved and not afresh:
+            return float(wildness)
         pivot = columns.pivot_of(column, t, frame, may_centre)
         kept, i = 0.0 if afresh else width / column.width, int(column.seat) - 1
         if not column.seat:
-            before, old = state.point[j] * ((pivot - fill) / width), state.variance[j]
+            before, old = factor * state.point[j] * ((pivot - fill) / width), state.variance[j]
             state.variance[j] = 1 / (kept**2 / old + reg.a_diagonal * (1 - kept**2))
             state.point[j] *= kept * state.variance[j] / old
-            after = state.point[j] * ((pivot - columns.fill_of(column)) / column.width)
+            factor = shrinkage.shrink_factor(column, state.variance[j], state.shrinkage)
+            after = factor * state.point[j] * ((pivot - columns.fill_of(column)) / column.width)
             state.centre[0] += before - after
         elif afresh:
-            self._restart(i, width, pivot, 1 / reg.a)
+            self._restart(i, width, pivot, 1 / (reg.a + columns.step_prior(column)))
         elif kept < 1:
-            added, axis = reg.a * (1 / kept**2 - 1), np.eye(1, state.holder.size, i)[0]
-            gain = self._observe(axis, added)
-            state.centre -= gain * (added * state.centre[i] / (1 + added * gain[i]))
+            self._tighten(i, reg.a * (1 / kept**2 - 1))
+            state.seat_shrinkage[i] *= kept**2
             state.centre[i] /= kept
             self.root[:, i] /= kept
             if column.frame != PLAIN and state.seated == reg.block:
+                axis = np.eye(1, state.holder.size, i)[0]
                 axis[0] = (state.anchor[i] - column.mean) / column.width
-                self.root = np.vstack([self.root, np.sqrt(columns.new_doubt(kept)) * axis])
+                self.root = np.vstack([self.root, np.sqrt(columns.trend_variance(kept)) * axis])
         return float(wildness)
 
     def _restart(self, i: int, width: float, anchor: float, variance: float) -> None:
@@ -206,6 +301,7 @@ class Update:
         state.centre[0] += move * state.centre[i]
         self.root[:, 0] += move * self.root[:, i]
         state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+        state.seat_shrinkage[i] = state.seat_likeness[i] = 0.0
         self._make_independent(i, variance)
         state.anchor[i] = anchor
 
@@ -216,8 +312,11 @@ class Update:
     def take_seat(self, j: int) -> None:
         state, i = self.state, int(self.state.holder.argmin())
         shift, fill = (own[j] for own in shifts(state))
-        self._make_independent(i, state.variance[j])
-        state.holder[i], state.anchor[i], state.centre[i] = j + 1, shift, state.point[j]
+        factor = shrink_factors(state)[j]
+        self._make_independent(i, factor * state.variance[j])
+        state.holder[i], state.anchor[i], state.centre[i] = j + 1, shift, factor * state.point[j]
+        state.seat_likeness[i] = likenesses(state)[j] * (j >= state.intercept)
+        state.seat_shrinkage[i] = state.shrinkage * state.seat_likeness[i]
         state.centre[0] += state.point[j] * ((shift - fill) / state.width[j])
         state.seat[j], state.variance[j], state.point[j] = i + 1, 0.0, 0.0
         state.seated = max(state.seated, i + 1)
@@ -225,9 +324,11 @@ class Update:
     def _evict(self, i: int, j: int) -> None:
         state = self.state
         shift, fill = (own[j] for own in shifts(state))
-        state.variance[j], state.point[j] = np.square(self.root[:, i]).sum(), state.centre[i]
+        weight, variance = state.centre[i], self._variance(i)
+        factor = shrinkage.factor_of_seat(state.seat_shrinkage[i], variance, self.reg.a_diagonal)
+        state.variance[j], state.point[j] = variance / factor, weight / factor
         self._restart(i, state.width[j], shift, 1.0)
-        state.centre[0] -= state.point[j] * ((shift - fill) / state.width[j])
+        state.centre[0] -= weight * ((shift - fill) / state.width[j])
         state.seat[j] = state.holder[i] = 0.0
 
     def _promote(self, outside: Values) -> None:

@@ -8,7 +8,15 @@ import numpy as np
 from omdkit.plugin import Array, Shard, State
 from omdkit.regularizers.robust import columns
 from omdkit.regularizers.robust.columns import PLAIN
-from omdkit.regularizers.robust.maths import Update, column_at, measure, seating, shifts
+from omdkit.regularizers.robust.maths import (
+    Update,
+    column_at,
+    likenesses,
+    measure,
+    seating,
+    shifts,
+    shrink_factors,
+)
 
 
 def merge(reg: Any, merged: State, shards: Sequence[Shard], rounds: float) -> None:
@@ -22,12 +30,17 @@ def merge(reg: Any, merged: State, shards: Sequence[Shard], rounds: float) -> No
     _merge_columns(merged, [shard.state for shard in shards], rounds)
 
     (shift, fill), width = shifts(merged), merged.width + (merged.width == 0)
+    merged.shrinkage = merged.block_shrinkage = sum(s.share * s.state.shrinkage for s in shards)
+    merged.shrinkage_evidence = sum(s.state.shrinkage_evidence for s in shards)
+    merged.has_free_level = min(s.state.has_free_level for s in shards)
+    # A free intercept is solved for about one shard's, which keeps a far level's digits.
+    level = np.eye(1, n)[0] * shards[0].state.centre[0] * merged.has_free_level
     matrix, pull = np.zeros((n, n)), np.zeros(n)
     stiffness, point = np.full(width.size, reg.a_diagonal), np.zeros(width.size)
     for shard in shards:
         own, state = measure(reg, shard.state), shard.state
         kept, (diagonal, among) = state.width / width, own.entries(inside)
-        prior = np.where(state.seat > 0, reg.a, reg.a_diagonal)
+        prior = _priors(reg, state)
         stiffness += np.maximum(diagonal - prior, 0.0) * kept * kept
         own_shift = np.zeros(width.size) if own.shift is None else own.shift
         # A column that never varied in the shard was one more intercept there.
@@ -36,17 +49,20 @@ def merge(reg: Any, merged: State, shards: Sequence[Shard], rounds: float) -> No
         into = np.diag((kept * ~is_flat)[inside])  # from the shard's entries to the joint ones
         into[:, :1] += ((own_shift - shift) * own.seen / width)[inside, None]
         matrix += into @ (among - np.diag(prior[inside])) @ into.T
-        pull += into @ (among @ own.weights[inside])
+        pull += into @ (among @ (own.weights[inside] - level))
         point += shard.share * _moved(shard, merged, shift) * width
         _add_gaps(merged, shard)
     values, vectors = np.linalg.eigh(matrix)
-    matrix = (vectors * np.maximum(values, 0.0)) @ vectors.T + reg.a * np.eye(n)
+    merged.seat_likeness[:n] = likenesses(merged)[inside] * (inside >= merged.intercept)
+    merged.seat_shrinkage = merged.shrinkage * merged.seat_likeness
+    matrix = (vectors * np.maximum(values, 0.0)) @ vectors.T + np.diag(_priors(reg, merged)[inside])
     # A shard's A says how sure it is of its w only if it holds every correlation.
     if np.count_nonzero(merged.count) == n:
-        point[inside] = np.linalg.solve(matrix, pull)
+        point[inside] = level + np.linalg.solve(matrix, pull)
 
     outside = (merged.count > 0) & (merged.seat == 0)
-    merged.variance, merged.point = outside / stiffness, point * outside
+    merged.variance = outside / stiffness
+    merged.point = point * outside / shrink_factors(merged)
     merged.holder[:n], merged.anchor[:n], merged.centre[:n] = (
         inside + 1,
         shift[inside],
@@ -58,6 +74,15 @@ def merge(reg: Any, merged: State, shards: Sequence[Shard], rounds: float) -> No
     update.store()
 
 
+def _priors(reg: Any, state: State) -> Array:
+    """Each feature's precision before any row."""
+    seats, inside = seating(state)
+    priors = reg.a_diagonal + state.shrinkage * likenesses(state)
+    priors[inside] = reg.a + state.seat_shrinkage[seats]
+    priors[0] *= 1 - state.has_free_level
+    return np.asarray(priors)
+
+
 def _merge_columns(merged: State, states: Sequence[State], rounds: float) -> None:
     seen = merged.count > 0
     for name, side in (("low", -1), ("next_low", -1), ("high", 1), ("next_high", 1)):
@@ -65,6 +90,11 @@ def _merge_columns(merged: State, states: Sequence[State], rounds: float) -> Non
         setattr(merged, name, np.where(seen, side * np.max(ends, axis=0), 0.0))
     mean = sum(own.mean * (own.count / (merged.count + ~seen)) for own in states)
     merged.mean = np.clip(mean, merged.low, merged.high)
+    merged.size = sum(own.size * (own.count / (merged.count + ~seen)) for own in states)
+    steps = np.array([own.steps for own in states])
+    is_flat = np.array([own.low == own.high for own in states])
+    agree = (steps * np.sign(steps.sum(axis=0)) >= columns.TRENDING) | is_flat
+    merged.steps = steps.sum(axis=0) * agree.all(axis=0)
     merged.width = np.maximum(merged.high, 0) - np.minimum(merged.low, 0)
     was_centred = np.max([own.frame for own in states], axis=0)
     for j in np.flatnonzero((merged.count > 0.4 * rounds) & bool(merged.intercept)).tolist():

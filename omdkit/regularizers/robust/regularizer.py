@@ -18,7 +18,7 @@ from omdkit.plugin import (
 )
 from omdkit.regularizers.block import padded
 from omdkit.regularizers.metric import Metric, MovingQuadratic
-from omdkit.regularizers.robust import columns, maths, merge
+from omdkit.regularizers.robust import columns, maths, merge, noise, shrinkage
 from omdkit.regularizers.robust.kernels import RobustKernels
 from omdkit.regularizers.robust.walk import WalkingKernels
 
@@ -28,7 +28,9 @@ class Robust(MovingQuadratic):
     """hybrid's quadratic, on columns that it centres, scales and guards against wild values
 
     A starts as a·I over a `block` of features and a_diagonal·I beyond, in units of each column's
-    width. The frames make A and the centre depend on the row. docs/auto.md gives the rules.
+    width. Categories and words add a prior that is learned, and under a loss of unbounded slope
+    the intercept has none. The frames make A and the centre depend on the row.
+    docs/auto.md gives the rules.
     `walk` is the variance that a weight gains in a round, and `walk_intercept` the intercept's.
     """
 
@@ -49,7 +51,7 @@ class Robust(MovingQuadratic):
 
     @property
     def provides(self) -> Collection[str]:
-        own = Trait.NONNEGATIVE, Trait.TAKES_NEWTON_STEPS, Trait.REFRAMES
+        own = Trait.NONNEGATIVE, Trait.TAKES_NEWTON_STEPS, Trait.REFRAMES, Trait.GATES_LABELS
         return (*own, Trait.FORGETS) if self.forgets else own
 
     @property
@@ -67,9 +69,14 @@ class Robust(MovingQuadratic):
             **dict.fromkeys(("anchor", "vacant", "distant", "tenure"), by_seat),
             # A distant seat has a weight of its own for the rows that lack it.
             **dict.fromkeys(("gap_point", "gap_gain"), by_seat),
+            # The shrinkage that each seat has been given, and the likeness that it then had.
+            **dict.fromkeys(("seat_shrinkage", "seat_likeness"), by_seat),
+            **shrinkage.FIELDS,
+            **noise.FIELDS,
             "seated": Field(),  # up to the last seat that was ever taken
             "bar": Field(),  # the count that a feature must pass to be considered for one
             "started": Field(combine="max"),
+            "has_free_level": Field(),  # whether the intercept has no prior
         }
 
     @property

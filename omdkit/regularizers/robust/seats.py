@@ -6,6 +6,13 @@ A seat's feature enters as (x − anchor)/width, or as `vacant` in a row that la
 from omdkit.plugin import Row, State, kernel
 from omdkit.regularizers.block import TIE, observe, padded, rank
 from omdkit.regularizers.robust.columns import DISTANT, fill_of, shift_of
+from omdkit.regularizers.robust.shrinkage import (
+    factor_of_seat,
+    is_off,
+    likeness,
+    precision_to_add,
+    shrink_factor,
+)
 
 EARNED = 2.0
 """After the first row, a feature needs more values than this for a seat."""
@@ -37,13 +44,14 @@ def restart(state: State, i: int, width: float, anchor: float, variance: float) 
         lower[k, i] = 1.0 * (k == i)
     for k in range(i):
         state.column[k], lower[i, k] = lower[i, k], 0.0
-    _add_doubt(state, i, variances[i])
+    _add_variance(state, i, variances[i])
     variances[i], state.anchor[i] = variance, anchor
     state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+    state.seat_shrinkage[i] = state.seat_likeness[i] = 0.0
 
 
 @kernel
-def _add_doubt(state: State, n: int, spare: float) -> None:
+def _add_variance(state: State, n: int, spare: float) -> None:
     """A⁻¹ += spare·vvᵀ, for v the first n entries of `column` (Agee and Turner 1972)."""
     lower, variances, lost = state.lower, state.variances, state.column
     for r in range(n - 1, -1, -1):
@@ -61,25 +69,55 @@ def loosen(state: State, feature: State, i: int, variance: float) -> None:
         state.column[k] = 0.0
     state.column[0] = (state.anchor[i] - shift_of(feature)) / feature.width
     state.column[i] = 1.0
-    _add_doubt(state, i + 1, variance)
+    _add_variance(state, i + 1, variance)
 
 
 @kernel
-def widen(state: State, i: int, kept: float, a: float) -> None:
-    """Add the prior that a wider range brings, as an observation of 0, and change the unit."""
-    n, added = int(state.seated), a * (1 / (kept * kept) - 1)
+def variance_of(state: State, i: int) -> float:
+    variance = 0.0
+    for k in range(i, int(state.seated)):
+        variance += state.variances[k] * state.lower[k, i] * state.lower[k, i]
+    return variance
+
+
+@kernel
+def _tighten(state: State, i: int, added: float) -> None:
+    """Add to the precision of a weight's prior, as an observation of 0."""
+    n = int(state.seated)
     for k in range(padded(n)):
         state.column[k], state.gain[k] = state.lower[k, i], 0.0
     observe(state, state.lower, state.variances, state.column, n, 1.0, added)
     step = added * state.centre[i] / state.totals[n]
     for k in range(n):
         state.centre[k] -= step * state.gain[k]
+
+
+@kernel
+def shrink_block(state: State, a: float) -> None:
+    """Give each seat today's shrinkage, if it is well off."""
+    state.block_shrinkage = state.shrinkage
+    for i in range(int(state.intercept), int(state.seated)):
+        if state.holder[i] == 0:
+            continue
+        state.seat_likeness[i] = likeness(state.at(int(state.holder[i]) - 1, 0.0))
+        given, wanted = state.seat_shrinkage[i], state.shrinkage * state.seat_likeness[i]
+        if is_off(given, wanted, a):
+            _tighten(state, i, precision_to_add(given, wanted, variance_of(state, i), a))
+            state.seat_shrinkage[i] = wanted
+
+
+@kernel
+def widen(state: State, i: int, kept: float, a: float) -> None:
+    """Add the prior that a wider range brings, and change the unit."""
+    _tighten(state, i, a * (1 / (kept * kept) - 1))
+    for k in range(int(state.seated)):
         if k < i:
             state.lower[i, k] *= kept
         elif k > i:
             state.lower[k, i] /= kept
     state.variances[i] /= kept * kept
     state.centre[i] /= kept
+    state.seat_shrinkage[i] *= kept * kept
 
 
 @kernel
@@ -89,21 +127,24 @@ def take_seat(state: State, feature: State, j: int) -> None:
         i += 1
     state.seated, state.holder[i] = max(state.seated, i + 1.0), j + 1.0
     state.anchor[i] = shift_of(feature)
-    state.lower[i, i], state.variances[i] = 1.0, feature.variance
-    state.centre[i] = feature.point
+    factor = shrink_factor(feature, feature.variance, state.shrinkage)
+    state.lower[i, i], state.variances[i] = 1.0, factor * feature.variance
+    state.centre[i] = factor * feature.point
+    state.seat_likeness[i] = likeness(feature) if j >= state.intercept else 0.0
+    state.seat_shrinkage[i] = state.shrinkage * state.seat_likeness[i]
     state.centre[0] += feature.point * ((shift_of(feature) - fill_of(feature)) / feature.width)
     feature.seat, feature.variance, feature.point = i + 1.0, 0.0, 0.0
     describe_gap(state, feature, i)
 
 
 @kernel
-def _evict(state: State, i: int) -> None:
-    feature, variance = state.at(int(state.holder[i]) - 1, 0.0), 0.0
-    for k in range(i, int(state.seated)):
-        variance += state.variances[k] * state.lower[k, i] * state.lower[k, i]
-    feature.seat, feature.variance, feature.point = 0.0, variance, state.centre[i]
+def _evict(state: State, i: int, a: float) -> None:
+    feature = state.at(int(state.holder[i]) - 1, 0.0)
+    weight, variance = state.centre[i], variance_of(state, i)
+    factor = factor_of_seat(state.seat_shrinkage[i], variance, a)
+    feature.seat, feature.variance, feature.point = 0.0, variance / factor, weight / factor
     restart(state, i, feature.width, shift_of(feature), 1.0)
-    state.centre[0] -= feature.point * ((shift_of(feature) - fill_of(feature)) / feature.width)
+    state.centre[0] -= weight * ((shift_of(feature) - fill_of(feature)) / feature.width)
     state.holder[i] = state.distant[i] = state.vacant[i] = 0.0
 
 
@@ -113,7 +154,7 @@ def is_rising(feature: State, bar: float) -> bool:
 
 
 @kernel
-def promote(state: State, x: Row, block: int) -> None:
+def promote(state: State, x: Row, block: int, a: float) -> None:
     """Seat the row's best. In a full block, one seen over twice as often ousts the least seen."""
     room, least, most = 0, 2.0**52, 0.0
     for i in range(int(state.intercept), block):
@@ -128,7 +169,7 @@ def promote(state: State, x: Row, block: int) -> None:
             return
         for i in range(int(state.intercept), block):
             if state.tenure[i] == least:
-                _evict(state, i)
+                _evict(state, i, a)
                 room += 1
         state.bar = least
     count, left_out = 0, 0.0

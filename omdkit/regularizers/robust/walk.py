@@ -4,7 +4,7 @@ import attrs
 
 from omdkit.plugin import Row, State, kernel
 from omdkit.regularizers.robust.kernels import RobustKernels
-from omdkit.regularizers.robust.seats import loosen
+from omdkit.regularizers.robust.seats import loosen, variance_of
 
 
 @kernel
@@ -21,6 +21,13 @@ class WalkingKernels(RobustKernels):
     walk_intercept: float
 
     @kernel
+    def learn_prior(
+        self, state: State, crowd: float, sensitivity: float, residual: float, h: float, t: float
+    ) -> None:
+        """A walk forgets its prior, so there is none to learn."""
+        return
+
+    @kernel
     def wander(self, state: State, x: Row, t: float) -> None:
         for j, value in x:
             feature = state.at(j, value)
@@ -34,9 +41,7 @@ class WalkingKernels(RobustKernels):
         if self.walk == 0 or t % period_of(n) != 0:
             return
         for i in range(int(state.intercept), n):
-            room = 1 / self.a
-            for k in range(i, n):
-                room -= state.variances[k] * state.lower[k, i] * state.lower[k, i]
+            room = 1 / self.a - variance_of(state, i)
             if state.holder[i] != 0 and room > 0:
                 feature = state.at(int(state.holder[i]) - 1, 0.0)
                 loosen(state, feature, i, min(self.walk * period_of(n), room))

@@ -38,6 +38,8 @@ class Served:
         model = self.model
         if needs_tickets:
             tickets = model.issue_many(rows)
+            for ticket in () if model.rounds else tickets:
+                ticket["is_blind"] = True  # scored before any label, so its loss says nothing
             return self._answers([own["score"] for own in tickets]), tickets
         scores = [model.decision_one(rows[0])] if len(rows) == 1 else model.decision_function(rows)
         return self._answers(scores), [None] * len(rows)
@@ -51,6 +53,7 @@ class Served:
         weights = [row.get("weight", 1.0) for row in lesson]
         has_tickets, refusal = "ticket" in lesson[0], None
         scores: Any = None
+        is_blind = self.task == "regression" and not (has_tickets or self.model.rounds)
         try:
             if has_tickets and len(lesson) == 1:
                 self.model.redeem(lesson[0]["ticket"], y[0], weights[0])
@@ -65,7 +68,9 @@ class Served:
         answers = [row["answer"] for row in lesson] if has_tickets else self._answers(scores)
         names = self._class_names()
         for row, weight, answer in zip(lesson, weights, answers, strict=False):
-            self.recent.append((weight, self._losses(answer, row["y"], names)))
+            counts = not (row["ticket"].get("is_blind") if has_tickets else is_blind)
+            self.recent.append((weight, self._losses(answer, row["y"], names) if counts else {}))
+            is_blind = is_blind and not weight
         if refusal:
             raise refusal
 

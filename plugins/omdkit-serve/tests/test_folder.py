@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import json
 import random
 import resource
 import shutil
@@ -160,17 +161,41 @@ def test_it_starts_from_a_model_of_the_command_line_only_once(cli, tmp_path):
 def test_a_folder_of_format_1_opens(tmp_path):
     """It was left by a kill, with a snapshot, later lessons and tickets."""
     shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "folder")
-    rows, model = examples(60), omdkit.from_spec(omdkit.load(next(tmp_path.glob("*/*.omd"))).spec)
-    model.learn([row["x"] for row in rows[:50]], [row["y"] for row in rows[:50]])
+    rows, model = examples(60), omdkit.load(next(tmp_path.glob("*/*.omd")))
+    with closing(sqlite3.connect(tmp_path / "folder" / "omdkit.sqlite")) as database:
+        stored = database.execute("SELECT ticket FROM ids WHERE ticket IS NOT NULL ORDER BY id")
+        tickets = [json.loads(ticket) for (ticket,) in stored]
+        (last,) = database.execute("SELECT lesson FROM lessons WHERE number = 3").fetchone()
+    later = rows[model.rounds : 49]
+    model.learn([row["x"] for row in later], [row["y"] for row in later])
+    model.redeem(json.loads(last)[0]["ticket"], rows[49]["y"])
     with closing((service := opened(tmp_path / "folder", keep_seconds=np.inf)).folder):
         assert (service.served.model.rounds, service.pending) == (50, 10)
         outcomes(service, ("label", [{"id": k, "y": rows[k]["y"]} for k in range(50, 60)]))
-    tickets = [model.issue(row["x"]) for row in rows[50:]]
     model.redeem_many(tickets, [row["y"] for row in rows[50:]])
     X = [row["x"] for row in rows]
     np.testing.assert_allclose(
         service.served.model.decision_function(X), model.decision_function(X)
     )
+
+
+def test_a_folder_of_format_1_with_a_live_regression_opens(tmp_path):
+    """It holds 120 rows of 40 − 3·price + 5·shop and noise, and the tickets of ten more."""
+    shutil.copytree(Path(__file__).with_name("format1-live"), tmp_path / "folder")
+    with closing((service := opened(tmp_path / "folder", keep_seconds=np.inf)).folder):
+        assert (service.served.model.rounds, service.pending) == (120, 10)
+        row = {"price": 5.0, "age": 50, "order": 60, "day": "2024-01-08", "shop": "B"}
+        assert service.served.model.predict_one(row) == pytest.approx(30, abs=1.5)
+        outcomes(service, ("label", [{"id": str(k), "y": 30.0} for k in range(120, 130)]))
+        assert (service.served.model.rounds, service.pending) == (130, 0)
+
+
+def test_rows_scored_before_any_label_are_left_out_of_the_recent_loss(tmp_path):
+    with closing((service := opened(tmp_path / "folder", task="regression")).folder):
+        rows = [{"x": {"a": k % 3}, "y": 1000.0 + k % 3} for k in range(30)]
+        outcomes(service, ("predict", [{"id": "early", "x": rows[0]["x"]}]))
+        outcomes(service, ("learn", rows), ("label", [{"id": "early", "y": 1000.0}]))
+        assert service.served.metrics()["rmse"] < 1
 
 
 def test_it_uses_the_public_api_alone():

@@ -1,0 +1,184 @@
+"""The label gate's pass over some rows. docs/auto.md gives the rules and their reasons."""
+
+import sys
+from typing import Any, NamedTuple
+
+from omdkit.engine.losses import score_for
+from omdkit.engine.matrix import NO_ENTRIES
+from omdkit.engine.native.calls import unpack
+from omdkit.engine.native.loader import bind_part
+from omdkit.protocols.state import Array, kernel
+
+(
+    ROUNDS,  # of the learner
+    FORGOTTEN,  # the rounds of learners that a wild label has spoilt
+    LOW,
+    HIGH,
+    NEXT_LOW,  # the next different labels
+    NEXT_HIGH,
+    LOWS,  # how many labels have been the lowest, and how many the highest
+    HIGHS,
+    VARIETY,  # about how many different labels there have been
+    SIGNS,  # how many labels' signs are known
+    TAIL,  # what wild labels now and then have added to the gate, as a multiple of it
+    SURGE,  # the same for wild labels one after another
+    LAST_WILD,
+    IS_SETTLED,  # whether the range is past doubt
+    IS_SPOILT,  # whether the last label has shown an earlier one to be wild
+    LEAST_SCORE,
+    MOST_SCORE,
+    SIZE,
+) = range(18)
+"""The places in `state`."""
+
+UNBOUNDED = sys.float_info.max
+_YOUNG = 10
+"""With less variety, later labels may yet show that an earlier one was wild."""
+_CODE = 100.0
+"""A label that comes again and again, this many ranges away, is a code such as −9999."""
+_MANY_SIGNS = 200
+_MOST_RANGES = 64.0
+"""The furthest that a score may lie outside the labels' range, in units of it."""
+
+
+class GateArguments(NamedTuple):
+    loss: Any
+    has_link: int = 0
+    state: Array = NO_ENTRIES
+    labels: Array = NO_ENTRIES
+    weights: Array = NO_ENTRIES
+    """These two are changed to what is to be learned."""
+    least_scores: Array = NO_ENTRIES
+    most_scores: Array = NO_ENTRIES
+    """For each row, the bounds from before its label."""
+
+
+@kernel
+def gate_rows(arguments: GateArguments) -> int:
+    """Gives how many rows it took. It stops after one that shows the learner to be spoilt."""
+    given = unpack(arguments)
+    state, loss = given.state, bind_part(given.loss)
+    for i in range(given.labels.size):
+        given.least_scores[i], given.most_scores[i] = state[LEAST_SCORE], state[MOST_SCORE]
+        label = given.labels[i]
+        if given.weights[i] == 0 or not loss.admits(0.0, label):
+            continue
+        state[ROUNDS] += 1
+        low, high = state[LOW], state[HIGH]
+        beyond = max(label - high, low - label)
+        if beyond > 0 and low < high and beyond > _gate(state):
+            step = 2 * (high - low)
+            given.labels[i] = high + step if label > high else low - step
+            given.weights[i] = max(given.weights[i] * (step / beyond), 5e-324)
+            _widen_gate(state, label, beyond)
+        else:
+            _admit(state, label)
+        if not given.has_link:
+            bound_amounts(state)
+        elif state[SIGNS] == 1 or high != state[HIGH] or low != state[LOW]:
+            bound_through_link(state, loss)
+        if state[IS_SPOILT]:
+            return i + 1
+    return int(given.labels.size)
+
+
+@kernel
+def _room(width: float, variety: float) -> float:
+    """How far outside a range a label may lie. A few labels may well lie close by chance."""
+    return float(2 * width * 1000 ** (1 / max(variety - 1, 1.0)))
+
+
+@kernel
+def _gate(state: Array) -> float:
+    widening = 1 + max(state[TAIL], state[SURGE])
+    return float(_room(state[HIGH] - state[LOW], state[VARIETY]) * widening)
+
+
+@kernel
+def _widen_gate(state: Array, label: float, beyond: float) -> None:
+    state[SURGE] = 4 * (1 + max(state[TAIL], state[SURGE])) - 1
+    if label != state[LAST_WILD] or beyond < _CODE * (state[HIGH] - state[LOW]):
+        state[TAIL] = 3 * (1 + state[TAIL]) - 1
+    state[LAST_WILD], state[IS_SETTLED] = label, 1.0
+
+
+@kernel
+def _admit(state: Array, label: float) -> None:
+    state[SIGNS] += 1
+    if state[VARIETY] == 0:
+        state[LOW], state[HIGH], state[LOWS], state[HIGHS] = label, label, 1.0, 1.0
+        state[NEXT_LOW], state[NEXT_HIGH], state[VARIETY] = UNBOUNDED, -UNBOUNDED, 1.0
+        return
+    width = state[HIGH] - state[LOW]
+    _count_variety(state, label)
+    _widen_range(state, label)
+    # The gate is measured in ranges, so a range that has leapt needs its widening no more.
+    has_leapt = state[HIGH] - state[LOW] > 3 * width
+    state[TAIL] = 0.999 * state[TAIL] if state[TAIL] > 1e-3 and not has_leapt else 0.0
+    state[SURGE] = 0.5 * state[SURGE] if state[SURGE] > 1e-3 and not has_leapt else 0.0
+    if not state[IS_SETTLED]:
+        _drop_a_wild_extreme(state)
+        state[IS_SETTLED] = 1.0 * (state[VARIETY] >= _YOUNG)
+
+
+@kernel
+def _count_variety(state: Array, label: float) -> None:
+    """A repeat counts for little, and for nothing while one label may be all that is not wild."""
+    is_extreme = label == state[LOW] or label == state[HIGH]
+    if not (is_extreme or label == state[NEXT_LOW] or label == state[NEXT_HIGH]):
+        state[VARIETY] += 1
+    elif state[VARIETY] > 2 or (state[VARIETY] == 2 and min(state[LOWS], state[HIGHS]) > 1):
+        state[VARIETY] += 0.01
+
+
+@kernel
+def _widen_range(state: Array, label: float) -> None:
+    if label < state[LOW]:
+        state[NEXT_LOW], state[LOW], state[LOWS] = state[LOW], label, 1.0
+    elif label == state[LOW]:
+        state[LOWS] += 1
+    else:
+        state[NEXT_LOW] = min(state[NEXT_LOW], label)
+    if label > state[HIGH]:
+        state[NEXT_HIGH], state[HIGH], state[HIGHS] = state[HIGH], label, 1.0
+    elif label == state[HIGH]:
+        state[HIGHS] += 1
+    else:
+        state[NEXT_HIGH] = max(state[NEXT_HIGH], label)
+
+
+@kernel
+def _drop_a_wild_extreme(state: Array) -> None:
+    """The first labels met no gate, so each is judged by those that follow it."""
+    low, high, next_low, next_high = state[LOW], state[HIGH], state[NEXT_LOW], state[NEXT_HIGH]
+    if _is_apart(state, high - next_high, next_high - low, state[HIGHS]):
+        state[LAST_WILD], state[HIGH], state[HIGHS] = high, next_high, 1.0
+        state[IS_SPOILT] = 1.0
+    elif _is_apart(state, next_low - low, high - next_low, state[LOWS]):
+        state[LAST_WILD], state[LOW], state[LOWS] = low, next_low, 1.0
+        state[IS_SPOILT] = 1.0
+    state[VARIETY] -= state[IS_SPOILT]
+
+
+@kernel
+def _is_apart(state: Array, gap: float, others: float, count: float) -> bool:
+    """For an extreme that has come `count` times, and lies `gap` from the range of the others."""
+    ranges = max(_room(1.0, state[VARIETY] - 1), 16.0 if count == 1 else _CODE)
+    return count <= 100 and 0 < ranges * others < gap
+
+
+@kernel
+def bound_amounts(state: Array) -> None:
+    low, high = state[LOW], state[HIGH]
+    margin = (high - low) * min(max(state[ROUNDS] / 16, 2.0), _MOST_RANGES)
+    is_proven = state[SIGNS] >= _MANY_SIGNS
+    state[LEAST_SCORE] = max(low - margin, 0.0) if is_proven and low >= 0 else low - margin
+    state[MOST_SCORE] = min(high + margin, 0.0) if is_proven and high <= 0 else high + margin
+
+
+@kernel
+def bound_through_link(state: Array, loss: Any) -> None:
+    """Counts that have all been alike may still differ by their own size, or by 1."""
+    low, high = state[LOW], state[HIGH]
+    margin = 8 * max(high - low, abs(high), 1.0)
+    state[LEAST_SCORE], state[MOST_SCORE] = -UNBOUNDED, score_for(loss, high + margin)

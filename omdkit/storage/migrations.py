@@ -1,0 +1,70 @@
+"""From the arrays of a model file of format 1 or 2 to today's. Scores stay as they were."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.protocols.parts import Loss, has_link
+
+Arrays: TypeAlias = Mapping[str, NDArray[Any]]
+
+# What format 3 adds to `robust`, by a field of the same shape. Zero means that nothing is known.
+_ROBUST_FIELDS = {
+    "count": ("steps", "run", "last", "forgotten"),
+    "tenure": ("seat_shrinkage", "seat_likeness"),
+    "started": (
+        *("shrinkage", "shrinkage_evidence", "block_shrinkage", "has_free_level"),
+        *("squares", "curvature", "run_sum", "run_curvature", "run_squares"),
+    ),
+}
+
+
+class LabelRange(NamedTuple):
+    low: float
+    high: float
+    is_exact: bool
+
+
+def to_format_3(old: Arrays) -> Arrays:
+    arrays = dict(old)
+    for name, array in old.items():
+        if name.rpartition("/")[2] == "form":  # a mixer's, which now follows runs of errors too
+            arrays[name] = np.insert(array, 5, np.zeros(5))
+        elif name.endswith("stage.all_splits"):
+            arrays[name.removesuffix("all_splits") + "has_offsets"] = np.zeros(())
+        elif name.endswith("reg.gap_gain"):
+            arrays |= _new_in_robust(old, name.removesuffix("gap_gain"))
+    return arrays
+
+
+def _new_in_robust(old: Arrays, prefix: str) -> Arrays:
+    new = {
+        prefix + name: np.zeros_like(old[prefix + like])
+        for like, names in _ROBUST_FIELDS.items()
+        for name in names
+    }
+    low, high, mean = (old[prefix + name] for name in ("low", "high", "mean"))
+    about_zero = np.where((low < 0) & (high > 0), high / 8 - low / 8, 0.0)
+    return new | {prefix + "size": np.maximum(np.abs(mean), about_zero)}
+
+
+def label_range(old: Arrays, rounds: int, loss: Loss) -> LabelRange:
+    """For the label gate. `robust` alone kept none, so it is what its largest weights can give."""
+    if "form" in old:
+        return LabelRange(float(old["form"][1]), float(old["form"][2]), True)
+    if "stage/host.lowest" in old:
+        return LabelRange(float(old["stage/host.lowest"]), float(old["stage/host.highest"]), True)
+    first, centre, counts = int(old["0/reg.intercept"]), old["0/reg.centre"], old["0/reg.count"]
+    weights = np.concatenate([centre[first:], 2 * old["0/reg.point"], old["0/reg.gap_point"]])
+    usual_entries = math.ceil(counts.sum() / rounds)
+    level, spread = first * centre[0], np.sort(np.abs(weights))[::-1][: 2 * usual_entries].sum()
+    low, high = level - spread, level + spread
+    if has_link(loss):
+        # That is far too much for counts, whose sum is about the intercept's precision.
+        with np.errstate(over="ignore"):
+            low, high, usual = np.minimum(loss.link(np.array([low, high, level])), 1e150)
+        high = max(min(high, max(1 / old["0/reg.variances"][0], 1000 * usual)), low)
+    return LabelRange(float(low), float(high), False)

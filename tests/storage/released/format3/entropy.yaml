@@ -1,0 +1,18 @@
+reg: {name: entropy, package: omdkit, forget: 0.9}
+rule:
+  name: gradient
+  package: omdkit
+  loss: {name: logistic, package: omdkit}
+  eta: 1.0
+schedule: {name: constant, package: omdkit}
+penalty: null
+intercept: false
+task: binary
+positive: null
+classes: null
+missing: error
+categorical: []
+hash_bits: null
+features: []
+max_names: null
+class_weight: null

@@ -1,0 +1,22 @@
+reg:
+  name: pnorm
+  package: omdkit
+  p: 4.5
+  weights: [0.5, 3.0]
+rule:
+  name: gradient
+  package: omdkit
+  loss: {name: logistic, package: omdkit}
+  eta: 1.0
+schedule: {name: adaptive, package: omdkit}
+penalty: null
+intercept: true
+task: binary
+positive: null
+classes: null
+missing: error
+categorical: []
+hash_bits: null
+features: []
+max_names: null
+class_weight: null

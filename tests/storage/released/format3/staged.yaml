@@ -1,0 +1,22 @@
+reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, walk: null, 
+    walk_intercept: null}
+rule:
+  name: newton
+  package: omdkit
+  loss: {name: logistic, package: omdkit}
+schedule: {name: constant, package: omdkit}
+penalty: null
+intercept: true
+task: binary
+positive: null
+classes: null
+missing: error
+categorical: []
+hash_bits: null
+features:
+- {name: auto, package: omdkit}
+- name: cross
+  package: omdkit
+  columns: [city, f0]
+max_names: 90
+class_weight: null
