@@ -13,6 +13,7 @@ from pathlib import Path
 SECTIONS = (
     "quality",
     "raw",
+    "later",
     "changing",
     "drift",
     "trees",
