@@ -62,7 +62,7 @@ class Shuffled(Batch):
         parts, position = self.data.parts, self.data.order[row]
         ends = np.cumsum([len(part) for part in parts])
         k = int(np.searchsorted(ends, position, "right"))
-        return parts[k].place(position - ends[k] + len(parts[k]))
+        return parts[k].place(int(position - ends[k]) + len(parts[k]))
 
 
 def shuffled(parts: Sequence[Batch]) -> Batch:

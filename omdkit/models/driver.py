@@ -238,7 +238,7 @@ class Driver:
             self.gate.settle(self.learner.rounds)
         if learned := learner.rounds - rounds:
             weights = lesson.targets.loop_weights
-            last = np.flatnonzero(weights)[learned - 1] if weights.size else learned - 1
+            last = int(np.flatnonzero(weights)[learned - 1]) if weights.size else learned - 1
             new = [label for label, first in lesson.firsts.items() if first <= last]
             self.front.classes = classes.with_labels(new)
             self.front.schema.keep(given, {name: own for row, name, own in news if row <= last})
