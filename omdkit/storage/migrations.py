@@ -16,7 +16,7 @@ _ROBUST_FIELDS = {
     "count": ("steps", "run", "last", "forgotten"),
     "tenure": ("seat_shrinkage", "seat_likeness"),
     "started": (
-        *("shrinkage", "shrinkage_evidence", "block_shrinkage", "has_free_level"),
+        *("shrinkage", "shrinkage_evidence", "block_shrinkage", "has_free_level", "vocabulary"),
         *("squares", "curvature", "run_sum", "run_curvature", "run_squares"),
     ),
 }

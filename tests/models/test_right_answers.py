@@ -181,6 +181,18 @@ def test_short_noisy_texts_are_learned_as_well_as_by_vowpal_wabbit():
     assert mean_loss("binary", ours, y) <= mean_loss("binary", np.array(theirs), y)
 
 
+def test_long_noisy_texts_do_not_lose_to_the_constant():
+    """Common words' values vary with a text's length, and must not pass for numbers with gaps."""
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 20_001)
+    effects = 0.3 * rng.normal(size=shares.size) * (rng.random(shares.size) < 0.1)
+    words = [rng.choice(shares.size, n, p=shares / shares.sum()) for n in rng.poisson(150, 2000)]
+    evidence = np.array([effects[np.unique(row)].sum() for row in words])
+    y = np.sign(evidence - np.median(evidence) + rng.logistic(size=len(words)))
+    texts = [" ".join(f"w{k}" for k in row) for row in words]
+    scores = omdkit.preset("auto").learn(pd.DataFrame({"text": texts}), y)
+    assert mean_loss("binary", scores[500:], y[500:]) < np.log(2)
+
+
 @pytest.mark.parametrize("preset", ["forest", "live"])
 def test_frozen_trees_do_not_take_the_last_block_for_the_future(preset):
     rng = np.random.default_rng(0)

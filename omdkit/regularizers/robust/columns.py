@@ -1,7 +1,7 @@
 """What `robust` knows of each column, and the frame in which it learns that column's weight.
 
-Every rule compares a column with itself, so none depends on a unit. Only values other than 0
-count, since a sparse row does not show the others. Both engines run these, an entry at a time.
+Every rule but `is_word` compares a column with itself, and so depends on no unit. Only values
+other than 0 count, since a sparse row does not show the others. Both engines run these.
 """
 
 import math
@@ -80,6 +80,13 @@ def is_calm(column: State) -> bool:
     is_due = (age < YOUNG) | (age & (15 if age < 256 else 127) == 0)
     is_inside = (column.low <= column.row) & (column.row <= column.high)
     return bool(is_inside & ((column.low == column.high) | (not is_due)))
+
+
+@kernel
+def is_word(column: State, t: float, vocabulary: float) -> bool:
+    """In a stream of texts, a share that some rows lack is a word's, and its zeros are true ones."""
+    is_share = min(column.low, column.row) > 0 and max(column.high, column.row) <= 1
+    return bool(is_share and vocabulary > 4 * t and column.count + 1 < t)
 
 
 @kernel

@@ -18,6 +18,7 @@ from omdkit.regularizers.robust.columns import (
     is_calm,
     is_rescaled,
     is_trending,
+    is_word,
     pivot_of,
     settle,
     step_prior,
@@ -132,7 +133,7 @@ class RobustKernels(Kernels):
                     seats.describe_gap(state, feature, int(feature.seat) - 1)
         state.centre[0] += bias
         for i in range(n if gap_chi else 0):
-            state.gap_point[i] -= state.gap[i] * slope / (self.a + state.gap_gain[i])
+            state.gap_point[i] -= state.gap[i] * slope / (self.a + shrinkage + state.gap_gain[i])
             state.gap_gain[i] += state.gap[i] * h
         for k in range(padded(n)):
             state.gain[k] = 0.0
@@ -161,13 +162,15 @@ class RobustKernels(Kernels):
     def _admit_row(self, state: State, x: Row, t: float) -> float:
         """Give each column its frame, and mend `look`'s notes. Gives how far to trust the row."""
         wildness, moved, bias, per_round = 1.0, False, state.centre[0], state.intercept / t
-        score = chi = 0.0
+        score = chi = new = 0.0
+        has_started = state.started
         for j, value in x:
             feature, changed = state.at(j, value), False
             if value == 0:
                 continue
             if feature.count == 0:
                 begin(feature)
+                new += has_started
                 feature.variance, state.started, changed = 1 / state.prior, 1.0, True
                 if state.fits or j < state.intercept:
                     feature.variance = 1 / self.a
@@ -181,6 +184,7 @@ class RobustKernels(Kernels):
             else:
                 moved |= _spread(state, feature, value) or changed
         state.score, state.chi = score, chi
+        state.vocabulary += new
         if moved:
             _project(state)
         else:
@@ -199,7 +203,8 @@ class RobustKernels(Kernels):
             # The level that went with the old weight is in question too.
             state.variances[0] += state.intercept / self.a
         else:
-            wildness, afresh = admit(feature, t, state.intercept != 0)
+            may_centre = state.intercept != 0 and not is_word(feature, t, state.vocabulary)
+            wildness, afresh = admit(feature, t, may_centre)
         if feature.seat != 0:
             seats.describe_gap(state, feature, int(feature.seat) - 1)
         if not afresh and (feature.frame, feature.width, fill_of(feature)) == (frame, width, fill):
@@ -299,5 +304,5 @@ def _weigh_gaps(state: State, a: float) -> None:
         count += state.gap[i]
     for i in range(padded(int(state.seated)) if count else 0):
         score += state.gap[i] * state.gap_point[i]
-        chi += state.gap[i] / (a + state.gap_gain[i])
+        chi += state.gap[i] / (a + state.shrinkage + state.gap_gain[i])
     state.gap_score, state.gap_chi = score, chi

@@ -96,6 +96,10 @@ def gaps(state: State, x: Array) -> Values:
     return seats[(state.frame[inside] == DISTANT) & (x[inside] == 0)]
 
 
+def _gap_variances(reg: Any, state: State) -> Array:
+    return np.asarray(1 / (reg.a + state.shrinkage + state.gap_gain))
+
+
 def _diagonal_prior(reg: Any, state: State, x: Array) -> float:
     """For the features that are new in x."""
     new = np.count_nonzero((x != 0) & (state.count == 0))
@@ -120,7 +124,7 @@ def measure(reg: Any, state: State) -> Metric:
         shift = x - direction * b
         point[0] += point @ (scored - direction) + state.gap_point[gap].sum()
         own = stiffness[0] if state.started else reg.a
-        stiffness[0] = 1 / (1 / own + (1 / (reg.a + state.gap_gain[gap])).sum())
+        stiffness[0] = 1 / (1 / own + _gap_variances(reg, state)[gap].sum())
     else:  # a value that is held at 0 leaves its column out
         seen &= (held != 0) | (x == 0)
         point *= seen
@@ -141,7 +145,9 @@ class Update:
         present = np.flatnonzero(x).tolist()
         fits = not state.started and len(present) <= reg.block
         prior, is_level_free = _diagonal_prior(reg, state, x), sets_level(state, round)
+        new = state.started * np.count_nonzero(state.count[present] == 0)
         trust = max([1.0, *(self._admit(j, round.t, fits, prior) for j in present)]) ** -4
+        state.vocabulary += new
         state.started = float(state.started or bool(present))
         if is_level_free:
             self._set_level(round)
@@ -174,7 +180,7 @@ class Update:
         spread[seats], own = direction[inside], direction[outside]
         factor, likeness = shrink_factors(state)[outside], likenesses(state)[outside]
         point, variance = factor * state.point[outside], factor * state.variance[outside]
-        pull, gap_pull = own * variance, 1 / (reg.a + state.gap_gain[gap])
+        pull, gap_pull = own * variance, _gap_variances(reg, state)[gap]
         h, others = trust * round.h, pull @ own + gap_pull.sum()
         chi = others + np.square(self.root @ spread).sum()
         score = point @ scored[outside] + state.centre @ spread + state.gap_point[gap].sum()
@@ -270,7 +276,8 @@ class Update:
                 level = np.sqrt(state.intercept / reg.a) * np.eye(1, state.holder.size)
                 self.root = np.vstack([self.root, level])
             else:
-                wildness, afresh = columns.admit(column, t, may_centre)
+                is_word = columns.is_word(column, t, state.vocabulary)
+                wildness, afresh = columns.admit(column, t, may_centre and not is_word)
         is_unmoved = (column.frame, column.width, columns.fill_of(column)) == (frame, width, fill)
         if is_unmoved and not afresh:
             return float(wildness)

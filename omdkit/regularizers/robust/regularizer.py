@@ -76,6 +76,7 @@ class Robust(MovingQuadratic):
             "seated": Field(),  # up to the last seat that was ever taken
             "bar": Field(),  # the count that a feature must pass to be considered for one
             "started": Field(combine="max"),
+            "vocabulary": Field(combine="sum"),  # the features that came after the first row
             "has_free_level": Field(),  # whether the intercept has no prior
         }
 
