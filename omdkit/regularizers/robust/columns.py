@@ -84,7 +84,7 @@ def is_calm(column: State) -> bool:
 
 @kernel
 def is_word(column: State, t: float, vocabulary: float) -> bool:
-    """In a stream of texts, a share that some rows lack is a word's, and its zeros are true ones."""
+    """Among texts, a share that some rows lack is a word, whose zeros are true ones."""
     is_share = min(column.low, column.row) > 0 and max(column.high, column.row) <= 1
     return bool(is_share and vocabulary > 4 * t and column.count + 1 < t)
 
