@@ -11,9 +11,8 @@ import pytest
 
 import omdkit
 from omdkit.data.inputs import as_input
-from omdkit.engine.compiled import CompiledEngine
 from omdkit.errors import RowError
-from omdkit.models.model import driver_of, single_of
+from omdkit.models.model import driver_of, linear_of
 from omdkit.spec.building import variants
 from omdkit.spec.registry import registry
 
@@ -107,8 +106,7 @@ def name_of(spec):
 
 def interpreted(model):
     """The model with its kernels run as plain Python, as with numba's JIT off."""
-    learner = single_of(model, "has kernels")
-    learner.runner = CompiledEngine(learner.composition.parts, interpret=True)
+    linear_of(model, "has kernels").loop.engine.is_native = False
     return model
 
 

@@ -8,10 +8,9 @@ import numpy as np
 
 from omdkit.checks.hosts import WEIGHTS, host, hosts, stream
 from omdkit.checks.kit import close, require
-from omdkit.engine.compiled import CompiledEngine
 from omdkit.guarantees.certification import certify
 from omdkit.models.merging import merge
-from omdkit.models.model import Model, driver_of, single_of
+from omdkit.models.model import Model, driver_of, linear_of
 from omdkit.protocols.state import Array
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.composition import Composition
@@ -36,9 +35,7 @@ def kernels_match_the_maths(part: Any) -> None:
     if isinstance(composition, Composition):
         # As plain Python first, where a kernel that indexes out of bounds raises an error.
         models.insert(0, Model(composition))
-        single_of(models[0], "has kernels").runner = CompiledEngine(
-            composition.parts, interpret=True
-        )
+        linear_of(models[0], "has kernels").loop.engine.is_native = False
     for model in models:
         scores = model.learn(X, y, weight)
         _require_same(

@@ -13,7 +13,7 @@ from omdkit.checks.kit import Check, at_most, close, require
 from omdkit.checks.regularizers import scenes
 from omdkit.engine.assembly import blank_round
 from omdkit.engine.reference import begin_round
-from omdkit.models.model import Model, single_of
+from omdkit.models.model import Model, linear_of
 from omdkit.protocols import Regularizer
 from omdkit.protocols.composite import play
 from omdkit.protocols.state import copy_state
@@ -110,8 +110,8 @@ def _takes_newton_steps(reg: Regularizer) -> None:
     for x, label in zip(X[:9], y, strict=False):
         if Trait.AVERAGES in reg.provides:  # only a first step shows in w as it is
             model = Model(composition, "reference")
-        memory, row = single_of(model, "has a state").first, np.append(1.0, x)
-        memory.reserve(row.size)
+        row = np.append(1.0, x)
+        memory = linear_of(model, "has a state").loop.first.copy(row.size)
         round, _ = begin_round(composition.parts, memory, row[not composition.parts.intercept :])
         score, chi = model.learn_one(x, label), round.chi
         implicit, after = (score + chi * label) / (1 + chi), model.decision_one(x)

@@ -11,7 +11,7 @@ from omdkit.checks.hosts import WIDTH, host, stream
 from omdkit.checks.kit import at_most, close, generator, require
 from omdkit.engine.reference import begin_round
 from omdkit.models.game import MirrorDescent, next_round
-from omdkit.models.model import Model, single_of
+from omdkit.models.model import Model, linear_of
 from omdkit.protocols import Regularizer
 from omdkit.protocols.state import Array, Round, State, copy_state
 from omdkit.protocols.traits import Trait
@@ -62,8 +62,7 @@ def scenes(reg: Regularizer, composition: Composition | None = None) -> list[Sce
     (X, y), model, parts = stream(composition), Model(composition, "reference"), composition.parts
     rows = np.hstack([np.ones((len(y), int(parts.intercept))), X])
     for t in range(9):
-        memory = single_of(model, "has a state").first
-        memory.reserve(WIDTH + 1)
+        memory = linear_of(model, "has a state").loop.first.copy(WIDTH + 1)
         round, _ = begin_round(parts, memory, rows[t])
         live: Any = (rows[: t + 1].any(axis=0) | parts.fixed_width).astype(np.float64)
         found.append(Scene(reg, copy_state(memory.state("reg", live.size)), round, live))

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import attrs
 import click
 
-from omdkit.models.single import ENGINES
+from omdkit.models.learner import ENGINES
 from omdkit.readers.options import FORMATS, ReadOptions
 
 Command: TypeAlias = Callable[..., None]

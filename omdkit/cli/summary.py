@@ -11,9 +11,9 @@ from omdkit.evaluation.importance import RowSample, column_effects
 from omdkit.evaluation.progressive import metrics_table
 from omdkit.evaluation.tables import printable, text_table
 from omdkit.evaluation.training import Record
+from omdkit.models.linear import Linear
 from omdkit.models.mix import Mix
 from omdkit.models.model import Model, driver_of
-from omdkit.models.single import Single
 from omdkit.protocols.state import Array
 from omdkit.spec.mixture import Mixture
 
@@ -60,7 +60,7 @@ def heaviest_columns(model: Model, sample: RowSample) -> list[dict[str, Any]]:
 
 def heaviest_features(model: Model, sample: list[Rows]) -> list[dict[str, Any]]:
     """Ranked by weight times the feature's typical size, since raw weights depend on units."""
-    if not isinstance(learner := driver_of(model).learner, Single) or model.spec["hash_bits"]:
+    if not isinstance(learner := driver_of(model).learner, Linear) or model.spec["hash_bits"]:
         return []
     if not (sample and (table := np.atleast_2d(model.weights)).size):
         return []
@@ -76,7 +76,7 @@ def heaviest_features(model: Model, sample: list[Rows]) -> list[dict[str, Any]]:
     return found
 
 
-def _spreads(learner: Single, sample: list[Rows], width: int) -> tuple[Any, Array]:
+def _spreads(learner: Linear, sample: list[Rows], width: int) -> tuple[Any, Array]:
     """The model's features that the first rows have, and their standard deviations there."""
     placed = [learner.features.place(rows, np.empty(0, np.bool_)).matrix for rows in sample]
     count, values = sum(own.rows for own in placed), np.concatenate([own.values for own in placed])

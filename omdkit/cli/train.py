@@ -34,8 +34,8 @@ from omdkit.evaluation.delays import delay_of
 from omdkit.evaluation.importance import RowSample
 from omdkit.evaluation.progressive import plot_curves
 from omdkit.evaluation.training import Record, Training
+from omdkit.models.linear import Linear
 from omdkit.models.model import Model, driver_of
-from omdkit.models.single import Single
 from omdkit.readers.source import PipeEnd
 from omdkit.spec.saving import spec_for_file
 from omdkit.storage.archive import reporting_damage
@@ -121,7 +121,7 @@ def train(
         if not (lateness or checkpoint_every):  # which cut the batches anew
             stream.prepare = driver_of(model).prepare
         lateness = with_decimal_mark(lateness, stream)
-        sample = None if isinstance(driver_of(model).learner, Single) else RowSample()
+        sample = None if isinstance(driver_of(model).learner, Linear) else RowSample()
         options = reader.skip_bad, lateness, bool(plot or save), sample, score_unlabelled
         if save and bookmark:
             with reporting_damage(save):

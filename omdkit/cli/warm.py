@@ -14,8 +14,6 @@ import click
 import numpy as np
 
 from omdkit.cli.terminal import say, show_compiling
-from omdkit.engine.inspection import MANY_ENTRIES, inspect_ahead
-from omdkit.engine.matrix import Matrix
 from omdkit.engine.native.cache import cache_folder, jit_is_on
 from omdkit.engine.threads import core_count
 from omdkit.errors import CompositionError, DataError, DataWarning, SpecError, file_errors
@@ -105,7 +103,6 @@ def _warm_readers() -> None:
             evaluate(compose("euclidean", rule, features="auto", max_names=100), read(path))
         for most in (limits.FEATURES - 1, 10**18):
             parse_chunk(Chunk(b"0 1:1\n", 1, 1), "", most)
-        inspect_ahead(Matrix(1, MANY_ENTRIES, np.zeros(MANY_ENTRIES)))
 
 
 def _open_to_all(folder: Path) -> None:

@@ -21,33 +21,14 @@ class Arrivals:
     notes: Notes
     tickets: NDArray[np.intp]
     is_late: NDArray[np.bool_]
-    first_note: int = 0
-    """Where in a line this learner's notes begin."""
 
     def take(self, rows: slice | NDArray[np.intp]) -> "Arrivals":
-        return Arrivals(self.notes, self.tickets[rows], self.is_late[rows], self.first_note)
-
-    def shifted(self, notes: int) -> "Arrivals":
-        return Arrivals(self.notes, self.tickets, self.is_late, self.first_note + notes)
+        return Arrivals(self.notes, self.tickets[rows], self.is_late[rows])
 
     def add_heads(self, heads: Sequence[Label | None], known: Collection[Label | None]) -> None:
         for head in heads:
             if head not in known or head not in self.notes:
                 self.notes[head] = notes_of(self.notes, None).copy()
-
-    def exchange(self, place: int, heads: Sequence[Label | None], scores: Array) -> None:
-        """Note the scores of rows that have just come, and put noted ones in for late rows."""
-        late, new = np.flatnonzero(self.is_late), np.flatnonzero(~self.is_late)
-        for head, own in zip(heads, scores, strict=True):
-            noted = self.notes[head][:, self.first_note + place]
-            noted[self.tickets[new]] = own[new]
-            then = noted[self.tickets[late]]
-            own[late] = np.where(np.isnan(then) | np.isnan(own[late]), own[late], then)
-
-    def lines(self, heads: Sequence[Label | None], count: int) -> list[Array]:
-        """Each head's first so many notes on the first row."""
-        ticket, own = self.tickets[0], slice(self.first_note, self.first_note + count)
-        return [self.notes[head][ticket, own] for head in heads]
 
 
 def notes_of(notes: Notes, head: Label | None) -> Array:

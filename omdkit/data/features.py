@@ -33,7 +33,6 @@ class Placed:
 @attrs.define(eq=False)
 class Features:
     limit: int
-    fixed_width: bool
     by_position: bool
     """Whether the regularizer treats columns differently, so that key order must not matter."""
     max_names: int | None
@@ -92,8 +91,7 @@ class Features:
         matrix = rows.matrix
         if rows.names is None:
             self.check_limit(matrix.columns)
-            wide = attrs.evolve(matrix, min_width=matrix.columns) if self.fixed_width else matrix
-            return Placed(wide)
+            return Placed(attrs.evolve(matrix, min_width=matrix.columns))
         names, columns = self._look_up(rows.names)
         if self.is_full:
             matrix = attrs.evolve(matrix, distinct=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from omdkit.data.rows import Name
 from omdkit.data.texts import Texts
 from omdkit.engine.bits import byte_at
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import native
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
 from omdkit.protocols.chained import parts_of
 from omdkit.protocols.state import kernel
 
@@ -46,16 +46,17 @@ def bucket_names(buckets: NDArray[np.uint32]) -> list[str]:
     return list(map("hashed#{}".format, buckets.tolist()))
 
 
-class _Arguments(NamedTuple):
+class _Arguments(Record):
     data: NDArray[np.uint8]
     spans: NDArray[np.int64]
     sums: NDArray[np.uint32]
     """Those of the prefixes, which it carries on."""
 
 
+@Routine
 @kernel
-def _carry_on(arguments: _Arguments) -> int:
-    data, spans, sums = unpack(arguments)
+def _carry_on(given: _Arguments) -> int:
+    data, spans, sums = given.data, given.spans, given.sums
     for k in range(sums.size):
         own = np.int64(sums[k]) ^ _ONES
         for i in range(spans[3 * k + 1], spans[3 * k + 2]):
@@ -67,7 +68,7 @@ def _carry_on(arguments: _Arguments) -> int:
 def _checksums(names: Sequence[Name]) -> NDArray[np.uint32]:
     if isinstance(names, Texts):
         given = _Arguments(*names.arrays, _checksums(names.prefixes)[names.spans[:, 0]])
-        (native(_carry_on, given, "the hashing of names") or _carry_on)(given)
+        _carry_on(given)
         return given.sums
     spelled = map(str.encode, map(str, names), repeat("utf-8"), repeat("surrogatepass"))
     return np.fromiter(map(crc32, spelled), np.uint32, len(names))

@@ -11,8 +11,8 @@ from omdkit.data.numbering import code_of, is_full, key_of, new_table, place_of
 from omdkit.data.rows import Name
 from omdkit.data.texts import Texts
 from omdkit.engine.bits import set_word, word_at
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import native
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
 from omdkit.protocols.state import kernel
 
 _NAMES, _BYTES = range(2)
@@ -27,7 +27,7 @@ class _Table(NamedTuple):
     used: NDArray[np.int64]
 
 
-class _Arguments(NamedTuple):
+class _Arguments(Record):
     table: NDArray[np.int64]
     spans: NDArray[np.int64]
     pool: NDArray[np.uint8]
@@ -54,10 +54,10 @@ def _copy(data: Any, spans: Any, span: int, pool: Any, at: int) -> int:
     return int(at + size)
 
 
+@Routine
 @kernel
-def _look_up(arguments: _Arguments) -> int:
+def _look_up(given: _Arguments) -> int:
     """A few names at a time are spelled out, so that their places are fetched at once."""
-    given = unpack(arguments)
     table, spans, pool, used, asked = given.table, given.spans, given.pool, given.used, given.asked
     keys, marks = given.scratch[:_GROUP], given.scratch[_GROUP:]
     for first in range(0, asked.size // 3, _GROUP):
@@ -85,7 +85,7 @@ def _blank(names: int, size: int) -> _Table:
 def _run(own: _Table, names: Texts, places: NDArray[np.int64]) -> None:
     prefixes, scratch = Texts.of([*names.prefixes, " " * 8]), np.empty(2 * _GROUP + 1, np.int64)
     given = _Arguments(*own, *prefixes.arrays, *names.arrays, places, scratch)
-    (native(_look_up, given, "the index of names") or _look_up)(given)
+    _look_up(given)
 
 
 class NameIndex:

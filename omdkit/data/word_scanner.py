@@ -10,8 +10,8 @@ from omdkit.data.labels import composed
 from omdkit.data.numbering import code_of, is_full, key_of, numbering
 from omdkit.data.texts import Texts
 from omdkit.engine.bits import byte_at
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import native
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
 from omdkit.protocols.chained import FEWEST_PACKED
 from omdkit.protocols.stage import Entries
 from omdkit.protocols.state import kernel
@@ -25,7 +25,6 @@ _SPELLINGS = np.array(
     np.uint8,
 )
 _IS_BLANK = np.array([chr(byte).isspace() or byte > 127 for byte in range(256)], np.int64)
-_WHAT = "the scanner of words"
 
 
 class TextCounts(NamedTuple):
@@ -38,15 +37,16 @@ class TextCounts(NamedTuple):
     other_bytes: NDArray[np.int64]
 
 
-class _Counting(NamedTuple):
+class _Counting(Record):
     data: NDArray[np.uint8]
     spans: NDArray[np.int64]
     counts: NDArray[np.int64]
 
 
+@Routine
 @kernel
-def _count(arguments: _Counting) -> int:
-    data, spans, counts = unpack(arguments)
+def _count(given: _Counting) -> int:
+    data, spans, counts = given.data, given.spans, given.counts
     for row in range(spans.size // 3):
         words = digits = visible = others = inside = 0
         for i in range(spans[3 * row + 1], spans[3 * row + 2]):
@@ -62,16 +62,14 @@ def _count(arguments: _Counting) -> int:
 
 def count_characters(values: Sequence[str]) -> tuple[Sequence[str], TextCounts] | None:
     """The same texts, packed, and their counts. None if they are few, or nothing compiles here."""
-    if len(values) < FEWEST_PACKED:
+    if len(values) < FEWEST_PACKED or not _count.is_native:
         return None
     texts, counts = Texts.of(values), np.empty((len(values), 4), np.int64)
-    if not (count := native(_count, given := _Counting(*texts.arrays, counts.ravel()), _WHAT)):
-        return None
-    count(given)
+    _count(_Counting(*texts.arrays, counts))
     return texts, TextCounts(*counts.T)
 
 
-class _Arguments(NamedTuple):
+class _Arguments(Record):
     data: NDArray[np.uint8]
     texts: NDArray[np.int64]
     """Spans, each after 1 if it has been made ready."""
@@ -110,10 +108,10 @@ def _span(starts: NDArray[np.int64], words: int, pairs: int, k: int) -> tuple[in
     return starts[np.uint64(token)], starts[np.uint64(token + 1 + is_pair)] - 1
 
 
+@Routine
 @kernel
-def _scan(arguments: _Arguments) -> int:
+def _scan(given: _Arguments) -> int:
     """Gives the number of distinct names."""
-    given = unpack(arguments)
     spelled, starts, latest = given.spelled, given.starts, given.latest
     at = entries = count = 0
     for row in range(given.sizes.size):
@@ -163,7 +161,7 @@ def scan_words(
             table=table,
             spans=spans,
         )
-        return (native(_scan, given, _WHAT) or _scan)(given), given
+        return _scan(given), given
 
     spans, given = numbering(scan, size // 10)
     row_of = np.repeat(np.arange(len(whole)), given.sizes)

@@ -10,7 +10,7 @@ from omdkit.protocols import InputRule, Kernels, Loss, Part, Penalty, Regularize
 from omdkit.protocols.composite import has_closed_form
 from omdkit.protocols.coordinatewise import CoordinateWise, DiagonalQuadratic
 from omdkit.protocols.fields import FEATURES, Field
-from omdkit.protocols.state import Array, Round, Values, is_kernel, kernel
+from omdkit.protocols.state import Array, Round, Values, is_kernel
 from omdkit.protocols.traits import Trait
 
 
@@ -26,9 +26,7 @@ class NoPenalty(Penalty):
     def gradient(self, w: Array) -> Array:
         return 0.0 * w
 
-    @kernel
     def prox(self, theta: Values, curvature: Values, amount: float) -> Values:
-        # A reciprocal leaves the loop when the curvature is the same for all features.
         return theta * (1.0 / curvature)
 
 
@@ -78,6 +76,7 @@ class Assembly:
 
 
 LOSS_KERNELS = ("value", "derivative", "curvature", "admits")
+STAGE_KERNELS = ("expand", "learn")
 _KERNELS: dict[type, tuple[str, ...]] = {
     DiagonalQuadratic: ("look", "commit", "play", "mirror", "curvature", "update", "remembered"),
     CoordinateWise: ("look", "commit", "play", "mirror", "curvature", "update"),

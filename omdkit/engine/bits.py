@@ -35,10 +35,6 @@ def trailing_zeros(word: int) -> int:
 
 
 @kernel
-def call_loop(loop: Any, head: int, mode: int) -> int:
-    """Run the one loop on a head's memory. Gives its result, or −1 if a kernel raised.
-
-    Compiled, `loop` lists the addresses of the machine code and of its block of arguments, the
-    places there of the memory and the mode, and then the address of each head's memory.
-    """
-    return int(loop(head, mode))
+def copy_floats(target: Any, at: int, source: Any, start: int, count: int) -> None:
+    """Between two arrays that do not overlap."""
+    target[at : at + count] = source[start : start + count]

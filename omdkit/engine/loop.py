@@ -1,149 +1,203 @@
-"""The one generic loop over the parts' kernels.
+"""The one loop: a round of online mirror descent, for each head of one composition.
 
-`jit` copies a function from here with its own `bind`, `row_at` and `fetching`, which
-fuses the parts into it. The definitions below are what those mean with the JIT off.
+A round has three steps, so that the plan can take the first two for all its nodes before any of
+them changes: `score_head`, `step_head` and `commit_heads`.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from omdkit.engine.bits import prefetch
-from omdkit.engine.inspection import CALM, squares, width_and_order
-from omdkit.engine.matrix import Mode, Status
-from omdkit.engine.native.calls import unpack
-from omdkit.protocols.state import Array, Row, kernel
-
-STATUS_BITS = 4
-AHEAD = 512
-"""How many entries ahead of the current row the input is fetched."""
-
-(
+from omdkit.engine.bits import copy_floats
+from omdkit.engine.engines import Engine
+from omdkit.engine.interfaces import RegularizerCalls, RoundRecord, RuleCalls, ScheduleCalls
+from omdkit.engine.matrix import NO_ENTRIES
+from omdkit.engine.memory import CAPACITY, ROUNDS, WIDTH, Checkpoint, Memory
+from omdkit.engine.records import Record
+from omdkit.engine.rows import RowBuffer, slot_at
+from omdkit.engine.status import (
+    CALM,
     DONE,
     EXTREME,
-    UNSORTED,
-    BAD_INDEX,
-    BAD_TARGET,
+    NEEDS_ROOM,
     NEW_FEATURE,
-    OUTSIDE_LOSS,
-    NOT_FINITE,
     NOT_CONVEX,
-) = map(int, Status)
-CAREFUL, BOLD, REHEARSE = map(int, Mode)
+    NOT_FINITE,
+)
+from omdkit.protocols import InputRule, Schedule
+from omdkit.protocols.parts import overrides
+from omdkit.protocols.state import Array, State, kernel
+from omdkit.protocols.traits import Trait
 
 
-class Arguments(NamedTuple):
-    parameters: Any
-    """The parts' numbers; as plain Python, the parts themselves."""
-    buffer: Any
-    """The memory."""
+class Head(Record):
+    """One score's memory, as each part sees it, and its round."""
+
+    round: RoundRecord
+    buffer: Array
+    table: Array
+    reg: State
+    rule: State
+    schedule: State
+
+
+class Loop(Record):
+    row: RowBuffer
+    reg: RegularizerCalls
+    rule: RuleCalls
+    schedule: ScheduleCalls
+    heads: list[Head]
+    most_slots: int
+    has_fixed_width: bool
+    scale_needs_norm: bool
+    keeps_records: bool
+    """Whether the rule or the schedule has an `update`."""
     columns: int
-    min_width: int
-    distinct: int
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.uint32]
-    values: Array
-    labels: Array
-    weights: Array
-    scores: Array
-    offsets: Array
-    verdicts: NDArray[np.uint32]
-    """Those of `inspect_ahead`, or none."""
-    mode: int = CAREFUL
-    start: int = 0
-    stop: int = 1
+    shared_columns: int
+    shared: Array
+    """The first head's shared table."""
+    saved_lines: Array
+    """Room for a row's lines of that table. It is empty unless several heads share it."""
 
+    def __init__(self, engine: Engine, row: RowBuffer) -> None:
+        parts, layout = engine.parts, engine.layout
+        Record.__init__(self)
+        self.engine, self.row = engine, row
+        self.most_slots = layout.max_features + parts.intercept
+        self.has_fixed_width = parts.fixed_width
+        self.scale_needs_norm = Trait.ROWS in parts.schedule.needs
+        steppers = (parts.rule, InputRule), (parts.schedule, Schedule)
+        self.keeps_records = any(overrides(part, base, "update") for part, base in steppers)
+        self.columns, self.shared_columns = layout.columns, layout.shared_columns
+        self.memories: dict[Any, Memory] = {}
+        """By the class that each head takes as positive. None's is the one that new ones copy."""
+        self._bound: dict[int, Head] = {}
 
-def bind(parameters: Any, buffer: Any) -> Any:
-    """The parts, their states and a record for the round."""
-    return parameters, buffer, parameters.round
+    @property
+    def first(self) -> Memory:
+        return next(iter(self.memories.values()))
 
+    def blank(self, heads: Sequence[Hashable], width: int = 0) -> None:
+        first = Memory(self.engine.layout, width)
+        first.set_counts(0, width)
+        self.memories = {head: first.sibling() if k else first for k, head in enumerate(heads)}
 
-def row_at(parts: Any, indices: NDArray[np.uint32], values: Array, begin: Any, end: Any) -> Row:
-    columns = range(end - begin) if parts.dense else indices[begin:end].tolist()
-    entries = [(j + parts.intercept, v) for j, v in zip(columns, values[begin:end], strict=True)]
-    return Row([(0, np.float64(1.0)), *entries] if parts.intercept else entries)
+    def keep_only(self, heads: Sequence[Hashable]) -> None:
+        """Once it is known which of those that were bound have stayed."""
+        if len(self.memories) > len(heads):
+            self.memories = {head: self.memories[head] for head in heads}
 
+    def free(self) -> None:
+        self.memories, self.heads, self._bound, self.shared = {}, [], {}, NO_ENTRIES
 
-def fetching(x: Row, state: Any, room: int) -> Row:
-    """The same row. Compiled, each of its entries starts to fetch the state of a later one."""
-    return x
+    def bind(self, heads: Sequence[Hashable]) -> None:
+        """Point the record at the parts and at these heads' memories."""
+        self.reg, self.rule, self.schedule = self.engine.calls
+        for head in heads:
+            if head not in self.memories:
+                self.memories[head] = self.memories[None].sibling()
+        memories = [self.memories[head] for head in heads]
+        self._bound = {memory.version: self._head(memory) for memory in memories}
+        self.heads = list(self._bound.values())
+        self.shared = memories[0].shared.lines
+        is_shared = len(memories) > 1 and memories[0].shared is memories[-1].shared
+        room = self.row.values.size * self.shared_columns
+        self.saved_lines = np.empty(room) if is_shared else NO_ENTRIES
+
+    def _head(self, memory: Memory) -> Head:
+        if head := self._bound.get(memory.version):
+            return head
+        states = (self.engine.state(memory, owner) for owner in ("reg", "rule", "schedule"))
+        return Head(self.engine.new_round(), memory.buffer, memory.table, *states)
+
+    def reserve(self, slots: int) -> None:
+        slots = min(slots, self.most_slots)
+        if any(memory.capacity < slots for memory in self.memories.values()):
+            self.heads, self._bound = [], {}  # so that each old buffer is freed before the next
+            for memory in self.memories.values():
+                memory.reserve(slots)
+
+    def checkpoints(self, slots: Any = None) -> list[Checkpoint]:
+        """Of all the state, or of what a row with these slots can change."""
+        memories = self.memories.values()
+        if slots is None or not self.engine.layout.is_local:
+            return [Checkpoint(memory, slice(None)) for memory in memories]
+        return [Checkpoint(own, self.engine.slots_reached(own, slots)) for own in memories]
 
 
 @kernel
-def learn_rows(arguments: Arguments) -> int:
-    """Test, then train, on each row in turn. Gives where it stopped, with a status below it."""
-    given = unpack(arguments)
-    indptr, indices, values, columns = given.indptr, given.indices, given.values, given.columns
-    labels, weights, offsets = given.labels, given.weights, given.offsets
-    verdicts, mode = given.verdicts, given.mode
-    parts, memory, round = bind(given.parameters, given.buffer)
-    reg, rule, schedule, state = parts.reg, parts.rule, parts.schedule, memory.reg
-    round.eta, round.lipschitz, round.offset = rule.eta, rule.loss.lipschitz, 0.0
+def score_head(loop: Loop, head: Head, weight: float) -> int:
+    """Leaves the score in the head's round. Changes no state."""
+    row, round, known_width = loop.row, head.round, int(head.buffer[WIDTH])
+    width = max(row.width, known_width)
+    if loop.has_fixed_width:
+        width = max(width, row.full_width)
+        if width > known_width > 0 or width == 0:
+            return NEW_FEATURE
+    if width > loop.most_slots:
+        return NEW_FEATURE
+    if width > head.buffer[CAPACITY]:
+        return NEEDS_ROOM
 
-    for i in range(given.start, given.stop):
-        here, at = i << STATUS_BITS, np.uint64(i)
-        if parts.dense:
-            begin, end = i * columns, (i + 1) * columns
+    round.t, round.width, round.weight = head.buffer[ROUNDS] + 1.0, width, weight
+    round.norm, round.norm_bound, round.scale, round.offset = 0.0, 0.0, 1.0, 0.0
+    round.wants_score = False
+    status = loop.reg.look(head.reg, row, round) if loop.scale_needs_norm else DONE
+    round.wants_score = True
+    status = status or loop.schedule.scale(head.schedule, round)
+    status = status or (NOT_FINITE if math.isnan(round.scale) else DONE)
+    status = status or loop.reg.look(head.reg, row, round)
+    return status or (DONE if abs(round.score) < math.inf else NOT_FINITE)
+
+
+@kernel
+def step_head(loop: Loop, head: Head, label: float, offset: float) -> int:
+    """Ask the rule for c and h. EXTREME leaves them in the round as DONE does. Changes no state."""
+    round, score = head.round, head.round.score
+    round.chi, round.label = round.norm / round.scale, label
+    round.offset, round.score = offset, score + offset
+    status = loop.rule.step(head.rule, round)
+    if status:
+        return status
+    c, h = round.weight * round.c, round.weight * round.h
+    slope, scale = -c * (1.0 / round.eta), round.scale if round.scale < math.inf else 0.0
+    round.c, round.h, round.slope, round.score = c, h, slope, score
+    if c * c + h * h + slope * slope + scale * scale < CALM and loop.row.is_calm:
+        return DONE
+    if abs(c) < math.inf and abs(h) < math.inf:
+        return EXTREME
+    return NOT_CONVEX if h < 0 else NOT_FINITE
+
+
+@kernel
+def commit_heads(loop: Loop) -> int:
+    """Each head finds the shared lines as they were before the row, and the last one's stay."""
+    is_shared, last = loop.saved_lines.size > 0, len(loop.heads) - 1
+    if is_shared:
+        _copy_shared_lines(loop, False)
+    for k in range(last + 1):
+        head = loop.heads[k]
+        round = head.round
+        status = loop.reg.commit(head.reg, loop.row, round)
+        if loop.keeps_records:
+            status = status or loop.rule.update(head.rule, round)
+            status = status or loop.schedule.update(head.schedule, round)
+        if status:
+            return status
+        head.buffer[ROUNDS], head.buffer[WIDTH] = round.t, round.width
+        if is_shared and k < last:
+            _copy_shared_lines(loop, True)
+    return DONE
+
+
+@kernel
+def _copy_shared_lines(loop: Loop, is_back: bool) -> None:
+    shared, saved, columns = loop.shared, loop.saved_lines, np.uint64(loop.shared_columns)
+    for k in range(loop.row.size):
+        line, copy = np.uint64(slot_at(loop.row, k)) * columns, np.uint64(k) * columns
+        if is_back:
+            copy_floats(shared, line, saved, copy, columns)
         else:
-            begin, end = indptr[at], indptr[np.uint64(i + 1)]
-        for line in range(begin >> 3, end >> 3):
-            prefetch(values, 8 * line + AHEAD)
-            if not parts.dense:
-                prefetch(indices, 8 * line + AHEAD)
-
-        own, is_calm = np.int64(verdicts[at]) - 1 if verdicts.size else -1, True
-        if own < 0:
-            own, rises = (columns, True) if parts.dense else width_and_order(indices, begin, end)
-            if own > columns:
-                return here | BAD_INDEX
-            if not (rises or given.distinct):
-                return here | UNSORTED
-            is_calm = squares(values, begin, end) < CALM
-        y = labels[at] if labels.size else 0.0
-        weight = weights[at] if weights.size else (1.0 if labels.size else 0.0)
-        if not (abs(y) < math.inf and 0 <= weight < math.inf):
-            return here | BAD_TARGET
-        width = max(max(own, given.min_width) + parts.intercept, int(memory.width))
-        if parts.fixed_width and (width > memory.width > 0 or width == 0):
-            return here | NEW_FEATURE
-        if not is_calm and mode != BOLD:
-            return here | EXTREME
-
-        x = row_at(parts, indices, values, begin, end)
-        round.t, round.width, round.weight = memory.rounds + 1.0, width, weight
-        round.norm, round.norm_bound, round.scale = 0.0, 0.0, 1.0
-        if parts.scale_needs_norm:
-            round.norm = reg.look(state, x, round)[1]
-        scale = schedule.scale(memory.schedule, round)
-        round.scale = scale if scale != 0 else math.inf
-        round.score, round.norm = reg.look(state, x, round)
-        if not (abs(round.score) < math.inf and scale < math.inf):
-            return here | NOT_FINITE
-        given.scores[at] = own_score = round.score
-        if weight == 0:
-            continue
-        if offsets.size:
-            round.offset = offsets[at]
-            round.score += round.offset
-        if not rule.loss.admits(round.score, y):
-            return here | OUTSIDE_LOSS
-
-        round.chi, round.label = round.norm / round.scale, y
-        c, h = rule.step(memory.rule, round)
-        c, h, round.score = weight * c, weight * h, own_score
-        round.c, round.h, round.slope = c, h, -c * (1.0 / round.eta)
-        if not c * c + h * h + round.slope * round.slope + scale * scale < CALM:
-            if not (abs(c) < math.inf and abs(h) < math.inf):
-                return here | (NOT_CONVEX if h < 0 else NOT_FINITE)
-            if mode != BOLD:
-                return here | EXTREME
-        if mode == REHEARSE:
-            continue
-        reg.commit(state, fetching(x, state, indices.size - end), round)
-        rule.update(memory.rule, round)
-        schedule.update(memory.schedule, round)
-        memory.rounds, memory.width = round.t, width
-    return int(given.stop << STATUS_BITS)
+            copy_floats(saved, copy, shared, line, columns)

@@ -1,51 +1,32 @@
-"""Rows in the one form that the loops read, and what a loop can report about a row."""
+"""Rows in the one form that the plan reads."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.engine.native.calls import Call
 from omdkit.protocols.state import Array
 
 NO_ENTRIES = np.empty(0)
-_NO_POINTERS = np.empty(0, np.int64)
+NO_POINTERS = np.empty(0, np.int64)
 NO_INDICES = np.empty(0, np.uint32)
-
-
-class Status(IntEnum):
-    DONE = 0
-    EXTREME = 1  # magnitudes at which the update might overflow; nothing was written
-    UNSORTED = 2
-    BAD_INDEX = 3
-    BAD_TARGET = 4  # the label or the weight
-    NEW_FEATURE = 5
-    OUTSIDE_LOSS = 6
-    NOT_FINITE = 7
-    NOT_CONVEX = 8  # the rule gave no c, and an h below 0
-
-
-class Mode(IntEnum):
-    CAREFUL = 0  # stop before an update whose magnitudes are extreme
-    BOLD = 1
-    REHEARSE = 2  # as CAREFUL, but leave out the update itself
 
 
 @attrs.frozen(eq=False)
 class Matrix:
     """Dense rows laid end to end, or CSR whose `indptr` has been checked.
 
-    The loops check the indices: that they are under `columns`, and that they rise along each row,
-    unless they are known to be `distinct`. Every row counts as at least `min_width` columns wide.
+    The plan checks the indices: that they are under `columns`, and that they rise along each row,
+    unless they are known to be `distinct`.
+    To a regularizer of fixed width, every row is at least `min_width` columns wide.
     """
 
     rows: int
     columns: int
     values: Array
-    indptr: NDArray[np.int64] = _NO_POINTERS
+    indptr: NDArray[np.int64] = NO_POINTERS
     indices: NDArray[np.uint32] = NO_INDICES
     distinct: bool = False
     min_width: int = 0
@@ -113,20 +94,4 @@ class Matrix:
         )
 
 
-@attrs.define(eq=False)
-class Job:
-    """Rows with their labels and weights, and where their scores go.
-
-    Without labels the rows are only scored. Without weights each has weight 1.
-    """
-
-    matrix: Matrix
-    labels: Array
-    weights: Array
-    scores: Array
-    offsets: Array = NO_ENTRIES
-    """What the rule sees added to each score. `scores` are without them."""
-    verdicts: NDArray[np.uint32] = NO_INDICES
-    """On the matrix's rows, from `inspect_ahead`."""
-    call: Call | None = None
-    """The compiled engine's last."""
+NO_ROWS = Matrix(0, 0, NO_ENTRIES)

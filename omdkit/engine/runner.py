@@ -1,95 +1,206 @@
-"""Runs rows through a memory, and sees to those at which the loops stop for help."""
+"""Calls the plan, and gives it the room, the order and the second thoughts that it stops for."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from omdkit.engine.compiled import CompiledEngine
-from omdkit.engine.journal import Journal
-from omdkit.engine.matrix import Job, Matrix, Mode, Status
+from omdkit.engine.engines import Engine, link_loss
+from omdkit.engine.example import Example, Floats
+from omdkit.engine.loop import Loop
+from omdkit.engine.matrix import NO_ENTRIES, Matrix
 from omdkit.engine.memory import Checkpoint, Memory
-from omdkit.engine.reference import ReferenceEngine
-from omdkit.engine.threads import has_spare_cores, side_by_side
-
-Engine: TypeAlias = CompiledEngine | ReferenceEngine
-
-_ENTRIES_A_COLUMN = 4
-"""With more, it is quicker to keep the whole table than to find the lines that they touch."""
-_MANY_ENTRIES = 2**17
-"""Fewer do not repay starting threads."""
-
-
-def run(
-    engine: Engine, memory: Memory, job: Job, start: int, stop: int, journal: Journal
-) -> tuple[int, Status]:
-    """Rows from `start`, up to `stop` or the first bad one. Gives where it ended, and why."""
-    memory.reserve(job.matrix.columns + engine.parts.intercept)
-    while True:
-        start, status = engine.run(memory, job, start, stop)
-        if status is Status.UNSORTED:
-            job.matrix = job.matrix.canonical()
-        elif status is not Status.EXTREME or (
-            status := _run_extreme_row(engine, memory, job, start, journal)
-        ):
-            return start, status
-        else:
-            start += 1
+from omdkit.engine.native.units import FAILED
+from omdkit.engine.plan import Node, Plan, run_plan
+from omdkit.engine.rows import Input, RowBuffer
+from omdkit.engine.status import (
+    DONE,
+    EXTREME,
+    NEEDS_CARE,
+    NEEDS_ROOM,
+    NOT_FINITE,
+    SET_ASIDE,
+    UNSORTED,
+)
+from omdkit.errors import PluginError
+from omdkit.protocols.state import Array
 
 
-def protect(
-    engine: Engine, memories: Collection[Memory], rows: Matrix, journal: Journal
-) -> list[Checkpoint]:
-    """Note in the journal how to take back whatever these rows do to the memories."""
-    first, own = int(engine.parts.intercept), None
-    is_local = engine.is_native and engine.layout.is_local and not rows.dense
-    if is_local and rows.indices.size < _ENTRIES_A_COLUMN * rows.columns:
-        own = np.unique(rows.indices[rows.indices < rows.columns]).astype(np.intp) + first
-    beyond = getattr(engine.parts.reg.kernels, "beyond_row", lambda state: ())
-    checkpoints = []
-    for memory in memories:
-        memory.reserve(rows.columns + first)
-        slots: Any = slice(max(memory.width, rows.columns + first))
-        if own is not None:
-            slots = np.append(own, np.append(0, beyond(memory.state("reg", memory.width))))
-            slots = slots.astype(np.intp)
-        checkpoints.append(Checkpoint(memory, slots))
-        journal.append(checkpoints[-1].restore)
-    return checkpoints
+class Undo:
+    """The way back from what the plan is about to do."""
+
+    def __init__(self, plan: Plan, is_one_row: bool) -> None:
+        self.by_node = [(node, _checkpoints(node, is_one_row)) for node in plan.nodes]
+        arrays = [plan.words, *(given.words for given in plan.inputs)]
+        arrays += (mixer.form for node in plan.nodes for mixer in node.mixers)
+        arrays += [plan.gate.state] if plan.gate else []
+        self._copies = [(array, array.copy()) for array in arrays]
+
+    def overflowed(self) -> list[Node]:
+        compositions = ((node, own) for node, own in self.by_node if node.loop)
+        return [node for node, own in compositions if not all(map(Checkpoint.still_finite, own))]
+
+    def restore(self) -> None:
+        for _, checkpoints in self.by_node:
+            for checkpoint in checkpoints:
+                checkpoint.restore()
+        for array, copy in self._copies:
+            array[:] = copy
 
 
-def run_side_by_side(
-    engine: Engine, turns: Sequence[tuple[Memory, Job, int]], stop: int, journal: Journal
-) -> list[int]:
-    """Take several memories from their starts towards `stop`, on the cores that there are.
+def _checkpoints(node: Node, is_one_row: bool) -> list[Checkpoint]:
+    if node.refusal:
+        return []
+    if not node.loop:
+        return [own for mixer in node.mixers for loop in mixer.loops for own in loop.checkpoints()]
+    if node.stage:
+        return [Checkpoint(node.stage.memory, slice(0)), *node.loop.checkpoints()]
+    row = node.loop.row
+    if is_one_row and not row.is_dense:
+        slots = row.slots[: row.size]
+        return node.loop.checkpoints(slots[slots < node.loop.first.capacity])
+    return node.loop.checkpoints()
 
-    Gives where each got to, which is left to `run` to see to.
+
+class Runner:
+    """Python can be interrupted between any two steps, and machine code cannot.
+
+    So whatever changes the nodes first clears `is_bound`, and `undo` is set while a change is not
+    yet known to be whole. The next call sees to both.
     """
-    starts = [start for _, _, start in turns]
-    if not (turns and engine.is_native and has_spare_cores()):
-        return starts
-    matrix = turns[0][1].matrix
-    if sum(stop - start for start in starts) * matrix.values.size < _MANY_ENTRIES * matrix.rows:
-        return starts
-    for memory, job, _ in turns:
-        memory.reserve(job.matrix.columns + engine.parts.intercept)
-    mark = len(journal)
-    jobs = [partial(engine.run, memory, job, start, stop) for memory, job, start in turns]
-    ends = side_by_side(jobs, journal)
-    journal.commit(mark)
-    return [end for end, _ in ends]
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.heads: Sequence[Hashable] = (None,)
+        self.is_bound = self.is_native = False
+        self._undo: Undo | None = None
+        self._entries: Sequence[Callable[[], int]] = ()
+
+    def bind(self) -> None:
+        """Point the plan at its memories, and at its parts, which may have to be compiled."""
+        plan, self.is_bound = self.plan, False
+        seated = [node for node in plan.nodes if node.refusal != SET_ASIDE]
+        plan.inputs = list(dict.fromkeys(node.input for node in seated if node.input))
+        plan.example.heads = len(self.heads)
+        for node in plan.nodes:
+            node.bind(self.heads)
+        mixers = [mixer for node in seated for mixer in node.mixers]
+        loops = [node.loop for node in seated if node.loop]
+        loops += (loop for mixer in mixers for loop in mixer.loops)
+        is_native = all(loop.engine.is_native for loop in loops)
+        is_native = is_native and all(node.stage.is_native for node in seated if node.stage)
+        for owner in (*mixers, *([plan.gate] if plan.gate else [])):
+            owner.loss = link_loss(owner.loss, is_native)
+            is_native = is_native and hasattr(owner.loss, "address")
+        self.is_native = is_native and run_plan.is_native
+        if self.is_native:
+            self._entries = run_plan.bound(plan, brief=False), run_plan.bound(plan, brief=True)
+        self.is_bound = True
+
+    def take_back(self) -> None:
+        """Whatever an interrupt has left half done."""
+        if self._undo:
+            self._undo.restore()
+            self.is_bound = False
+            self._undo = None
+        self.plan.is_bold = False
+        for node in self.plan.nodes:
+            if node.refusal != SET_ASIDE:
+                node.refusal = DONE
+
+    def run(self, start: int, stop: int) -> int:
+        """Take rows until `stop`, or until one is bad or needs care. `plan.row` is the next."""
+        plan = self.plan
+        while True:
+            if not self.is_bound:
+                self.bind()
+            plan.row, plan.stop = start, stop
+            status = self._entries[stop - start == 1]() if self.is_native else self._interpret()
+            if status == DONE:
+                return status
+            if status == EXTREME:
+                status = self._try_row()
+                if not status and plan.row < stop:
+                    start = plan.row
+                    continue
+            if status == NEEDS_ROOM:
+                self._make_room()
+            elif status == UNSORTED:
+                for given in (given for given in plan.inputs if not given.is_distinct):
+                    given.bind(given.matrix.canonical())
+            elif status == FAILED:
+                raise PluginError("a kernel raised an exception; engine='reference' shows which")
+            else:
+                return status
+            start = plan.row
+
+    def _call(self) -> int:
+        with np.errstate(all="ignore"):
+            return self._entries[0]() if self.is_native else run_plan.function(self.plan)
+
+    def _interpret(self) -> int:
+        """A part that fails in the middle of a row is taken back, and that row is left to try."""
+        plan = self.plan
+        if not plan.labels.size:
+            return self._call()
+        self._undo = Undo(plan, False)
+        status = self._call()
+        if plan.has_broken:
+            broken = plan.row - 1
+            self._undo.restore()
+            plan.stop = broken
+            status = self._call() or EXTREME
+        self._undo = None
+        return status
+
+    def _try_row(self) -> int:
+        """Learn a row, and take it back if it overflows, so that no part needs guards of its own.
+
+        It is then tried again without the nodes that failed.
+        """
+        plan = self.plan
+        while True:
+            plan.stop, plan.is_bold = plan.row + 1, True
+            undo = self._undo = Undo(plan, self.is_native)
+            status = self._call()
+            is_learned = status in (DONE, NEEDS_CARE)
+            failures = dict.fromkeys(undo.overflowed() if is_learned else (), NOT_FINITE)
+            if plan.has_broken:
+                failures |= {n: n.status for n in plan.nodes if n.status and not n.refusal}
+            if not failures:
+                self._undo = None
+                self.take_back()
+                return status
+            undo.restore()
+            for node, cause in failures.items():
+                node.refusal = cause
+
+    def _make_room(self) -> None:
+        self.is_bound = False
+        for given in self.plan.inputs:
+            given.make_room()
+        for node in self.plan.nodes:
+            if node.loop and node.input and node.refusal != SET_ASIDE:
+                loop, slots = node.loop, node.input.columns + node.loop.row.intercept
+                if node.stage:  # its features come one by one
+                    wanted = loop.row.full_width if loop.has_fixed_width else loop.row.width
+                    slots = 2 * wanted if wanted > loop.first.capacity else 0
+                loop.reserve(slots)
 
 
-def _run_extreme_row(engine: Engine, memory: Memory, job: Job, i: int, journal: Journal) -> Status:
-    """Try the update and take it back if it overflows, so that no part needs guards of its own."""
-    if not np.isfinite(job.matrix.row(i)[1]).all():
-        return Status.NOT_FINITE
-    mark = len(journal)
-    (before,) = protect(engine, [memory], job.matrix.take(slice(i, i + 1)), journal)
-    status = engine.run(memory, job, i, i + 1, Mode.BOLD)[1]
-    if status or not before.still_finite():
-        journal.mend(mark)
-        return status or Status.NOT_FINITE
-    journal.commit(mark)
-    return Status.DONE
+class LoneLoop:
+    """One memory of one composition, outside any model. It takes labels as they are given."""
+
+    def __init__(
+        self, engine: Engine, memory: Memory, matrix: Matrix, y: Array = NO_ENTRIES
+    ) -> None:
+        given = Input(RowBuffer(int(engine.parts.intercept)))
+        given.bind(matrix)
+        loop = Loop(engine, given.row)
+        loop.memories, self.scores = {None: memory}, np.zeros(matrix.rows)
+        plan = Plan([Node(Floats(), given, loop)], Example(True), labels=y, scores=self.scores)
+        self._runner = Runner(plan)
+
+    def run(self, start: int, stop: int) -> int:
+        """Gives the row that it stopped at."""
+        self._runner.run(start, stop)
+        return self._runner.plan.row

@@ -27,8 +27,8 @@ from omdkit.evaluation.metrics import Meter, Tally, blind_rows, leaving_out, mai
 from omdkit.evaluation.progressive import with_times
 from omdkit.evaluation.ranking import Ranking, Result
 from omdkit.models.factory import as_blank_model
+from omdkit.models.linear import Linear
 from omdkit.models.model import Model, driver_of
-from omdkit.models.single import Single
 from omdkit.models.steps import Step
 from omdkit.protocols.fields import FEATURES
 from omdkit.spec.blueprint import Blueprint
@@ -241,7 +241,7 @@ class _Runner:
         failure = self.failure or (None if self._metric in metrics else "it learned no row")
         speed, is_linear = (
             rows / (self._seconds or math.inf),
-            isinstance(self._driver.learner, Single),
+            isinstance(self._driver.learner, Linear),
         )
         nonzero = int(np.count_nonzero(self._model.weights)) if is_linear else None
         curve = self._curve.points()

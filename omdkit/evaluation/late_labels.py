@@ -22,7 +22,7 @@ from omdkit.data.targets import Targets
 from omdkit.errors import DataError, Problem, RowError
 from omdkit.evaluation.delays import Clock, Delay
 from omdkit.models.driver import Driver
-from omdkit.models.learner import never
+from omdkit.models.plan import never
 from omdkit.models.steps import Step
 from omdkit.protocols import Loss
 from omdkit.protocols.state import Array

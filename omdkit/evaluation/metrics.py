@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.targets import Targets
-from omdkit.engine.losses import LossValues
+from omdkit.engine.losses import loss_values
 from omdkit.engine.matrix import NO_ENTRIES
 from omdkit.models.classes import Classes, log_probabilities
 from omdkit.models.steps import Step
@@ -137,7 +138,7 @@ class Meter:
         loss = blueprint.loss
         self._blueprint, self._needs_label = blueprint, loss.default_label is None
         self._is_log_loss = blueprint.task == "binary" and Trait.LOG_LOSS in loss.provides
-        self._loss = LossValues(loss) if own_loss or self._is_log_loss else None
+        self._loss = partial(loss_values, loss) if own_loss or self._is_log_loss else None
         self._own_loss = own_loss
 
     def __call__(self, classes: Classes, scores: Array, truth: Targets) -> dict[str, NDArray[Any]]:

@@ -16,8 +16,8 @@ from omdkit.guarantees.report import Report
 from omdkit.guarantees.verdicts import evaluate
 from omdkit.models.factory import as_blank_model
 from omdkit.models.game import MirrorDescent, next_round, parts_of
-from omdkit.models.model import Model, driver_of, single_of
-from omdkit.models.single import Single
+from omdkit.models.linear import Linear
+from omdkit.models.model import Model, driver_of, linear_of
 from omdkit.models.steps import Step
 from omdkit.protocols import Regularizer, Theorem, limits
 from omdkit.protocols.run import Moment
@@ -51,7 +51,7 @@ def certify(model: Any, X: Any, y: Any = None, u: Any = None) -> Report:
 
 def rehearse(blank: Model, feeds: Iterable[Feed], skip_bad: bool) -> Iterator[Step]:
     """Learn the stream, which settles its features and labels and finds its bad rows."""
-    learner, rows, entries = single_of(blank, "can be certified"), 0, 0
+    learner, rows, entries = linear_of(blank, "can be certified"), 0, 0
     if learner.composition.task == "multiclass":
         raise CompositionError("the theorems are about one score; certify a class against the rest")
     if learner.composition.class_weight:
@@ -61,7 +61,7 @@ def rehearse(blank: Model, feeds: Iterable[Feed], skip_bad: bool) -> Iterator[St
             given = feed.input(learner.composition.reading)
         rows, width = rows + given.count, max(given.width, learner.features.width)
         # The width counts only for a full matrix, until it is known which features are in use.
-        work = rows * width**2 if learner.runner.layout.matrices else 0
+        work = rows * width**2 if learner.loop.engine.layout.matrices else 0
         _check_limits(rows, entries + (given.count * width if given.form == "dense" else 0), work)
         for step in driver_of(blank).learn(feed, skip_bad):
             assert step.rows is not None
@@ -86,18 +86,20 @@ def certify_steps(
     model: Model, steps: list[Step], u: Any, among: Mapping[str, Theorem] | None = None
 ) -> Report:
     """For a model and the steps of its rehearsal."""
-    learner = single_of(model, "can be certified")
+    learner = linear_of(model, "can be certified")
     composition, intercept = learner.composition, int(learner.composition.parts.intercept)
     X, y = _design(learner, steps)
     given = None if u is None or isinstance(u, str) else _ordered(learner, u)
 
     # Columns that no row has change nothing, unless the regularizer counts or weighs them.
     used = np.arange(X.shape[1])
-    if not (learner.features.fixed_width or learner.features.by_position):
+    if not (composition.parts.fixed_width or learner.features.by_position):
         used = np.union1d(X.indices, np.flatnonzero(given[intercept:]) if given is not None else [])
         used = used.astype(np.intp)
     X = type(X)((X.data, np.searchsorted(used, X.indices), X.indptr), (y.size, used.size))
-    _check_limits(y.size, X.nnz, y.size * used.size ** (2 if learner.runner.layout.matrices else 1))
+    _check_limits(
+        y.size, X.nnz, y.size * used.size ** (2 if learner.loop.engine.layout.matrices else 1)
+    )
     if not used.size + intercept:
         raise DataError("there is nothing to certify: no row has a feature")
     slots = np.append(np.zeros(intercept, np.intp), used + intercept)
@@ -111,14 +113,14 @@ def certify_steps(
     matrix = Matrix(y.size, used.size, X.data, indptr, indices, True, min_width=used.size)
     with np.errstate(all="ignore"):
         run = replay_rows(
-            learner.runner, matrix, _with_intercept(X, intercept), y, composition.traits
+            learner.loop.engine, matrix, _with_intercept(X, intercept), y, composition.traits
         )
         return evaluate(
             composition.title, run, u if given is None else given[slots], publish, among
         )
 
 
-def _design(learner: Single, steps: list[Step]) -> tuple[Any, Array]:
+def _design(learner: Linear, steps: list[Step]) -> tuple[Any, Array]:
     """The rows in the model's columns, and the labels as numbers."""
     from scipy.sparse import csr_array, vstack
 
@@ -151,7 +153,7 @@ def _with_intercept(X: Any, intercept: int) -> Any:
     return hstack([csr_array(ones), X], format="csr")
 
 
-def _ordered(learner: Single, u: Any) -> Array:
+def _ordered(learner: Linear, u: Any) -> Array:
     """A given comparator, with the intercept first."""
     intercept, columns = int(learner.composition.parts.intercept), learner.features.columns
     if isinstance(u, Mapping):

@@ -1,18 +1,19 @@
 """Goes through a stream once more, measuring every round with the parts' NumPy maths."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.engine.journal import Journal
-from omdkit.engine.losses import LossValues
-from omdkit.engine.matrix import NO_ENTRIES, Job, Matrix
+from omdkit.engine.engines import Engine
+from omdkit.engine.losses import loss_values
+from omdkit.engine.matrix import Matrix
 from omdkit.engine.memory import Memory
 from omdkit.engine.reference import begin_round, choose_input
-from omdkit.engine.runner import Engine, run
+from omdkit.engine.runner import LoneLoop
 from omdkit.errors import RowError
 from omdkit.protocols import Loss
 from omdkit.protocols.run import Moment, Run
@@ -63,7 +64,7 @@ class Ledger:
             loss=loss,
             traits=traits,
             moments=moments,
-            loss_values=LossValues(loss),
+            loss_values=partial(loss_values, loss),
             **columns,
         )
 
@@ -74,19 +75,19 @@ class _Replay:
     def __init__(self, engine: Engine, matrix: Matrix, y: Array) -> None:
         self.engine, self.width = engine, matrix.columns + engine.parts.intercept
         self.memory = Memory(engine.layout, self.width)
-        self.job = Job(matrix, y, NO_ENTRIES, np.empty(y.size))
+        self._matrix, self.loop = matrix, LoneLoop(engine, self.memory, matrix, y)
         self._copies = cycle([self.memory.copy(), self.memory.copy()])
 
     def learn_until(self, row: int) -> None:
-        stop, status = run(self.engine, self.memory, self.job, self.memory.rounds, row, Journal())
-        if status:
+        if (stop := self.loop.run(self.memory.rounds, row)) < row:
             raise RowError(stop, "the numbers overflow", kind="overflow")
 
     def begin(self, row: int) -> tuple[Moment, Array]:
         """f_t and w_t, on a copy of the state that lasts until the next call but one."""
         parts, x, memory = self.engine.parts, np.zeros(self.width), next(self._copies)
         memory.buffer[:] = self.memory.buffer
-        columns, values = self.job.matrix.row(row)
+        memory.shared.lines[:] = self.memory.shared.lines
+        columns, values = self._matrix.row(row)
         x[: parts.intercept], x[parts.intercept :][columns] = 1.0, values
         round, w = begin_round(parts, memory, x)
         return Moment(parts.reg, memory.state("reg", self.width), round, x.shape), w
@@ -103,7 +104,7 @@ def replay_rows(engine: Engine, matrix: Matrix, X: Any, y: Array, traits: frozen
 
     scout, replay, ledger = _Replay(engine, matrix, y), _Replay(engine, matrix, y), Ledger(y.size)
     scout.learn_until(y.size)
-    for row, score in enumerate(scout.job.scores.tolist()):
+    for row, score in enumerate(scout.loop.scores.tolist()):
         moment, w = replay.begin(row)
         moment.round.score = score  # the engine's own, so that a tie tips the same way
         choose_input(engine.parts, replay.memory, moment.round, float(y[row]), 1.0)

@@ -93,6 +93,13 @@ class Classes:
             return [-1, 1]
         return [next((own for own in self.labels if own != self.shown[0]), None), self.shown[0]]
 
+    def targets(self, y: LabelColumn) -> Array:
+        """The labels as the plan takes them: numbers, or each one's place among the heads."""
+        if self.task == "regression":
+            return y.numbers
+        places = {head: float(k) for k, head in enumerate(self.heads)}
+        return y.each([places.get(label, -1.0) for label in y.distinct])
+
     def numbers(self, y: LabelColumn, head: Head) -> Array:
         """The labels as a head learns them: ±1, except in regression."""
         return y.numbers if self.task == "regression" else y.signs(head)

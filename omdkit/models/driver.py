@@ -1,14 +1,13 @@
-"""The one way that rows go through a learner.
+"""The one way that rows go through a model.
 
 The driver converts each block of rows once, holds back the rows that are bad on their face, and
-hands the rest to the learner in steps. The steps depend on the rows alone, never on the clock.
+hands the rest to the plan in steps. The steps depend on the rows alone, never on the clock.
 """
 
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any
 
 import attrs
@@ -16,16 +15,16 @@ import numpy as np
 
 from omdkit.data.feed import Feed
 from omdkit.data.inputs import as_input
-from omdkit.data.labels import as_label
 from omdkit.data.rows import Input, Name, Reading
 from omdkit.data.schema import Schema
 from omdkit.data.staging import Stages
 from omdkit.engine.locks import fork_safe_lock
 from omdkit.errors import CompositionError, DataError, brief, warn_of_data
 from omdkit.models.classes import Classes
-from omdkit.models.gate import LabelGate
-from omdkit.models.learner import LEARNERS, SCORE_ONLY, Front, Learner, Lesson, never
+from omdkit.models.learner import Front
+from omdkit.models.plan import Lesson, ModelPlan, never
 from omdkit.models.screening import Block, Piece
+from omdkit.models.single_row import SingleRow
 from omdkit.models.steps import STEP_SCORES, Step
 from omdkit.protocols import limits
 from omdkit.spec.blueprint import Blueprint
@@ -42,33 +41,16 @@ class Driver:
         views = [Stages(own, blueprint.categorical) for own in blueprint.stage_sets]
         schema = Schema(blueprint.reading, stages, most_columns, views if len(views) > 1 else ())
         self.front = Front(schema, Classes.blank(blueprint))
-        self.learner = LEARNERS[type(blueprint)](blueprint, self.front, engine)
-        has_amounts = blueprint.task == "regression" and blueprint.loss.default_label is None
-        self.gate: LabelGate | None = None
-        if has_amounts and blueprint.gates_labels:
-            self.gate = LabelGate(blueprint.loss, self.learner.engine == "compiled")
+        self.plan = ModelPlan(blueprint, self.front, engine)
+        self.learner, self.gate = self.plan.root, self.plan.gate
         self.lock = fork_safe_lock()
         self._class_weights = dict(blueprint.class_weight or ())
+        self.single_row = SingleRow(self.plan, self._class_weights)
         self.is_frozen = False
-        self.one_row = self._shortcut(self.learner, self.gate)
-        """See `Learner.shortcut`."""
 
     @property
     def rounds(self) -> int:
-        return self.learner.rounds + (self.gate.forgotten if self.gate else 0)
-
-    def _shortcut(self, learner: Learner, gate: LabelGate | None) -> Callable[..., Any]:
-        run = gate.shortcut(learner, self.front.journal) if gate else learner.shortcut()
-        by_class = self._class_weights
-
-        def weighted(x: Any, y: Any, weight: Any, *more: Any) -> Any:
-            if type(weight) not in (float, int):
-                return None
-            return run(x, y, weight * by_class.get(as_label(y), 1.0), *more)  # type: ignore[arg-type]
-
-        if self.is_frozen:
-            return lambda x, y, *more: run(x, y, *more) if y is SCORE_ONLY else None
-        return weighted if by_class else run
+        return self.plan.record.rounds
 
     def prepare(self, X: Any, date_orders: Mapping[Name, str]) -> dict[Reading, Input]:
         """Convert and stage rows ahead of their turn. It needs no lock, and changes no result."""
@@ -92,9 +74,7 @@ class Driver:
     def whole(self) -> Iterator[Front]:
         """The model to itself, with nothing left half done by an interrupt."""
         with self.lock:
-            self.front.journal.mend()
-            if self.gate:
-                self.gate.settle(self.learner.rounds)
+            self.plan.settle()
             yield self.front
 
     def score(self, feed: Feed, skip_bad: bool, cuts: Sequence[int] = ()) -> Iterator[Step]:
@@ -172,39 +152,18 @@ class Driver:
             good = start + np.flatnonzero(~piece.is_bad)
             block.mark({int(good[i]): problem for i, problem in rows.problems.items()})
             return Step(start, start, [], 0, None, None, {}, classes)
-        after = classes.with_labels(list(piece.firsts))
-        heads = after.heads if piece.targets or block.feed.arrivals else classes.shown
-        targets = piece.targets and piece.targets.scaled(self._class_weights)
-        bounds: Any = self.gate and self.gate.bounds
-        if self.gate and targets:
-            targets, *bounds = self.gate.review(targets)
-            piece, rows = piece.first(bounds[0].size), rows.take(slice(0, bounds[0].size))
-        scores = np.empty((len(heads), rows.matrix.rows))
+        heads = classes.with_labels(list(piece.firsts)).heads
+        scores, lesson = np.empty((len(heads), rows.matrix.rows)), None
         if arrivals:
             arrivals = arrivals.take(start + np.flatnonzero(~piece.is_bad))
-            arrivals.add_heads(heads, classes.heads)
-        if targets:
+        if piece.targets:
+            targets = piece.targets.scaled(self._class_weights)
             lesson = Lesson(
-                rows,
-                targets,
-                after,
-                piece.firsts,
-                scores,
-                lambda n: should_stop(start + n),
-                arrivals,
+                targets, piece.firsts, block.given, news, lambda n: should_stop(start + n)
             )
-            before = classes, self.learner, self.learner.rounds
-            self.front.journal.append(partial(self._catch_up, lesson, block.given, news, *before))
-            try:
-                done, problem = self.learner.learn(lesson)
-            finally:
-                self.front.journal.mend()
-            if piece.firsts and not self.front.classes.room:
-                self.remark_on_class_weights()
-        else:
-            done, problem = self.learner.score(rows, heads, scores, arrivals)
-        if bounds:
-            np.clip(scores, *bounds, out=scores)
+        done, problem = self.plan.run(rows, scores, arrivals, lesson)
+        if piece.firsts and not self.front.classes.room:
+            self.remark_on_class_weights()
 
         by_head = dict(zip(heads, scores[:, :done], strict=True))
         for label, first in piece.firsts.items() if classes.task == "multiclass" else ():
@@ -223,34 +182,6 @@ class Driver:
         for label in (label for label in self._class_weights if label not in labels):
             known = ", ".join(map(brief, labels[:10]))
             warn_of_data(f"the class weight of {label!r} does nothing: the classes are {known}")
-
-    def _catch_up(
-        self,
-        lesson: Lesson,
-        given: Input,
-        news: list[Any],
-        classes: Classes,
-        learner: Learner,
-        rounds: int,
-    ) -> None:
-        """Bring the front and the gate in step with as many rows as the learner has taken."""
-        if self.gate:
-            self.gate.settle(self.learner.rounds)
-        if learned := learner.rounds - rounds:
-            weights = lesson.targets.loop_weights
-            last = int(np.flatnonzero(weights)[learned - 1]) if weights.size else learned - 1
-            new = [label for label, first in lesson.firsts.items() if first <= last]
-            self.front.classes = classes.with_labels(new)
-            self.front.schema.keep(given, {name: own for row, name, own in news if row <= last})
-            if self.gate and self.gate.is_spoilt:
-                self._start_again(lesson.part(last, last + 1), self.gate)
-
-    def _start_again(self, last_row: Lesson, spoilt: LabelGate) -> None:
-        """A wild label among the first few cannot be unlearned, so those rows are given up."""
-        learner = LEARNERS[type(self.blueprint)](self.blueprint, self.front, self.wanted_engine)
-        learner.learn(attrs.evolve(last_row, scores=last_row.scores.copy(), arrivals=None))
-        gate = spoilt.restarted(learner.rounds)
-        vars(self).update(learner=learner, gate=gate, one_row=self._shortcut(learner, gate))
 
     def snapshot(self) -> Snapshot:
         with self.whole():
@@ -289,7 +220,7 @@ class Driver:
         elif self.gate and (rounds := self.learner.rounds):
             low, high, is_exact = label_range(arrays, rounds, self.blueprint.loss)
             self.gate.start_from(low, high, rounds, variety=rounds if is_exact else 2)
-        self.one_row = self._shortcut(self.learner, self.gate)
+        self.plan.reset()
 
 
 def _rows_before_a_label(piece: Piece) -> int:

@@ -1,85 +1,61 @@
-"""The seam between the driver and each kind of model."""
+"""The Python side of a plan's nodes: their names, their words for a failure, and their files."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import attrs
+import numpy as np
 
-from omdkit.data.arrivals import Arrivals
-from omdkit.data.labels import Label
-from omdkit.data.rows import Name, Rows
+from omdkit.data.features import Features, too_wide
+from omdkit.data.rows import Name
 from omdkit.data.schema import Schema
-from omdkit.data.targets import Targets
-from omdkit.engine.journal import Journal
-from omdkit.errors import Problem
-from omdkit.models.classes import Classes, Head
-from omdkit.protocols.state import Array
+from omdkit.data.staging import key_of
+from omdkit.engine.engines import Engine
+from omdkit.engine.loop import Loop
+from omdkit.engine.native.cache import jit_is_on
+from omdkit.engine.native.loader import can_run_machine_code
+from omdkit.engine.plan import Node
+from omdkit.engine.status import NEW_FEATURE, NOT_CONVEX, OUTSIDE_LOSS, RAISED, SET_ASIDE
+from omdkit.errors import (
+    CompositionError,
+    OmdkitError,
+    PluginError,
+    Problem,
+    SpecError,
+    brief,
+    suggest,
+)
+from omdkit.models.classes import Classes
+from omdkit.models.sources import Source
+from omdkit.protocols import limits
+from omdkit.spec.blueprint import Blueprint
+from omdkit.spec.composition import Composition
 from omdkit.storage.archive import Snapshot
 
-Reach: TypeAlias = tuple[int, Problem | None]
-"""How many rows were dealt with, and what is wrong with the next if that is why it stopped."""
-
-SCORE_ONLY = object()
-"""In place of a label."""
-
-
-def never(rows_done: int) -> bool:
-    return False
+ENGINES = ("compiled", "reference")
 
 
 @attrs.define(eq=False)
 class Front:
-    """What the driver keeps in front of a learner. The learner may read it."""
+    """What stands in front of all of a model's learners."""
 
     schema: Schema
     classes: Classes
-    journal: Journal = attrs.Factory(Journal)
+    sources: dict[object, Source] = attrs.Factory(dict)
+
+    def source(self, blueprint: Blueprint, by_position: bool) -> Source:
+        view, max_names = key_of(blueprint.features), blueprint.max_names
+        blank = Source(view, Features(limits.FEATURES, by_position, max_names))
+        return self.sources.setdefault((view, by_position, max_names), blank)
 
 
-@attrs.frozen(eq=False)
-class Lesson:
-    """Rows whose labels and weights are good, and room for their scores."""
+class Learner(ABC):
+    """A model, or a member of a mix. It keeps one score for each head."""
 
-    rows: Rows
-    targets: Targets
-    classes: Classes
-    """As they will be once every row is learned."""
-    firsts: Mapping[Label, int]
-    """The row that brings each new class. A new head is a copy of `REST` from just before it."""
-    scores: Array
-    """One line for each of `classes.heads`."""
-    should_stop: Callable[[int], bool]
-    """To be asked now and then during slow work, with the number of rows done."""
-    arrivals: Arrivals | None = None
-    """For a stream whose labels come late. A row that has just come has weight 0."""
-    offsets: Array | None = None
-    """For a composition above another member: that one's scores."""
-
-    def part(self, start: int, stop: int) -> "Lesson":
-        """Some of the rows, to be learned to their end."""
-        rows, firsts = slice(start, stop), {c: row - start for c, row in self.firsts.items()}
-        return Lesson(
-            self.rows.take(rows),
-            self.targets.take(rows),
-            self.classes,
-            firsts,
-            self.scores[:, rows],
-            never,
-            self.arrivals and self.arrivals.take(rows),
-        )
-
-    def labels(self, head: Head) -> Array:
-        return self.classes.numbers(self.targets.y, head)
-
-
-class Learner(Protocol):
-    """Keeps one score for each head. It is made from its blueprint, the front and an engine."""
-
-    note_count: int = 0
-    """How many scores of a row's arrival it needs again, for each head, when the label comes."""
-    adds_offsets: bool = False
-    """Whether its scores have any offsets in them already."""
+    node: Node
+    note_count = 0
+    """How many numbers a ticket holds for it, for each head."""
 
     @property
     @abstractmethod
@@ -91,27 +67,28 @@ class Learner(Protocol):
         """The rows learned. Those of weight 0 are only scored."""
 
     @property
+    @abstractmethod
     def names(self) -> Sequence[Name]:
         """Of the features that it has learned; in a mix, that its first member has."""
-        return ()
+
+    def walk(self) -> Iterator["Learner"]:
+        """Itself, after any members."""
+        yield self
+
+    def set_aside(self) -> None:
+        self.node.refusal = SET_ASIDE
+
+    def tend(self, row: int) -> None:
+        """See to what a row has asked for, once it is learned. It is safe to do twice."""
+        return
 
     @abstractmethod
-    def score(
-        self,
-        rows: Rows,
-        heads: Sequence[Head],
-        scores: Array,
-        arrivals: Arrivals | None,
-        offsets: Array | None = None,
-    ) -> Reach:
-        """Fill one line of `scores` for each head, and any notes. Changes nothing."""
+    def start_again(self) -> None:
+        """Forget all that it has learned but its features' names."""
 
     @abstractmethod
-    def learn(self, lesson: Lesson) -> Reach:
-        """Score each row and then learn it, for all heads or none.
-
-        A change that takes more than one step notes its repair in the front's journal first.
-        """
+    def failure(self, row: int) -> Problem | Exception:
+        """What its node's status stands for."""
 
     @abstractmethod
     def snapshot(self) -> Snapshot:
@@ -129,14 +106,85 @@ class Learner(Protocol):
     def describe(self) -> str:
         """What `explain` prints."""
 
-    def shortcut(self) -> Callable[..., Any]:
-        """A quick way for one row, label, weight and any arrivals: the score, or else None."""
-        return lambda *given: None
 
-    def member_row(self, places: Any) -> Any:
-        """Its `MemberRow` for the short cut of a mix, if it can have one."""
-        return None
+class Leaf(Learner):
+    """A learner that is one composition."""
+
+    front: Front
+    source: Source
+    loop: Loop
+
+    @property
+    def engine(self) -> str:
+        return self.loop.engine.name
+
+    @property
+    def features(self) -> Features:
+        return self.source.features
+
+    @property
+    def names(self) -> Sequence[Name]:
+        return self.features.names
+
+    def set_aside(self) -> None:
+        super().set_aside()
+        self.loop.free()
+
+    def failure(self, row: int) -> Problem | Exception:
+        status, parts = self.node.status, self.loop.engine.parts
+        loss = parts.rule.loss
+        if status == RAISED:
+            unknown = PluginError("a kernel raised an exception; engine='reference' shows which")
+            return self.loop.engine.take_error() or unknown
+        if status == OUTSIDE_LOSS:
+            return Problem("domain", f"the {loss.name} loss needs {loss.condition}")
+        if status == NOT_CONVEX:
+            curvature = f"the {loss.name} loss has a negative curvature here"
+            return Problem("domain", f"{curvature}, and {parts.rule.name} needs a convex loss")
+        if status == NEW_FEATURE:
+            return Problem("new_feature", self._why_no_new_feature(row))
+        given = self.node.input
+        assert given
+        return overflow(given.row.values[given.row.intercept : given.row.size])
+
+    def _why_no_new_feature(self, row: int) -> str:
+        loop, given = self.loop, self.node.input
+        assert given
+        name, first = loop.engine.parts.reg.name, loop.row.intercept
+        if loop.row.width > loop.most_slots:
+            return too_wide(loop.row.width - first, loop.most_slots - first)
+        if not (width := max(loop.first.width - first, 0)):
+            return f"{name} needs at least one feature"
+        new = self.source.names_beyond(width, row)
+        found = f"{new[0]!r} is new" if new else f"this row has {given.columns:,}"
+        return f"{name} keeps the {width:,} features of its first row; {found}"
 
 
-LEARNERS: dict[type, Callable[[Any, Front, Any], Learner]] = {}
-"""The learner for each class of blueprint."""
+def overflow(values: Any) -> Problem:
+    return Problem(
+        "overflow",
+        f"the numbers overflow, with features up to {np.abs(values).max(initial=0):.3g} in "
+        "this row. Rescale the data, lower eta, or use a preset that needs neither, such as 'auto'",
+    )
+
+
+def as_problem(failure: Problem | Exception) -> Problem:
+    """In a mix, one member's exception is only that member's failure."""
+    if isinstance(failure, Problem):
+        return failure
+    kind = "" if isinstance(failure, OmdkitError) else f"{type(failure).__name__}: "
+    return Problem("domain", f"{kind}{failure}")
+
+
+def choose_engine(composition: Composition, wanted: object) -> Engine:
+    if wanted is not None and wanted not in ENGINES:
+        raise SpecError(f"cannot be {brief(wanted)}. {suggest(wanted, ENGINES)}", ("engine",))
+    why = composition.parts.why_not_compiled()
+    if why and wanted == "compiled":
+        raise CompositionError(
+            f"the compiled engine cannot run this, because {why}; "
+            "leave `engine` out to run on the reference engine"
+        )
+    if why or wanted == "reference" or (jit_is_on() and not can_run_machine_code()):
+        return Engine(composition.parts, "reference", is_native=False)
+    return Engine(composition.parts, "compiled", is_native=jit_is_on())

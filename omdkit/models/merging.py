@@ -13,8 +13,8 @@ from omdkit.engine.memory import Memory
 from omdkit.engine.reference import begin_round
 from omdkit.errors import CompositionError, DataError, brief
 from omdkit.models.classes import REST, Classes, Head
-from omdkit.models.model import Model, driver_of, single_of
-from omdkit.models.single import Single
+from omdkit.models.linear import Linear
+from omdkit.models.model import Model, driver_of, linear_of
 from omdkit.protocols import Regularizer
 from omdkit.protocols.fields import FEATURES
 from omdkit.protocols.parts import overrides
@@ -56,20 +56,23 @@ def merge(models: Iterable[Model]) -> Model:
         return trained[0] if trained else copy.copy(given[0])
 
     merged = Model(blueprint, driver_of(given[0]).wanted_engine)
-    learner, *learners = (single_of(model, "merges") for model in (merged, *trained))
+    learner, *learners = (linear_of(model, "merges") for model in (merged, *trained))
     _match_schemas(learner.front.schema, [own.front.schema for own in learners])
     places = _match_features(learner, learners)
     classes = _match_classes(learner.front.classes, [own.front.classes for own in learners])
     with np.errstate(all="ignore"):
         memories = {head: _merge_memory(learner, learners, places, head) for head in classes.heads}
-    learner.front.classes, learner.memories = classes, memories
+    for memory in memories.values():  # shared fields have merged alike in every head
+        memory.shared = memories[classes.heads[0]].shared
+    learner.front.classes, learner.loop.memories = classes, memories
     if gate := driver_of(merged).gate:
         gate.merge([own for model in trained if (own := driver_of(model).gate)])
+    driver_of(merged).plan.reset()
     return merged
 
 
 def check_mergeable(model: Model) -> None:
-    parts = single_of(model, "merges").composition.parts
+    parts = linear_of(model, "merges").composition.parts
     if Trait.FORGETS in parts.reg.provides:
         raise CompositionError(
             f"{label(parts.reg)} forgets, so what it learns depends on one order of the rows and "
@@ -98,7 +101,7 @@ def _match_schemas(merged: Schema, schemas: Sequence[Schema]) -> None:
         merged.table = {**memos[0], "header": header, "features": features, "kinds": kinds}
 
 
-def _match_features(merged: Single, learners: Sequence[Single]) -> list[NDArray[np.intp]]:
+def _match_features(merged: Linear, learners: Sequence[Linear]) -> list[NDArray[np.intp]]:
     """Fill in the merged features, and give each learner's slots in the merged state."""
     features, parts = merged.features, merged.composition.parts
     if merged.front.schema.named and not merged.composition.hash_bits:
@@ -108,9 +111,9 @@ def _match_features(merged: Single, learners: Sequence[Single]) -> list[NDArray[
         features.width = max(own.features.width for own in learners)
         columns = [np.arange(own.features.width) for own in learners]
     features.check_limit(features.width)
-    if features.fixed_width and any(own.size != features.width for own in columns):
+    if parts.fixed_width and any(own.size != features.width for own in columns):
         raise DataError(f"{parts.reg.name} needs the same features in every model")
-    weighed = merged.runner.layout.preset_features
+    weighed = merged.loop.engine.layout.preset_features
     if any((own[:weighed] != np.arange(own.size)[:weighed]).any() for own in columns):
         raise DataError(
             f"{parts.reg.name} weighs features by position, and the models' orders differ"
@@ -128,17 +131,17 @@ def _match_classes(blank: Classes, shards: Sequence[Classes]) -> Classes:
 
 
 def _merge_memory(
-    merged: Single,
-    learners: Sequence[Single],
+    merged: Linear,
+    learners: Sequence[Linear],
     places: Sequence[NDArray[np.intp]],
     key: Head,
 ) -> Memory:
     parts, width = merged.composition.parts, merged.slots
     rounds = sum(own.rounds for own in learners)
-    memory, spread = Memory(merged.runner.layout, width), []
+    memory, spread = Memory(merged.loop.engine.layout, width), []
     memory.set_counts(rounds, width)
     for own, slots in zip(learners, places, strict=True):
-        memories = own.memories  # one that never saw a class knows it only as the rest
+        memories = own.loop.memories  # one that never saw a class knows it only as the rest
         spread.append(_spread(memories[key if key in memories else REST], slots, width))
     for owner, fields in parts.fields(None).items():
         for name, field in fields.items():
@@ -156,7 +159,7 @@ def _merge_memory(
     round.norm_bound = parts.reg.norm_bound(state)
     round.scale = parts.schedule.scale(memory.state("schedule"), round) or math.inf
     parts.reg.merge(state, shards, round)
-    rebuild_caches(merged.runner, memory)
+    rebuild_caches(merged.loop.engine, memory)
     if not all(
         np.isfinite(memory.array(at, width)).all() for at in memory.layout.lasting().values()
     ):

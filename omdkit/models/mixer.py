@@ -1,151 +1,122 @@
-"""From the members' scores to one: a stack over the members, and experts over them and the stack.
-
-The stack often beats every member, but one wild member can spoil it. The experts bound that.
-"""
+"""What weighs some of a mix's members: its node, its shares and its part of the file."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.arrivals import Arrivals
-from omdkit.data.labels import Label
-from omdkit.engine.losses import OverRows
-from omdkit.engine.memory import Memory
-from omdkit.models import mixer_kernels as kernels
-from omdkit.models.classes import REST, Classes, Head
-from omdkit.models.learner import Lesson
-from omdkit.models.mixer_bench import Bench, Layer, MixerState, Setup, Truth
-from omdkit.models.single import choose_engine
+from omdkit.engine import mixer
+from omdkit.engine.example import Floats
+from omdkit.engine.loop import Loop
+from omdkit.engine.matrix import Matrix
+from omdkit.engine.mixer import BY_MEMBER, CHANCE_SQUARES, HEDGE, ROUNDS, RUN_SQUARES, MixerNode
+from omdkit.engine.rows import RowBuffer
+from omdkit.engine.runner import LoneLoop
+from omdkit.models.classes import REST
+from omdkit.models.learner import choose_engine
 from omdkit.protocols.parts import has_link
 from omdkit.protocols.state import Array
 from omdkit.protocols.traits import Trait
+from omdkit.spec.composition import Composition
 from omdkit.spec.mixture import Mixture
 from omdkit.storage.state import check_array, export_memory, import_memory
 
-_PIECE_SCORES = 2**16
-"""So many keep the working arrays in the cache."""
 _RUNS = 2.0
 """Errors come in runs if their sums vary so many times as much as they would by chance."""
 _MOST_HEDGE = 2 / 3
 
 
 class Mixer:
-    own_notes = 2
-    """After the members' scores come the stack's, and the number of rounds so far."""
+    def __init__(
+        self, mixture: Mixture, scores: Mapping[int, Floats], first_note: int, engine: object
+    ) -> None:
+        """`scores` are those of the members that it weighs, by their places in the mix."""
+        size, loss, fallback = len(scores), mixture.loss, mixture.fallback
+        self.loops = {"experts": _loop(mixture.experts, size + bool(mixture.stack), engine)}
+        if mixture.stack:
+            self.loops = {"stack": _loop(mixture.stack, size, engine), **self.loops}
+        amounts = mixer.LINKED if has_link(loss) else mixer.AMOUNTS
+        kind = amounts if mixture.task == "regression" else mixer.CLASSES
+        self.node = MixerNode(
+            members=list(scores.values()),
+            stack=self.loops.get("stack"),
+            experts=self.loops["experts"],
+            form=np.zeros(BY_MEMBER + mixer.RECORDS * size),
+            loss=loss,
+            kind=kind if loss.default_label is None else mixer.REWARDS,
+            is_curved=Trait.CURVED in loss.provides,
+            is_log_loss=Trait.LOG_LOSS in loss.provides,
+            is_multiclass=mixture.task == "multiclass",
+            fallback=-1 if fallback is None else list(scores).index(fallback),
+            first_note=first_note,
+        )
 
-    def __init__(self, mixture: Mixture, places: Sequence[int], engine: object) -> None:
-        """It weighs the members at these places."""
-        self._mixture, self._size, loss = mixture, len(places), mixture.loss
-        layers = {"stack": mixture.stack, "experts": mixture.experts}
-        self.engines = {k: choose_engine(own, engine) for k, own in layers.items() if own}
-        self._widths = {"stack": self._size, "experts": self._size + bool(mixture.stack)}
-        amounts = kernels.LINKED if has_link(loss) else kernels.AMOUNTS
-        kind = amounts if mixture.task == "regression" else kernels.CLASSES
-        self._setting = {
-            "kind": kind if loss.default_label is None else kernels.REWARDS,
-            "is_curved": int(Trait.CURVED in loss.provides),
-            "is_log_loss": int(Trait.LOG_LOSS in loss.provides),
-            "is_multiclass": int(mixture.task == "multiclass"),
-            "members": self._size,
-            "experts": self._widths["experts"],
-            "fallback": -1 if mixture.fallback is None else places.index(mixture.fallback),
-        }
+    @property
+    def rounds(self) -> int:
+        return int(self.node.form[ROUNDS])
 
-    @cached_property
-    def setup(self) -> Setup:
-        loss, is_compiled = self._mixture.loss, self.engines["experts"].is_native
-        framing = OverRows(kernels.mix_rows, loss, is_compiled, kernels.MixArguments)
-        return Setup(self.engines, framing, self._setting)
+    def start_again(self) -> None:
+        self.node.form[:] = 0.0
+        for loop in self.loops.values():
+            loop.blank([REST])
+            loop.reserve(loop.row.size)
 
-    def blank(self) -> MixerState:
-        memories = {k: Memory(own.layout, self._widths[k]) for k, own in self.engines.items()}
-        return MixerState(np.zeros(kernels.BY_MEMBER + kernels.RECORDS * self._size), memories)
-
-    def mix(
-        self,
-        state: MixerState,
-        said: Array,
-        heads: Sequence[Head],
-        arrivals: Arrivals | None,
-        lesson: Lesson | None = None,
-    ) -> Array:
-        """A line of scores for each head. With a lesson, the state learns each row in turn."""
-        size, count, rows = said.shape
-        scores, most = np.empty((count, rows)), max(_PIECE_SCORES // (size * count), 16)
-        for start in range(0, rows, most):
-            own, part = slice(start, start + most), lesson and lesson.part(start, start + most)
-            bench = Bench(
-                self.setup,
-                state,
-                np.ascontiguousarray(said[..., own]),
-                _truth(part) if part else None,
-            )
-            with np.errstate(all="ignore"):
-                scores[:, own] = bench.run(heads, arrivals and arrivals.take(own))
-        return scores
-
-    def shares(self, state: MixerState, is_seated: NDArray[np.bool_]) -> Array:
+    def shares(self, is_seated: Sequence[bool]) -> Array:
         """Each member's weight in the stack and with the experts, taken together."""
-        weights = {
-            layer: Layer(self.engines[layer], state.memories[layer], np.eye(width)).run()
-            for layer, width in self._widths.items()
-            if layer in self.engines
-        }
-        shares = weights["experts"][: self._size]
-        if "stack" in weights:
-            shares = shares + weights["experts"][-1] * weights["stack"]
+        experts = _weights(self.loops["experts"])
+        shares = experts[: len(is_seated)]
+        if "stack" in self.loops:
+            shares = shares + experts[-1] * _weights(self.loops["stack"])
         # What is left is the weight of the mean, which also stands in for an absent member.
-        spread = (1 - shares[is_seated].sum()) / is_seated.sum()
+        spread = (1 - shares @ is_seated) / sum(is_seated)
         shares = np.where(is_seated, shares + spread, 0.0)
-        if hedge := state.form[kernels.HEDGE]:
+        if hedge := self.node.form[HEDGE]:
             shares *= 1 - hedge
-            shares[self._setting["fallback"]] += hedge
+            shares[self.node.fallback] += hedge
         return shares
 
-    def hedged(self, state: MixerState) -> MixerState:
-        """For a frozen mix. Where errors come in runs, trees win by following the latest run.
+    def export(self, hedged: bool = False) -> dict[str, NDArray[Any]]:
+        """Where errors come in runs, trees win by following the latest run.
 
-        That is worth nothing once labels stop, so part of the weight goes to the fallback.
+        That is worth nothing once labels stop, so a `hedged` copy gives weight to the fallback.
         """
-        form = state.form.copy()
-        if form[kernels.RUN_SQUARES] > _RUNS * form[kernels.CHANCE_SQUARES]:
-            chance = _RUNS * form[kernels.CHANCE_SQUARES] / form[kernels.RUN_SQUARES]
-            form[kernels.HEDGE] = _MOST_HEDGE * (1 - chance)
-        return MixerState(form, state.memories)
-
-    def export(self, state: MixerState) -> dict[str, NDArray[Any]]:
-        arrays = {"form": state.form.copy()}
-        for layer, memory in state.memories.items():
-            arrays[f"{layer}/rounds"] = np.array([memory.rounds], np.int64)
-            arrays |= {f"{layer}/{name}": own for name, own in export_memory(memory).items()}
+        form = self.node.form.copy()
+        if hedged and form[RUN_SQUARES] > _RUNS * form[CHANCE_SQUARES]:
+            form[HEDGE] = _MOST_HEDGE * (1 - _RUNS * form[CHANCE_SQUARES] / form[RUN_SQUARES])
+        arrays = {"form": form}
+        for layer, loop in self.loops.items():
+            arrays[f"{layer}/rounds"] = np.array([loop.first.rounds], np.int64)
+            arrays |= {f"{layer}/{name}": own for name, own in export_memory(loop.first).items()}
         return arrays
 
-    def restored(self, groups: Mapping[str, Any]) -> MixerState:
-        check_array("form", form := groups["form"][""], self.blank().form.shape)
-        if min(form[kernels.ROUNDS], *form[kernels.BY_MEMBER :]) < 0:
+    def restore(self, groups: Mapping[str, Any]) -> None:
+        check_array("form", form := groups["form"][""], self.node.form.shape)
+        if min(form[ROUNDS], *form[BY_MEMBER:]) < 0:
             raise ValueError("its members' errors are below 0")
-        if not 0 <= form[kernels.HEDGE] <= (self._setting["fallback"] >= 0):
-            raise ValueError(f"its hedge cannot be {form[kernels.HEDGE]}")
-        memories = {}
-        for layer, engine in self.engines.items():
+        if not 0 <= form[HEDGE] <= (self.node.fallback >= 0):
+            raise ValueError(f"its hedge cannot be {form[HEDGE]}")
+        self.node.form[:] = form
+        for layer, loop in self.loops.items():
             if not 0 <= (rounds := int(groups[layer]["rounds"].item())) <= 2**53:
                 raise ValueError(f"its {layer} cannot have {rounds} rounds")
-            width = self._widths[layer] if rounds else 0
-            memories[layer] = import_memory(engine, groups[layer], rounds, width)
-            memories[layer].reserve(self._widths[layer])
-        return MixerState(form.astype(np.float64), memories)
+            width = loop.row.size if rounds else 0
+            loop.memories = {REST: import_memory(loop.engine, groups[layer], rounds, width)}
+            loop.reserve(loop.row.size)
 
 
-def counted_from(classes: Classes, firsts: Mapping[Label, int]) -> Array:
-    """Of several classes, those count that have come. Otherwise the last head says all there is."""
-    if classes.task != "multiclass":
-        return np.array([*[np.inf] * (len(classes.heads) - 1), 0.0])
-    return np.array([np.inf if own is REST else firsts.get(own, 0) for own in classes.heads], float)
+def _loop(composition: Composition, width: int, engine: object) -> Loop:
+    row = RowBuffer(size=width, is_dense=True, width=width)
+    row.reserve(width)
+    loop = Loop(choose_engine(composition, engine), row)
+    loop.blank([REST])
+    loop.reserve(width)
+    return loop
 
 
-def _truth(lesson: Lesson) -> Truth:
-    labels = np.array([lesson.labels(head) for head in lesson.classes.heads])
-    return Truth(labels, lesson.targets.weights, counted_from(lesson.classes, lesson.firsts))
+def _weights(loop: Loop) -> Array:
+    """Its scores for the rows of the identity."""
+    width = loop.row.size
+    alone = LoneLoop(loop.engine, loop.first, Matrix(width, width, np.eye(width).ravel()))
+    alone.run(0, width)
+    return alone.scores

@@ -13,12 +13,11 @@ from omdkit.data.inputs import as_input, as_one_row, listed
 from omdkit.data.labels import Label
 from omdkit.data.rows import Name, skips_bad_rows
 from omdkit.errors import CompositionError, DataError, RowError, brief
-from omdkit.models import staged  # noqa: F401  (it enters itself among the learners)
 from omdkit.models.classes import log_probabilities
 from omdkit.models.driver import Driver
-from omdkit.models.learner import SCORE_ONLY
+from omdkit.models.linear import Linear
 from omdkit.models.mix import Mix
-from omdkit.models.single import Single
+from omdkit.models.single_row import SCORE_ONLY
 from omdkit.models.steps import Scores, Step
 from omdkit.models.stored import Stored
 from omdkit.models.tickets import Ticket, arrivals_of, new_tickets, read_tickets, stacked
@@ -69,11 +68,14 @@ class Model(Stored):
 
     def learn_one(self, x: Any, y: Any = None, weight: float = 1.0) -> Any:
         """`learn` for one dict or 1-D array. Gives its score, or one a class."""
-        with self._lock:
-            score = self._driver.one_row(x, y, weight)
-        return self._learn_row(x, y, weight) if score is None else score
+        return self._learn_row(x, y, weight, None)
 
-    def _learn_row(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None = None) -> Any:
+    def _learn_row(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None) -> Any:
+        driver = self._driver
+        with self._lock:
+            score = None if driver.is_frozen else driver.single_row.take(x, y, weight, arrivals)
+        if score is not None:
+            return score
         if np.ndim(y) or np.ndim(weight):
             raise DataError(f"one row has one label and weight, not {brief((y, weight))}")
         label = self._driver.blueprint.loss.default_label if y is None else y
@@ -102,14 +104,11 @@ class Model(Stored):
             if size := driver.learner.note_count:
                 notes = {head: np.full((count, size), np.nan) for head in front.classes.heads}
             arrivals = arrivals_of(notes, count, False)
-            if is_one and (score := self._shortcut(X[0], SCORE_ONLY, 0.0, arrivals)) is not None:
+            score = driver.single_row.take(X[0], SCORE_ONLY, 0.0, arrivals) if is_one else None
+            if score is not None:
                 return self._tickets(X, np.array([score]), notes)
             feed = Feed(X, arrivals=arrivals)
             return self._tickets(X, self._collect(feed, driver.score(feed, False)), notes)
-
-    def _shortcut(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None) -> Any:
-        with self._lock:
-            return self._driver.one_row(x, y, weight, *filter(None, [arrivals]))
 
     def _tickets(self, X: Any, scores: Array, notes: Notes) -> list[Ticket]:
         front, loss = self._driver.front, self._driver.blueprint.loss
@@ -124,8 +123,7 @@ class Model(Stored):
         A mix judges its members by the scores that they gave when the ticket was issued.
         """
         (x,), notes = read_tickets([ticket], self._driver.learner.note_count)
-        if self._shortcut(x, y, weight, arrivals := arrivals_of(notes, 1, True)) is None:
-            self._learn_row(x, y, weight, arrivals)
+        self._learn_row(x, y, weight, arrivals_of(notes, 1, True))
 
     def redeem_many(
         self, tickets: Iterable[Mapping[str, Any]], y: Any = None, weight: Any = None
@@ -151,7 +149,7 @@ class Model(Stored):
     def decision_one(self, x: Any) -> Any:
         """`decision_function` for one dict or 1-D array."""
         with self._lock:
-            score = self._driver.one_row(x, SCORE_ONLY, 0.0)
+            score = self._driver.single_row.take(x, SCORE_ONLY, 0.0)
         return _only(self.decision_function(as_one_row(x))) if score is None else score
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -202,7 +200,7 @@ class Model(Stored):
             )
 
     def _weights_and_bias(self) -> tuple[Array, Any]:
-        single = single_of(self, "has weights")
+        single = linear_of(self, "has weights")
         with self._driver.whole() as front:
             rows = [single.weights(head) for head in front.classes.shown]
             table = np.reshape(rows, (len(rows), single.slots))
@@ -234,7 +232,7 @@ class Model(Stored):
             learner, schema = self._driver.learner, front.schema
             has_names = schema.named and not schema.reading.hash_bits
             return (
-                list(learner.features.names) if has_names and isinstance(learner, Single) else None
+                list(learner.features.names) if has_names and isinstance(learner, Linear) else None
             )
 
     @property
@@ -295,8 +293,8 @@ def driver_of(model: Model) -> Driver:
     return model._driver
 
 
-def single_of(model: Model, ability: str) -> Single:
-    if not isinstance(learner := model._driver.learner, Single):
+def linear_of(model: Model, ability: str) -> Linear:
+    if not isinstance(learner := model._driver.learner, Linear):
         raise CompositionError(
             f"only a model that is one composition with no trees {ability}, as the preset 'auto' "
             f"is, and this is {model._driver.blueprint.title}"

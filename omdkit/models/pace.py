@@ -3,8 +3,6 @@
 import time
 
 _SECONDS, _FIRST_ROWS, _GROWTH = 0.2, 64, 16
-_SECONDS_A_HEAD, _MOST_SECONDS = 0.005, 1.5
-"""Each head has an overhead for each stretch, which longer stretches keep small."""
 
 
 class Pace:
@@ -16,9 +14,7 @@ class Pace:
         self._began = time.perf_counter()
         return self._rows
 
-    def end(self, rows: int, heads: int) -> None:
+    def end(self, rows: int) -> None:
         seconds = time.perf_counter() - self._began
-        allowed = min(_SECONDS + _SECONDS_A_HEAD * heads, _MOST_SECONDS)
-        if seconds > allowed or rows == self._rows:  # a short stretch says little
-            pace = int(rows * min(allowed / seconds, _GROWTH))
-            self._rows = max(pace, min(heads, _FIRST_ROWS))
+        if seconds > _SECONDS or rows == self._rows:  # a short stretch says little
+            self._rows = max(int(rows * min(_SECONDS / seconds, _GROWTH)), 1)

@@ -19,18 +19,22 @@ class Field:
     `shape` is `()`, a fixed shape, `(FEATURES,)` or `(FEATURES, FEATURES)`. A "cache" is kept by
     kernels alone and can be rebuilt from the state; "scratch" is working space for one round.
     `start` gives other initial values to the first entries; per feature, to the first columns.
-    `combine` says how merged models' values make one.
+    `combine` says how merged models' values make one. A `shared` field is per feature, and what it
+    holds depends on the rows alone and on no label, so that all of a model's classes keep one copy.
     """
 
     shape: tuple[int, ...] = attrs.field(default=())
     role: Literal["state", "cache", "scratch"] = "state"
     start: tuple[float, ...] = ()
     combine: Literal["sum", "max"] | None = None
+    shared: bool = False
 
     @shape.validator
     def _check_shape(self, _: object, shape: tuple[int, ...]) -> None:
         if FEATURES in shape and shape not in ((FEATURES,), (FEATURES, FEATURES)):
             raise SpecError("a field has a fixed shape, (FEATURES,) or (FEATURES, FEATURES)")
+        if self.shared and (shape != (FEATURES,) or self.role != "state" or self.start):
+            raise SpecError("a shared field is state of the shape (FEATURES,), with no `start`")
 
 
 def within(wanted: str, holds: Callable[[float], bool]) -> Callable[[Any, Any, Any], None]:

@@ -134,4 +134,7 @@ class Round:
     @kernel
     def shrink(self, theta: Values, curvature: Values) -> Values:
         """The w that minimises ½·curvature·w² − θw + η·t·F(w)."""
-        return self.penalty.prox(theta, curvature, self.eta * self.t)
+        if self.penalized:
+            return self.penalty.prox(theta, curvature, self.eta * self.t)
+        # A reciprocal leaves the loop when the curvature is the same for all features.
+        return theta * (1.0 / curvature)

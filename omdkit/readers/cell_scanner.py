@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from omdkit.data.numbering import code_of, key_of, numbering
 from omdkit.data.texts import Texts
 from omdkit.engine.bits import byte_at
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import is_ready, native
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
 from omdkit.protocols.state import Array, kernel
 from omdkit.readers.decimals import scan_number
 from omdkit.readers.source import Chunk, whole_lines
@@ -24,7 +24,7 @@ SMALL_CHUNK = 2**18
 _NEWLINE, _SPACE, _QUOTE = b'\n "'
 
 
-class _Arguments(NamedTuple):
+class _Arguments(Record):
     data: NDArray[np.uint8]
     slots: NDArray[np.int64]
     numeric: NDArray[np.int64]
@@ -37,12 +37,6 @@ class _Arguments(NamedTuple):
     table: NDArray[np.int64]
     spans: NDArray[np.int64]
     found: NDArray[np.int64]
-
-
-_INTEGERS = np.empty(0, np.int64)
-_BLANK = _Arguments._make([_INTEGERS] * len(_Arguments._fields))._replace(
-    data=np.empty(0, np.uint8), first_line=0, delimiter=0, point=0, numbers=np.empty(0)
-)
 
 
 class Cells(NamedTuple):
@@ -88,10 +82,10 @@ def _cell_end(data: Any, i: int, delimiter: int) -> tuple[int, int]:
     return i if _ends_cell(data, i, delimiter) else -1, newlines
 
 
+@Routine
 @kernel
-def _scan(arguments: _Arguments) -> int:
+def _scan(given: _Arguments) -> int:
     """The number of rows, or −1 if one is not whole. The data's last newline bounds every scan."""
-    given = unpack(arguments)
     data, slots, numeric, delimiter = given.data, given.slots, given.numeric, given.delimiter
     lines, codes, numbers = given.lines, given.codes, given.numbers
     width, line = numeric.size, given.first_line
@@ -132,14 +126,15 @@ def _scan(arguments: _Arguments) -> int:
     return row
 
 
-class _Text(NamedTuple):
+class _Text(Record):
     data: NDArray[np.uint8]
     delimiter: int
 
 
+@Routine
 @kernel
-def _last_record_end(arguments: _Text) -> int:
-    data, delimiter = unpack(arguments)
+def _last_record_end(given: _Text) -> int:
+    data, delimiter = given.data, given.delimiter
     i = end = 0
     while i < data.size:
         i = _skip_spaces(data, i, delimiter)
@@ -161,12 +156,12 @@ def whole_records(data: bytes, delimiter: str) -> int:
     if b'"' not in data or not whole_lines(data):
         return whole_lines(data)
     given = _Text(np.frombuffer(data, np.uint8, whole_lines(data)), ord(delimiter))
-    return (native(_last_record_end, given, "the CSV reader") or _last_record_end)(given)
+    return _last_record_end(given)
 
 
 def is_worth_scanning(chunk: Chunk) -> bool:
     """Python reads a small chunk cell by cell much sooner than the scanner compiles."""
-    return len(chunk.data) > SMALL_CHUNK or is_ready(_scan, _BLANK)
+    return len(chunk.data) > SMALL_CHUNK or _scan.is_ready
 
 
 def scan_cells(
@@ -196,7 +191,7 @@ def scan_cells(
             spans=spans,
             found=found,
         )
-        rows = (native(_scan, given, "the CSV reader") or _scan)(given)
+        rows = _scan(given)
         return int(found[0]), rows
 
     spans, rows = numbering(scan, most + width)

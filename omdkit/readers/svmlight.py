@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -17,8 +17,8 @@ from omdkit.data.arrays import sparse_blocks
 from omdkit.data.batch import Batch, Work
 from omdkit.data.rows import Input, Parsed, Reading
 from omdkit.engine.bits import byte_at
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import native
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
 from omdkit.errors import DataError, brief
 from omdkit.protocols.state import Array, kernel
 from omdkit.readers.decimals import digit_at, read_float, scan_digits, scan_number
@@ -31,12 +31,12 @@ _ENTRY = re.compile(r"([0-9]+):(.+)")
 _BYTE, _LINE, _ROW, _WIDTH = range(4)
 
 
-class _Arguments(NamedTuple):
+class _Arguments(Record):
     data: NDArray[np.uint8]
     cursor: NDArray[np.int64]
     lines: NDArray[np.int64]
     indptr: NDArray[np.int64]
-    indices: NDArray[Any]
+    indices: NDArray[np.int64]
     labels: Array
     values: Array
     max_index: int
@@ -61,13 +61,15 @@ def _starts_qid(data: Any, i: int) -> bool:
     return named and byte_at(data, i + 3) == _COLON
 
 
+@Routine
 @kernel
-def scan_lines(arguments: _Arguments) -> int:
+def scan_lines(given: _Arguments) -> int:
     """Move the cursor on, to the end or to the start of a line that is not ordinary.
 
     No scan passes a newline, so the one that ends the data keeps every read in bounds.
     """
-    data, cursor, lines, indptr, indices, labels, values, max_index = unpack(arguments)
+    data, cursor, lines, indptr = given.data, given.cursor, given.lines, given.indptr
+    indices, labels, values, max_index = given.indices, given.labels, given.values, given.max_index
     if data.size == 0 or byte_at(data, data.size - 1) != _NEWLINE:
         return 0
     while cursor[_BYTE] < data.size and cursor[_ROW] < labels.size:
@@ -136,14 +138,13 @@ def _number(text: str, expectation: str) -> float:
 def parse_chunk(chunk: Chunk, source: str, max_index: int) -> Batch:
     data, most = chunk.data, len(chunk.data) // 4  # " 0:0" is the shortest entry
     lines, indptr = np.empty(chunk.lines, np.int64), np.zeros(chunk.lines + 1, np.int64)
-    indices = np.empty(most, np.int32 if max_index < 2**31 - 1 else np.int64)
+    indices = np.empty(most, np.int64)
     labels, values = np.empty(chunk.lines), np.empty(most)
     cursor, problems, has_nan = np.array([0, chunk.first_line, 0, 0], np.int64), {}, False
     text_bytes = np.frombuffer(data, np.uint8)
     given = _Arguments(text_bytes, cursor, lines, indptr, indices, labels, values, max_index)
-    scan = native(scan_lines, given, "the svmlight reader") or scan_lines
     while True:
-        scan(given)
+        scan_lines(given)
         start, line, row, width = cursor.tolist()
         if start == len(data):
             break

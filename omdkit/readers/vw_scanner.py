@@ -1,15 +1,15 @@
 """A compiled pass over Vowpal Wabbit's text. It converts plain values and numbers the tokens."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.numbering import code_of, is_full, key_of, numbering
 from omdkit.engine.bits import byte_at, trailing_zeros, word_at
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import native
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
 from omdkit.protocols.state import Array, kernel
 from omdkit.readers.decimals import scan_number
 from omdkit.readers.source import Chunk
@@ -21,7 +21,7 @@ _GROUP = 32
 _EACH_BYTE, _LOW_BITS = 0x0101010101010101, 0x7F7F7F7F7F7F7F7F
 
 
-class Tokens(NamedTuple):
+class Tokens(Record):
     data: NDArray[np.uint8]
     heads: NDArray[np.int64]
     """For each line, the code of what stands before its first bar, or −1 for a plain label."""
@@ -74,10 +74,10 @@ def _zero_bytes(word: int) -> int:
     return ~(word | (word & _LOW_BITS) + _LOW_BITS)
 
 
+@Routine
 @kernel
-def _scan(arguments: Tokens) -> int:
+def _scan(given: Tokens) -> int:
     """The number of distinct tokens. The data's last newline bounds every scan."""
-    given = unpack(arguments)
     data, table = given.data, given.table
     i = count = 0
     for line in range(given.heads.size):
@@ -162,6 +162,6 @@ def scan_tokens(chunk: Chunk) -> tuple[NDArray[np.int64], Tokens]:
             spans=spans,
         )
         given.places[0] = 0
-        return (native(_scan, given, "the Vowpal Wabbit reader") or _scan)(given), given
+        return _scan(given), given
 
     return numbering(scan, most // 40)

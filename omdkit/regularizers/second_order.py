@@ -48,6 +48,11 @@ class SecondOrder(Regularizer, Kernels):
         return float(self.forget or 1.0)
 
     @property
+    def cap(self) -> float:
+        """b, or 0 without one."""
+        return float(self.b or 0.0)
+
+    @property
     def forgets(self) -> bool:
         return self.kept < 1
 
@@ -89,9 +94,9 @@ class SecondOrder(Regularizer, Kernels):
     @kernel
     def share(self, chi: float) -> float:
         """The weight with which a row joins A, in the look-ahead and then in an update."""
-        if self.b is None:
+        if self.cap == 0:
             return 1.0
-        return self.b - 1 / chi if self.b * chi > 1 else 0.0
+        return self.cap - 1 / chi if self.cap * chi > 1 else 0.0
 
     def _row_share(self, state: State) -> float:
         x = state.cached(self._white_row)

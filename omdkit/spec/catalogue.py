@@ -4,8 +4,7 @@ from contextlib import suppress
 
 import attrs
 
-from omdkit.engine.assembly import has_kernels, is_compilable
-from omdkit.engine.staged import STAGE_KERNELS
+from omdkit.engine.assembly import STAGE_KERNELS, has_kernels, is_compilable
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.building import defaults_of
 from omdkit.spec.composition import Composition

@@ -21,7 +21,7 @@ from omdkit.version import VERSION
 
 FORMAT = 3
 _HEADER = "omdkit.json"
-_DTYPES = (np.dtype("<f8"), np.dtype("<i8"))
+_DTYPES = (np.dtype("<f8"), np.dtype("<i8"), np.dtype("u1"))
 
 
 @attrs.frozen(eq=False)
@@ -105,6 +105,6 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
         np.lib.format.read_magic(stream)
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
         content = stream.read()  # to the end, where the checksum is verified
-    if fortran or dtype not in _DTYPES or len(content) != 8 * math.prod(shape):
+    if fortran or dtype not in _DTYPES or len(content) != dtype.itemsize * math.prod(shape):
         raise ValueError(f"{member.filename} is not the array that it claims to be")
     return np.frombuffer(content, dtype).reshape(shape)

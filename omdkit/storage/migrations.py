@@ -48,6 +48,7 @@ def _new_in_robust(old: Arrays, prefix: str) -> Arrays:
     }
     low, high, mean = (old[prefix + name] for name in ("low", "high", "mean"))
     about_zero = np.where((low < 0) & (high > 0), high / 8 - low / 8, 0.0)
+    new[prefix + "is_seated"] = 1.0 * (old[prefix + "seat"] != 0)
     return new | {prefix + "size": np.maximum(np.abs(mean), about_zero)}
 
 

@@ -9,9 +9,10 @@ import pytest
 from support import every, first_order, run_python, stream
 
 import omdkit
-from omdkit.engine.loop import learn_rows
-from omdkit.engine.native import cache, calls, loader
-from omdkit.engine.native.fingerprint import Survey, shape_of
+from omdkit.engine.native import cache, loader
+from omdkit.engine.native.fingerprint import Survey
+from omdkit.engine.native.units import shape_of
+from omdkit.engine.plan import run_plan
 from omdkit.plugin import kernel
 from omdkit.readers.cell_scanner import _scan
 from omdkit.readers.svmlight import scan_lines
@@ -101,14 +102,16 @@ READS = {
     ),
 }
 READER = """
-import collections, enum, numba, numba.extending, numpy as np
-from omdkit.engine.native.loader import native
+import enum, numba, numba.extending, numpy as np
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
 from omdkit.plugin import kernel
-given = collections.namedtuple("Given", "n")(0)
+class Given(Record):
+    n: int
 for source in {sources!r}:
     exec(source, names := dict(globals()))
-    exec("entry = kernel(lambda arguments: int(read()))", names)
-    print(native(names["entry"], given, "a test")(given))
+    exec("@kernel\\ndef entry(given: Given) -> int: return int(read())", names)
+    print(Routine(names["entry"])(Given()))
 """
 
 
@@ -118,13 +121,13 @@ def test_an_edit_to_anything_that_a_kernel_reads_takes_effect(tmp_path):
         found = run_python("-c", script, env={"NUMBA_CACHE_DIR": tmp_path}).stdout.split()
         assert dict(zip(READS, found, strict=True)) == dict.fromkeys(READS, str(value))
     # The key covers three of them, and the other two are never stored.
-    assert len(list(tmp_path.glob("omdkit/*lambda*"))) == 2 * 3
+    assert len(list(tmp_path.glob("omdkit/entry-*"))) == 2 * 3
 
 
 def test_every_built_in_kernel_is_covered_by_the_key():
     for part in (part for kind in KINDS for part in every(kind)):
         assert Survey(shape_of(getattr(part, "kernels", part)).kernels).is_whole, part
-    assert Survey([learn_rows, scan_lines, _scan]).is_whole
+    assert Survey([own.function for own in (run_plan, scan_lines, _scan)]).is_whole
 
 
 def test_code_is_not_stored_once_a_constant_has_changed_in_the_process():
@@ -171,7 +174,8 @@ def test_without_machine_code_there_is_one_warning_and_the_same_model(monkeypatc
         monkeypatch.delattr(omdkit.engine.native, "jit", raising=False)
         monkeypatch.setitem(sys.modules, "omdkit.engine.native.jit", None)
     else:
-        monkeypatch.setattr(calls.Call, "result", lambda _: 1 // (fault != "raises"))
+        wrong = lambda given: 1 // (fault != "raises")  # noqa: E731
+        monkeypatch.setattr(loader, "_HOLDING_IT", lambda address: wrong)
     with pytest.warns(RuntimeWarning, match="cannot run machine code.*reference") as caught:  # noqa: PT031
         model = omdkit.load(tmp_path / "m.omd")
         scores = [model.learn_one(X[50], y[50]), *model.learn(X[51:], y[51:])]

@@ -1,19 +1,24 @@
 """Fast kernels' exp, log and log1p, against 40-digit decimals and the C library."""
 
 import math
-from collections import namedtuple
 from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
 
 from omdkit.engine.native.cache import jit_is_on
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import native
-from omdkit.protocols.state import kernel
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
+from omdkit.protocols.state import Array, kernel
 
 pytestmark = pytest.mark.skipif(not jit_is_on(), reason="these exist only in compiled code")
-Arrays = namedtuple("Arrays", "x exps logs log1ps")
+
+
+class Arrays(Record):
+    x: Array
+    exps: Array
+    logs: Array
+    log1ps: Array
 
 
 @kernel(fast=True)
@@ -22,17 +27,17 @@ def _fill(x, exps, logs, log1ps):
         exps[i], logs[i], log1ps[i] = math.exp(x[i]), math.log(x[i]), math.log1p(x[i])
 
 
+@Routine
 @kernel
-def _entry(arguments):
-    x, exps, logs, log1ps = unpack(arguments)
-    _fill(x, exps, logs, log1ps)
+def _entry(given: Arrays) -> int:
+    _fill(given.x, given.exps, given.logs, given.log1ps)
     return 0
 
 
 def computed(x):
     results = np.empty((3, len(x)))
-    given = Arrays(np.array(x, np.float64), *results)
-    native(_entry, given, "a test")(given)
+    assert _entry.is_native
+    _entry(Arrays(np.array(x, np.float64), *results))
     return dict(zip(("exp", "log", "log1p"), results, strict=True))
 
 

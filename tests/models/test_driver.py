@@ -12,7 +12,7 @@ from support import first_order, state_of, stream
 
 import omdkit
 from omdkit.data.features import Features
-from omdkit.engine.compiled import CompiledEngine
+from omdkit.engine.runner import Runner
 from omdkit.models import driver, pace, screening
 
 
@@ -60,11 +60,11 @@ def test_rows_that_the_learner_refuses_cost_no_more_than_their_share(monkeypatch
     assert names[0] < 5 * 2000
 
 
-def test_calls_of_the_loop_are_linear_in_the_classes(monkeypatch):
-    calls = counting(monkeypatch, CompiledEngine, "run", lambda *_: 1)
+def test_the_plan_stops_only_for_new_classes(monkeypatch):
+    calls = counting(monkeypatch, Runner, "run", lambda *_: 1)
     X, y = stream(900)[0], np.arange(900) % 300
     scores = first_order(task="multiclass").learn(X, y)
-    assert calls[0] < 20 * 300
+    assert calls[0] < 300 + 20
     assert np.array_equal(scores[300:, 299], first_order().learn(X, y == 299)[300:])
 
 

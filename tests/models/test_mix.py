@@ -15,7 +15,7 @@ from support import LOGISTIC, as_dicts, few_of, state_of, stream
 import omdkit
 from omdkit.data.staging import Stages
 from omdkit.errors import CompositionError, DataWarning, ModelFileError, RowError, SpecError
-from omdkit.models import mix, mixer
+from omdkit.models import pace
 from omdkit.plugin import kernel
 from omdkit.rules import Gradient
 from omdkit.spec.files import spec_text
@@ -57,8 +57,7 @@ def test_one_stream_one_model(task, monkeypatch, tmp_path):
         resumed.save(tmp_path / "mix.omd")
         resumed = pickle.loads(pickle.dumps(omdkit.load(tmp_path / "mix.omd")))
         resumed.learn(X[start : start + 30], y[start : start + 30], weight[start : start + 30])
-    monkeypatch.setattr(mixer, "_PIECE_SCORES", 1)
-    monkeypatch.setattr(mix, "_STRETCH_SCORES", 1)
+    monkeypatch.setattr(pace.Pace, "begin", lambda _: 7)
     np.testing.assert_array_equal(cut.learn(X, y, weight), scores)
     assert state_of(single) == state_of(resumed) == state_of(cut) == state_of(whole)
     assert whole.rounds == np.count_nonzero(weight)

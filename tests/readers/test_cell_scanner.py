@@ -6,6 +6,7 @@ import pytest
 from support import few_of
 
 from omdkit.data.notation import Notation
+from omdkit.engine.native import loader
 from omdkit.protocols import chained
 from omdkit.readers import cell_scanner, prose
 from omdkit.readers.columns import Columns
@@ -38,7 +39,7 @@ def outcome(batch):
 @pytest.mark.parametrize("compiled", few_of([True, False], bool))
 def test_agrees_with_the_csv_module(monkeypatch, compiled):
     if not compiled:  # as plain Python, NumPy checks every index
-        monkeypatch.setattr(cell_scanner, "native", lambda *_: None)
+        monkeypatch.setattr(loader, "_works", False)
     monkeypatch.setattr(cell_scanner, "SMALL_CHUNK", 0)
     monkeypatch.setattr(chained, "FEWEST_PACKED", 2)
     monkeypatch.setattr(prose, "_LONG", 3)
@@ -58,7 +59,7 @@ def test_agrees_with_the_csv_module(monkeypatch, compiled):
 @pytest.mark.parametrize("compiled", [True, False])
 def test_a_cut_after_the_last_whole_record_changes_no_row(monkeypatch, compiled):
     if not compiled:
-        monkeypatch.setattr(cell_scanner, "native", lambda *_: None)
+        monkeypatch.setattr(loader, "_works", False)
     rng, cuts = random.Random(0), 0
     for _ in range(3000):
         text = "".join(rng.choices([*DAMAGE, '"a\nb"', '""'], k=rng.randrange(1, 25))) + "\n"

@@ -158,16 +158,19 @@ def test_those_bounds_checks_catch_a_read_past_the_end():
 import numpy as np
 from omdkit.readers.decimals import byte_at
 from omdkit.engine.bits import word_at
-from omdkit.engine.native.calls import Call, unpack
-from omdkit.engine.native.loader import native
-from collections import namedtuple
-Places = namedtuple("Places", "data byte word")
-def read(arguments):
-    data, byte, word = unpack(arguments)
-    return byte_at(data, byte) + word_at(data, word)
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.native.units import FAILED
+from omdkit.engine.records import Record
+class Places(Record):
+    data: np.typing.NDArray[np.uint8]
+    byte: int
+    word: int
+@Routine
+def read(given: Places) -> int:
+    return byte_at(given.data, given.byte) + word_at(given.data, given.word)
 for places in ((8, 1), (9, 1), (8, 2)):
     given = Places(np.zeros(9, np.uint8), *places)
-    print(Call(native(read, given, "a test"), given).enter() != 0)
+    print(read.bound(given, False)() == FAILED)
 """
     done = run_python("-c", script, env={"NUMBA_BOUNDSCHECK": 1})
     assert done.stdout.split() == ["False", "True", "True"]

@@ -92,7 +92,7 @@ def test_a_sparse_round_leaves_other_features_alone(name):
     X = scipy.sparse.random_array((300, 5000), density=0.004, format="csr", rng=0)
     model = omdkit.from_spec(FORGETTING[name])
     model.learn(X, np.arange(300) % 3)
-    table = driver_of(model).learner.first.table
+    table = driver_of(model).learner.loop.first.table
     before = table.copy()
     model.learn(X[:1], [5.0])
     assert X[:1].nnz <= np.count_nonzero((table != before).any(axis=1)) <= X[:1].nnz + 65

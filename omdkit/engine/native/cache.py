@@ -18,7 +18,6 @@ _CONFIG, _CONFIG_FILE = "numba.core.config", Path(".numba_config.yaml")
 
 
 class Code(NamedTuple):
-    symbol: str
     needs_numba: bool
     """Whether it calls helpers that only numba's own libraries have."""
     storable: bool
@@ -70,19 +69,20 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "omdkit")
 
 
-def read_code(name: str) -> Code | None:
+def read_code(name: str, folder: Path | None = None) -> Code | None:
     with suppress(OSError, RuntimeError):  # the second is for a user with no home
-        checksum, _, content = (cache_folder() / name).read_bytes().partition(b"\n")
+        checksum, _, content = ((folder or cache_folder()) / name).read_bytes().partition(b"\n")
         if checksum == hashlib.sha256(content).hexdigest().encode():
             header, _, machine_code = content.partition(b"\n")
             return Code._make([*json.loads(header), machine_code])
     return None
 
 
-def write_code(name: str, code: Code) -> None:
+def write_code(name: str, code: Code, folder: Path | None = None) -> None:
     content = json.dumps(code[:-1]).encode() + b"\n" + code.machine_code
     with suppress(OSError, RuntimeError):
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        draft = cache_folder() / f"{name}.{os.urandom(8).hex()}"
+        folder = folder or cache_folder()
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f"{name}.{os.urandom(8).hex()}"
         draft.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
-        draft.replace(cache_folder() / name)
+        draft.replace(folder / name)

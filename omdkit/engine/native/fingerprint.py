@@ -9,7 +9,6 @@ from functools import cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import attrs
 import numpy as np
 
 from omdkit.protocols.state import is_kernel
@@ -27,6 +26,7 @@ def kernel_methods(cls: Any) -> dict[str, Any]:
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _LIBRARIES = ("builtins", "math", "cmath", "operator", "_operator", "numpy", "numba")
+_ENGINE = ("omdkit.engine.", "omdkit.protocols.state")
 _first_seen: dict[FunctionType, str] = {}
 _kept: dict[int, object] = {}
 """Things that only their address identifies, so that no other takes it."""
@@ -85,7 +85,7 @@ class Survey:
         if type(value).__name__ == "CPUDispatcher":  # from numba.njit
             fixed = None if value._can_compile else value.signatures
             return self._add(value.py_func), repr((value.targetoptions, value.locals, fixed))
-        if module.partition(".")[0] in _LIBRARIES or module.startswith("omdkit.engine."):
+        if module.partition(".")[0] in _LIBRARIES or module.startswith(_ENGINE):
             return module, value.__name__  # the toolchain's digest covers these
         if isinstance(value, ModuleType):
             own = {name: vars(value)[name] for name in names if name in vars(value)}
@@ -111,45 +111,3 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
-
-
-@attrs.frozen
-class PartShape:
-    """What compiled code knows of a part. Its numbers are read at run time."""
-
-    cls: type
-    members: dict[str, tuple[int, Any]]
-    """Each attribute's offset into `numbers`, and its flag, None, type, length or own shape."""
-    numbers: list[float]
-    methods: dict[str, Any]
-
-    @property
-    def key(self) -> object:
-        members = [(n, at, getattr(what, "key", what)) for n, (at, what) in self.members.items()]
-        return members, list(self.methods)
-
-    @property
-    def kernels(self) -> list[FunctionType]:
-        inner = [what for _, what in self.members.values() if isinstance(what, PartShape)]
-        return [*self.methods.values(), *(k for part in inner for k in part.kernels)]
-
-
-def shape_of(part: Any) -> PartShape:
-    members: dict[str, tuple[int, Any]] = {}
-    numbers: list[float] = []
-    for name in dir(part):
-        if name[:2] == "__" or name == "kernels":
-            continue
-        value, at = getattr(part, name, None), len(numbers)
-        if isinstance(value, bool) or value is None:
-            members[name] = at, value
-        elif isinstance(value, int | float):
-            members[name] = at, int if isinstance(value, int) else float
-            numbers.append(value)
-        elif isinstance(value, tuple) and value and all(isinstance(v, float) for v in value):
-            members[name] = at, len(value)
-            numbers += value
-        elif attrs.has(type(value)) and kernel_methods(value.__class__):
-            members[name] = at, (inner := shape_of(value))
-            numbers += inner.numbers
-    return PartShape(type(part), members, numbers, kernel_methods(part.__class__))

@@ -45,26 +45,19 @@ def _trailing_zeros(typing_context: Any, word: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _call_loop(typing_context: Any, loop: Any, head: Any, mode: Any) -> Any:
+def _copy_floats(
+    typing_context: Any, target: Any, at: Any, source: Any, start: Any, count: Any
+) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words, pointer = (
-            context.make_array(loop)(context, builder, args[0]).data,
-            _WORD.as_pointer(),
-        )
-        places = *map(_WORD, range(4)), builder.add(args[1], _WORD(4))
-        code, block, *at, memory = (builder.load(builder.gep(words, [k])) for k in places)
-        block = builder.inttoptr(block, pointer)
-        for place, value in zip(at, (memory, args[2]), strict=True):
-            builder.store(value, builder.gep(block, [place]))
-        kind = ir.FunctionType(ir.IntType(32), [pointer] * 3)
-        given = [builder.gep(block, [_WORD(k)]) for k in range(3)]  # as `Call.enter` has them
-        raised = builder.call(builder.inttoptr(code, kind.as_pointer()), given)
-        return builder.select(cgutils.is_true(builder, raised), _WORD(-1), builder.load(block))
+        to = builder.gep(context.make_array(target)(context, builder, args[0]).data, [args[1]])
+        of = builder.gep(context.make_array(source)(context, builder, args[2]).data, [args[3]])
+        cgutils.raw_memcpy(builder, to, of, args[4], 8)
+        return context.get_dummy_value()
 
-    return types.int64(loop, types.int64, types.int64), build
+    return types.none(target, types.int64, source, types.int64, types.int64), build
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
+def _emit_prefetch(builder: Any, address: Any) -> None:
     int32 = ir.IntType(32)
     address = builder.bitcast(address, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
@@ -78,7 +71,7 @@ def emit_prefetch(builder: Any, address: Any) -> None:
 def _prefetch(typing_context: Any, array: Any, k: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        emit_prefetch(builder, builder.gep(data, [args[1]]))
+        _emit_prefetch(builder, builder.gep(data, [args[1]]))
         return context.get_dummy_value()
 
     return types.none(array, types.int64), build
@@ -86,7 +79,7 @@ def _prefetch(typing_context: Any, array: Any, k: Any) -> Any:
 
 INSTRUCTIONS: dict[object, Any] = {
     bits.prefetch: lambda array, k: _prefetch(array, k),
-    bits.call_loop: lambda loop, head, mode: _call_loop(loop, head, mode),
+    bits.copy_floats: lambda to, at, source, start, n: _copy_floats(to, at, source, start, n),
     bits.set_word: lambda data, i, word: _set_word(data, i, word),
     bits.word_at: lambda data, i: _word_at(data, i),
     bits.trailing_zeros: lambda word: _trailing_zeros(word),

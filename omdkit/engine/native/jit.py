@@ -1,63 +1,132 @@
-"""Fuses parts into a function and compiles it with numba. Only a cold cache gets this far."""
+"""Compiles a unit with numba, behind entries that C could call. Only a cold cache gets this far."""
 
 import ctypes
 import linecache
+import math
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, compiler
 from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
-from omdkit.engine.memory import CAPACITY, LINE, Layout
-from omdkit.engine.native import rows, views
+from omdkit.engine.native import rows, views  # noqa: F401  (`rows` adds to the instructions)
 from omdkit.engine.native.cache import Code
-from omdkit.engine.native.calls import kinds_of
-from omdkit.engine.native.fingerprint import PartShape, survey
-from omdkit.engine.native.pipeline import KernelCompiler, optimised
+from omdkit.engine.native.fingerprint import survey
+from omdkit.engine.native.objects import interface_view, type_of
+from omdkit.engine.native.pipeline import KernelCompiler, new_library, optimised
+from omdkit.engine.native.states import descriptor_words, state_value, state_view
+from omdkit.engine.native.units import FAILED, Unit, signature_of
+from omdkit.engine.native.views import INT64, WORDS, word_address
+from omdkit.engine.records import describe
+from omdkit.engine.status import RAISED
 from omdkit.errors import PluginError
+from omdkit.protocols.state import State
 
 
 def load_runtime() -> None:
     cpu_target.target_context.refresh()
 
 
-def compile_function(function: Any, arguments: Any, what: str, bindings: dict[str, Any]) -> Code:
-    flags = compiler.Flags()
-    options = {**views.OPTIONS, "nopython": True, "no_cpython_wrapper": True}
-    cpu_target.options.parse_as_flags(flags, options)
-    flags.no_compile = True
-    try:
-        for helper in survey(function).helpers:
-            views.declare_helper(helper)
-        names = function.__globals__ | bindings | {"unpack": _unpacker(arguments)}
-        contexts = cpu_target.typing_context, cpu_target.target_context
-        signature = (types.CPointer(types.int64),), types.int64
-        body = FunctionType(function.__code__, names)
-        result = compiler.compile_extra(
-            *contexts, body, *signature, flags, {}, pipeline_class=KernelCompiler
-        )
-    except NumbaError as error:
-        raise PluginError(
-            f"the kernels of {what} do not compile; engine='reference' runs without them.\n"
-            + _innermost(error)
-        ) from None
-    symbol, reads_text = result.fndesc.llvm_func_name, "uint8" in map(str, kinds_of(arguments))
-    module, machine_code = optimised(result.library, symbol, has_short_loops=reads_text)
-    wanted = [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
+def compile_unit(unit: Unit) -> Code:
+    library = new_library(unit.name)
+    module = cpu_target.target_context.create_module(unit.name)
+    symbols = []
+    for entry in unit.entries:
+        try:
+            compiled = _compile_entry(unit, entry)
+        except NumbaError as error:
+            raise PluginError(
+                f"the kernels of {unit.title} do not compile; engine='reference' runs without "
+                f"them.\n{_innermost(error)}"
+            ) from None
+        library.add_linking_library(compiled.library)
+        symbols.append(_add_entry_point(module, unit, entry, compiled))
+    library.add_ir_module(module)
+    reads_text = "uint8" in str([describe(hint) for hint in signature_of(unit.entries[0])[0]])
+    linked, machine_code = optimised(library, symbols, has_short_loops=reads_text)
+    wanted = [v.name for v in (*linked.functions, *linked.global_variables) if v.is_declaration]
     plain = os.name == "posix" and all(
         name.startswith("llvm.") or hasattr(ctypes.CDLL(None), name) for name in wanted
     )
-    has_addresses = any(v.name.startswith("numba.dynamic") for v in module.global_variables)
-    return Code(symbol, not plain, not has_addresses, machine_code)
+    has_addresses = any(v.name.startswith("numba.dynamic") for v in linked.global_variables)
+    return Code(not plain, not has_addresses, machine_code)
+
+
+def _compile_entry(unit: Unit, entry: FunctionType) -> Any:
+    hints, result = signature_of(entry)
+    arguments = [state_view(unit.state) if unit.state and h is State else type_of(h) for h in hints]
+    if unit.interface and unit.part:
+        arguments.insert(0, interface_view(unit.interface, unit.part))
+    for helper in survey(entry).helpers:
+        views.declare_helper(helper)
+    flags = compiler.Flags()
+    options = views.kernel_options(entry) | {"nopython": True, "no_cpython_wrapper": True}
+    cpu_target.options.parse_as_flags(flags, options)
+    flags.no_compile = True
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    signature = tuple(arguments), type_of(result)
+    return compiler.compile_extra(
+        *contexts, views.body_of(entry), *signature, flags, {}, pipeline_class=KernelCompiler
+    )
+
+
+def _add_entry_point(module: Any, unit: Unit, entry: FunctionType, compiled: Any) -> str:
+    """It hands a state's words to the body one by one, so that each can be marked `noalias`.
+
+    LLVM then knows that no two fields overlap, and may keep them in registers or vectorise.
+    """
+    context, arguments = cpu_target.target_context, compiled.signature.args
+    state_words = descriptor_words(unit.state) if unit.state else []
+    state_at = 1 if unit.state else len(arguments)
+    kinds = [WORDS if k == state_at else context.get_value_type(a) for k, a in enumerate(arguments)]
+    result = context.get_value_type(compiled.signature.return_type)
+    spread = [*kinds[:state_at], *state_words, *kinds[state_at + 1 :]]
+    body = ir.Function(module, ir.FunctionType(result, spread), f"body_{entry.__name__}")
+    _fill_body(body, unit, compiled, slice(state_at, state_at + len(state_words)))
+
+    function = ir.Function(module, ir.FunctionType(result, kinds), f"omdkit_{entry.__name__}")
+    builder, given = ir.IRBuilder(function.append_basic_block()), list(function.args)
+    given[state_at : state_at + 1] = (
+        builder.load(word_address(builder, function.args[state_at], k, kind))
+        for k, kind in enumerate(state_words)
+    )
+    builder.ret(builder.call(body, given))
+    return str(function.name)
+
+
+def _fill_body(body: Any, unit: Unit, compiled: Any, state_words: slice) -> None:
+    context, signature = cpu_target.target_context, compiled.signature
+    builder, given = ir.IRBuilder(body.append_basic_block()), list(body.args)
+    if unit.state:
+        body.attributes.add("noinline")
+        for argument in (argument for argument in body.args if argument.type == WORDS):
+            argument.add_attribute("noalias")
+        words = given[state_words]
+        copy = builder.alloca(INT64, len(words))
+        for k, word in enumerate(words):
+            builder.store(word, word_address(builder, copy, k, word.type))
+        given[state_words] = [state_value(context, builder, signature.args[1], copy)]
+    kernel = context.declare_function(builder.module, compiled.fndesc)
+    status, result = context.call_conv.call_function(
+        builder, kernel, signature.return_type, signature.args, given
+    )
+    with cgutils.if_unlikely(builder, status.is_error):
+        builder.ret(_in_place_of_raising(builder, unit, signature.return_type))
+    builder.ret(result)
+
+
+def _in_place_of_raising(builder: Any, unit: Unit, kind: Any) -> Any:
+    context = cpu_target.target_context
+    if isinstance(kind, types.UniTuple):
+        return context.make_tuple(builder, kind, [views.DOUBLE(math.nan)] * kind.count)
+    failures = {types.float64: math.nan, types.boolean: False}
+    return context.get_constant(kind, failures.get(kind, RAISED if unit.part else FAILED))
 
 
 def _innermost(error: Exception) -> str:
@@ -72,109 +141,3 @@ def _innermost(error: Exception) -> str:
     source = linecache.getline(place[1], line).strip()
     where = f"{kernels[-1] if kernels else 'a kernel'} ({Path(place[1]).name}, line {line})"
     return f"In {where}: {source}\n{cause}"
-
-
-def _unpacker(arguments: Any) -> Any:
-    kinds = kinds_of(arguments)
-    members = [types.int64 if kind is None else numba.from_dtype(kind)[::1] for kind in kinds]
-    result = types.BaseTuple.from_types(members, type(arguments))
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = (
-            builder.load(builder.gep(args[0], [views.INT64(k)])) for k in range(2 * len(kinds))
-        )
-        values = []
-        for member in members:
-            values.append(word := next(words))
-            if member is not types.int64:
-                array, size = (
-                    context.make_array(member)(context, builder),
-                    member.dtype.bitwidth // 8,
-                )
-                data = builder.inttoptr(word, array.data.type)
-                context.populate_array(
-                    array,
-                    data=data,
-                    shape=[next(words)],
-                    strides=[views.INT64(size)],
-                    itemsize=size,
-                    meminfo=None,
-                )
-                values[-1] = array._getvalue()
-        return context.make_tuple(builder, result, values)
-
-    return intrinsic(lambda typing_context, block: (result(block), build))
-
-
-def loop_bindings(
-    shapes: Sequence[PartShape], penalized: bool, layout: Layout, flags: dict[str, bool | int]
-) -> dict[str, Any]:
-    """What `loop` calls, for a regularizer's kernels, a rule, a schedule and a penalty."""
-    members, offset = _part_members(("reg", "rule", "schedule"), shapes)
-    members = {name: views.constant(value) for name, value in flags.items()} | members
-    round = views.round_view(views.part_view(shapes[-1]), penalized)
-
-    def add_round(builder: Any, made: list[Any]) -> None:
-        record = ir.ArrayType(ir.DoubleType(), len(views.ROUND_FIELDS))
-        made[2].base = builder.bitcast(cgutils.alloca_once(builder, record), made[0].base.type)
-        made[2].table = builder.gep(made[0].base, [views.INT64(offset)])
-
-    return {
-        "bind": _binder(members, layout, [round], add_round),
-        "row_at": rows.row_at,
-        "fetching": rows.fetching,
-    }
-
-
-def staged_loop_bindings(shapes: Sequence[PartShape], layout: Layout) -> dict[str, Any]:
-    members = _part_members(("stage", "loss"), shapes)[0]
-    return {"bind": _binder(members, layout, [], lambda builder, made: None)}
-
-
-def _part_members(owners: Sequence[str], shapes: Sequence[PartShape]) -> tuple[dict[str, Any], int]:
-    """Also gives where their numbers end."""
-    members, offset = {}, 0
-    for owner, shape in zip(owners, shapes, strict=False):
-        members[owner] = views.nested(views.part_view(shape), offset)
-        offset += len(shape.numbers)
-    return members, offset
-
-
-def _binder(members: dict[str, Any], layout: Layout, more: list[Any], fill_more: Any) -> Any:
-    """From the parts' numbers and a memory's buffer to views of both, and any `more`."""
-    result = types.Tuple([views.make_view("Parts", members), views.memory_view(layout), *more])
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        numbers, floats = (
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args, args, strict=True)
-        )
-        made = [views.open_view(context, builder, kind) for kind in result]
-        made[0].base, made[1].base = numbers, floats
-        made[1].table = builder.gep(floats, [views.INT64(layout.fixed)])
-        capacity = builder.load(builder.gep(floats, [views.INT64(CAPACITY)]))
-        made[1].capacity = builder.fptosi(capacity, views.INT64)
-        made[1].stack = _zeros_on_stack(builder, layout.stack)
-        fill_more(builder, made)
-        return context.make_tuple(builder, result, [view._getvalue() for view in made])
-
-    return intrinsic(lambda typing_context, numbers, buffer: (result(numbers, buffer), build))
-
-
-def _zeros_on_stack(builder: Any, count: int) -> Any:
-    with builder.goto_entry_block():
-        floats = builder.alloca(ir.DoubleType(), count)
-    floats.align = 8 * LINE
-    cgutils.memset(builder, floats, views.INT64(8 * count), 0)
-    return floats
-
-
-def part_bindings(shape: PartShape) -> dict[str, Any]:
-    view = views.part_view(shape)
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        made = views.open_view(context, builder, view)
-        made.base = context.make_array(signature.args[0])(context, builder, args[0]).data
-        return made._getvalue()
-
-    return {"bind_part": intrinsic(lambda typing_context, numbers: (view(numbers), build))}

@@ -4,7 +4,7 @@ numba would optimise each kernel alone and make machine code of it, neither of w
 Here each stays as LLVM's IR until all are linked, and the whole is optimised once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, SimpleNamespace
 from typing import Any
 
@@ -17,7 +17,9 @@ from numba.core.registry import cpu_target
 # These fuse arrays and drop references, which a kernel that cannot allocate has no use for.
 _NEEDLESS = {typed_passes.NopythonRewrites, typed_passes.IRLegalization}
 # With the mitigation of Downfall, Intel's gathers take several times as long as single loads.
-_X86_TUNING = ",+prefer-no-gather,+prefer-no-scatter"
+_X86_TUNING = "+prefer-no-gather,+prefer-no-scatter"
+# numba's wrappers of these would make a process import it.
+_IN_LIBM = {"numba_frexp": "frexp", "numba_ldexp": "ldexp"}
 
 
 class _Unlinked(JITCodeLibrary):  # type: ignore[misc]
@@ -76,17 +78,23 @@ def _linked(library: Any, linkage: str) -> Any:
     return module
 
 
-def optimised(library: Any, symbol: str, has_short_loops: bool) -> tuple[Any, bytes]:
-    """A kernel with all that it calls, as a module and as an object file.
+def optimised(library: Any, symbols: Iterable[str], has_short_loops: bool) -> tuple[Any, bytes]:
+    """Some functions with all that they call, as a module and as an object file.
 
     Loops over the bytes of a word end too soon to repay vectorising or unrolling.
     """
     module, options = _linked(library, "internal"), {"opt": config.OPT}
-    module.get_function(symbol).linkage = "external"
+    for variable in module.global_variables:
+        if not variable.is_declaration and not variable.name.startswith("llvm."):
+            variable.linkage = "internal"
+    for function in module.functions:
+        function.name = _IN_LIBM.get(function.name, function.name)
+    for symbol in symbols:
+        module.get_function(symbol).linkage = "external"
     module.verify()
     library._codegen._customize_tm_options(options)
     if module.triple.startswith("x86"):
-        options["features"] += _X86_TUNING
+        options["features"] = f"{options['features']},{_X86_TUNING}".lstrip(",")
     machine = llvm.Target.from_triple(module.triple).create_target_machine(**options)
     tuning = llvm.create_pipeline_tuning_options(speed_level=int(config.OPT))
     tuning.loop_vectorization = config.LOOP_VECTORIZE and not has_short_loops

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from omdkit.engine.losses import LossArguments, OverRows
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import bind_part
+from omdkit.engine.losses import LossRows, run_over_rows
+from omdkit.engine.native.loader import Routine
 from omdkit.engine.search.descent import descend
+from omdkit.protocols import Loss
 from omdkit.protocols.run import Run
 from omdkit.protocols.state import Array, kernel
 from omdkit.protocols.traits import Trait
@@ -23,11 +23,11 @@ _REACHES = (0.03, 0.3)
 _ROWS_A_FEATURE = 100  # with fewer, too few rows lie near a kink to hold u in place
 
 
+@Routine
 @kernel
-def _fill(arguments: LossArguments) -> int:
+def _smooth_losses(given: LossRows) -> int:
     """The mean over s ± reach of the greater of the two end tangents: value, slope, curvature."""
-    given = unpack(arguments)
-    loss, n, mu, out = bind_part(given.loss), given.scores.size, given.reach[0], given.out
+    loss, n, mu, out = given.loss, given.scores.size, given.reach, given.out
     for i in range(n):
         s, y = given.scores[i], given.labels[i]
         if not (loss.admits(s - mu, y) and loss.admits(s + mu, y)):
@@ -54,7 +54,7 @@ class SmoothLoss:
     X: Any
     labels: Array
     weights: Array
-    fill: Callable[..., int]
+    loss: Loss
     is_smooth: bool
     unit: float
     """The scale of the scores, to which the rounding is relative."""
@@ -67,7 +67,7 @@ class SmoothLoss:
             run.X,
             np.ascontiguousarray(run.y),
             np.broadcast_to(weights, run.rounds),
-            OverRows(_fill, run.loss),
+            run.loss,
             Trait.CURVED in run.loss.provides,
             float(np.median(np.abs(run.y - np.median(run.y)))) or 1.0,
             np.zeros(run.X.shape[1]),
@@ -76,8 +76,10 @@ class SmoothLoss:
     def by_row(self, scores: Array, rounding: float) -> Array:
         """Three lines: each row's value, and its first and second derivative."""
         out = np.empty((3, scores.size))
-        reach = np.array([0.0 if self.is_smooth else rounding * self.unit])
-        self.fill(scores=np.ravel(scores), labels=self.labels, reach=reach, out=out.ravel())
+        reach = 0.0 if self.is_smooth else rounding * self.unit
+        run_over_rows(
+            _smooth_losses, LossRows(self.loss, np.ravel(scores), self.labels, out, reach)
+        )
         out *= self.weights
         return out
 

@@ -1,5 +1,6 @@
 """What `robust` knows of each column, and the frame in which it learns that column's weight.
 
+No rule reads a label, so all classes share these records.
 Every rule but `is_word` compares a column with itself, and so depends on no unit. Only values
 other than 0 count, since a sparse row does not show the others. Both engines run these.
 """
@@ -19,6 +20,7 @@ FIELDS = (
     "run",  # how long they have been far over that; negative for under
     "last",  # the latest value
     "forgotten",  # the count when the record began anew, for a change of scale
+    "is_seated",  # in the block of the class that last seated or evicted it
 )
 PLAIN, CENTRED, DISTANT = 0.0, 1.0, 2.0
 """A column is learned about 0; about its mean; or about its mean, with 0 taken for missing."""
@@ -224,7 +226,7 @@ def frame_of(column: State, share: float) -> float:
     if distance > TIE:
         return DISTANT
     if not _has_zero_on_its_scale(column):
-        if distance > 0.6 * TIE and column.seat != 0:  # only a seat can mend a wrong guess at a gap
+        if distance > 0.6 * TIE and column.is_seated:  # only a seat can mend a wrong guess at a gap
             return DISTANT
         # Where zeros are many they are more likely true, as for common words.
         has_gaps = (0.5 if column.frame == DISTANT else 0.65) * TIE < share < 1

@@ -32,6 +32,7 @@ from omdkit.regularizers.robust.shrinkage import (
     likeness,
     shrink_factor,
 )
+from omdkit.regularizers.robust.walk import wander
 
 # What `look` leaves for `commit`: the diagonal's, block's and gaps' parts of the score and of χ,
 # whether every entry is calm, whether the row's new features all get seats, and their a if not.
@@ -45,6 +46,12 @@ class RobustKernels(Kernels):
     a: float
     a_diagonal: float
     block: int
+    walk: float
+    walk_intercept: float
+
+    @property
+    def walks(self) -> bool:
+        return bool(self.walk or self.walk_intercept)
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -103,7 +110,8 @@ class RobustKernels(Kernels):
             _set_level(state, x, round)
         else:
             self._step(state, x, round, trust)
-        self.wander(state, x, round.t)
+        if self.walks:
+            wander(self, state, x, round.t)
 
     @kernel
     def _step(self, state: State, x: Row, round: Round, trust: float) -> None:
@@ -141,22 +149,12 @@ class RobustKernels(Kernels):
         observe(state, state.lower, state.variances, state.white, n, 1.0, h / (1 + h * outside))
         sensitivity += _move_block(state, slope)
         note_residual(state, residual, h, chi, round.t)
-        self.learn_prior(state, crowd, sensitivity, residual, h, round.t)
+        if not self.walks:  # a walk forgets its prior, so there is none to learn
+            learn_shrinkage(state, self.a_diagonal, crowd, sensitivity, residual, h, round.t)
+            if is_block_due(state, self.a_diagonal, round.t):
+                seats.shrink_block(state, self.a)
         if most > max(state.bar, seats.EARNED):
             seats.promote(state, x, self.block, self.a_diagonal)
-
-    @kernel
-    def learn_prior(
-        self, state: State, crowd: float, sensitivity: float, residual: float, h: float, t: float
-    ) -> None:
-        learn_shrinkage(state, self.a_diagonal, crowd, sensitivity, residual, h, t)
-        if is_block_due(state, self.a_diagonal, t):
-            seats.shrink_block(state, self.a)
-
-    @kernel
-    def wander(self, state: State, x: Row, t: float) -> None:
-        """Ends the round, for a subclass whose weights take a random walk."""
-        return
 
     @kernel
     def _admit_row(self, state: State, x: Row, t: float) -> float:

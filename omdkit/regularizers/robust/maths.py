@@ -326,6 +326,7 @@ class Update:
         state.seat_shrinkage[i] = state.shrinkage * state.seat_likeness[i]
         state.centre[0] += state.point[j] * ((shift - fill) / state.width[j])
         state.seat[j], state.variance[j], state.point[j] = i + 1, 0.0, 0.0
+        state.is_seated[j] = 1.0
         state.seated = max(state.seated, i + 1)
 
     def _evict(self, i: int, j: int) -> None:
@@ -336,7 +337,7 @@ class Update:
         state.variance[j], state.point[j] = variance / factor, weight / factor
         self._restart(i, state.width[j], shift, 1.0)
         state.centre[0] -= weight * ((shift - fill) / state.width[j])
-        state.seat[j] = state.holder[i] = 0.0
+        state.seat[j] = state.is_seated[j] = state.holder[i] = 0.0
 
     def _promote(self, outside: Values) -> None:
         state, block, first = self.state, self.reg.block, int(self.state.intercept)

@@ -27,6 +27,7 @@ def merge(reg: Any, merged: State, shards: Sequence[Shard], rounds: float) -> No
     ranked = np.lexsort((-merged.count, -np.round(tenure, 9)))
     inside = np.sort(ranked[: min(reg.block, np.count_nonzero(tenure))])
     merged.seat[inside], n = np.arange(1, inside.size + 1), inside.size
+    merged.is_seated = np.max([shard.state.is_seated for shard in shards], axis=0)
     _merge_columns(merged, [shard.state for shard in shards], rounds)
 
     (shift, fill), width = shifts(merged), merged.width + (merged.width == 0)

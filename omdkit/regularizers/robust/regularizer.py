@@ -20,7 +20,6 @@ from omdkit.regularizers.block import padded
 from omdkit.regularizers.metric import Metric, MovingQuadratic
 from omdkit.regularizers.robust import columns, maths, merge, noise, shrinkage
 from omdkit.regularizers.robust.kernels import RobustKernels
-from omdkit.regularizers.robust.walk import WalkingKernels
 
 
 @attrs.frozen
@@ -61,7 +60,7 @@ class Robust(MovingQuadratic):
             "seat": each,  # the place in the block, from 1
             "variance": each,  # A⁻¹, for diagonal features, in units of the width
             "point": each,  # w, likewise
-            **dict.fromkeys(columns.FIELDS, each),
+            **dict.fromkeys(columns.FIELDS, Field((FEATURES,), shared=True)),
             # The block: A⁻¹ = lowerᵀ·diag(variances)·lower, and its features' w.
             "lower": Field((padded(self.block),) * 2),
             **dict.fromkeys(("variances", "centre"), by_seat),
@@ -82,10 +81,8 @@ class Robust(MovingQuadratic):
 
     @property
     def kernels(self) -> Kernels:
-        if self.forgets:
-            walks = self.walk or 0.0, self.walk_intercept or 0.0
-            return WalkingKernels(self.a, self.a_diagonal, self.block, *walks)
-        return RobustKernels(self.a, self.a_diagonal, self.block)
+        walks = self.walk or 0.0, self.walk_intercept or 0.0
+        return RobustKernels(self.a, self.a_diagonal, self.block, *walks)
 
     def _measure(self, state: State) -> Metric:
         return maths.measure(self, state)

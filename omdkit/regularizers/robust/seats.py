@@ -134,6 +134,7 @@ def take_seat(state: State, feature: State, j: int) -> None:
     state.seat_shrinkage[i] = state.shrinkage * state.seat_likeness[i]
     state.centre[0] += feature.point * ((shift_of(feature) - fill_of(feature)) / feature.width)
     feature.seat, feature.variance, feature.point = i + 1.0, 0.0, 0.0
+    feature.is_seated = 1.0
     describe_gap(state, feature, i)
 
 
@@ -143,6 +144,7 @@ def _evict(state: State, i: int, a: float) -> None:
     weight, variance = state.centre[i], variance_of(state, i)
     factor = factor_of_seat(state.seat_shrinkage[i], variance, a)
     feature.seat, feature.variance, feature.point = 0.0, variance / factor, weight / factor
+    feature.is_seated = 0.0
     restart(state, i, feature.width, shift_of(feature), 1.0)
     state.centre[0] -= weight * ((shift_of(feature) - fill_of(feature)) / feature.width)
     state.holder[i] = state.distant[i] = state.vacant[i] = 0.0

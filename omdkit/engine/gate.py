@@ -1,12 +1,10 @@
-"""The label gate's pass over some rows. docs/auto.md gives the rules and their reasons."""
+"""The label gate's node. docs/auto.md gives the rules and their reasons."""
 
 import sys
-from typing import Any, NamedTuple
 
 from omdkit.engine.losses import score_for
-from omdkit.engine.matrix import NO_ENTRIES
-from omdkit.engine.native.calls import unpack
-from omdkit.engine.native.loader import bind_part
+from omdkit.engine.records import Record
+from omdkit.protocols import Loss
 from omdkit.protocols.state import Array, kernel
 
 (
@@ -41,45 +39,50 @@ _MOST_RANGES = 64.0
 """The furthest that a score may lie outside the labels' range, in units of it."""
 
 
-class GateArguments(NamedTuple):
-    loss: Any
-    has_link: int = 0
-    state: Array = NO_ENTRIES
-    labels: Array = NO_ENTRIES
-    weights: Array = NO_ENTRIES
-    """These two are changed to what is to be learned."""
-    least_scores: Array = NO_ENTRIES
-    most_scores: Array = NO_ENTRIES
-    """For each row, the bounds from before its label."""
+class GateNode(Record):
+    state: Array
+    has_link: bool
+    loss: Loss
+    spoiling_row: int = 0
 
 
 @kernel
-def gate_rows(arguments: GateArguments) -> int:
-    """Gives how many rows it took. It stops after one that shows the learner to be spoilt."""
-    given = unpack(arguments)
-    state, loss = given.state, bind_part(given.loss)
-    for i in range(given.labels.size):
-        given.least_scores[i], given.most_scores[i] = state[LEAST_SCORE], state[MOST_SCORE]
-        label = given.labels[i]
-        if given.weights[i] == 0 or not loss.admits(0.0, label):
-            continue
-        state[ROUNDS] += 1
-        low, high = state[LOW], state[HIGH]
-        beyond = max(label - high, low - label)
-        if beyond > 0 and low < high and beyond > _gate(state):
-            step = 2 * (high - low)
-            given.labels[i] = high + step if label > high else low - step
-            given.weights[i] = max(given.weights[i] * (step / beyond), 5e-324)
-            _widen_gate(state, label, beyond)
-        else:
-            _admit(state, label)
-        if not given.has_link:
-            bound_amounts(state)
-        elif state[SIGNS] == 1 or high != state[HIGH] or low != state[LOW]:
-            bound_through_link(state, loss)
-        if state[IS_SPOILT]:
-            return i + 1
-    return int(given.labels.size)
+def _is_wild(state: Array, label: float) -> bool:
+    beyond = max(label - state[HIGH], state[LOW] - label)
+    return bool(beyond > 0 and state[LOW] < state[HIGH] and beyond > _gate(state))
+
+
+@kernel
+def held_back(gate: GateNode, label: float, weight: float) -> tuple[float, float]:
+    """The label and the weight that are to be learned. Changes nothing."""
+    low, high = gate.state[LOW], gate.state[HIGH]
+    if not (_is_wild(gate.state, label) and gate.loss.admits(0.0, label)):
+        return label, weight
+    step, beyond = 2 * (high - low), max(label - high, low - label)
+    return high + step if label > high else low - step, max(weight * (step / beyond), 5e-324)
+
+
+@kernel
+def note_label(gate: GateNode, label: float) -> None:
+    """As it was given, once its row is learned."""
+    state = gate.state
+    low, high = state[LOW], state[HIGH]
+    state[ROUNDS] += 1
+    if _is_wild(state, label):
+        _widen_gate(state, label, max(label - high, low - label))
+    else:
+        _admit(state, label)
+    if not gate.has_link:
+        bound_amounts(state)
+    elif state[SIGNS] == 1 or high != state[HIGH] or low != state[LOW]:
+        bound_through_link(state, gate.loss)
+
+
+@kernel
+def forget_rounds(state: Array, kept: float) -> None:
+    """For a model that has started again, and has learned only the last so many rows."""
+    state[FORGOTTEN] += state[ROUNDS] - kept
+    state[ROUNDS], state[IS_SPOILT] = kept, 0.0
 
 
 @kernel
@@ -177,7 +180,7 @@ def bound_amounts(state: Array) -> None:
 
 
 @kernel
-def bound_through_link(state: Array, loss: Any) -> None:
+def bound_through_link(state: Array, loss: Loss) -> None:
     """Counts that have all been alike may still differ by their own size, or by 1."""
     low, high = state[LOW], state[HIGH]
     margin = 8 * max(high - low, abs(high), 1.0)

@@ -1,0 +1,270 @@
+"""The plan: a model as a list of nodes, and the one call that takes rows through them.
+
+For each row every node scores, and then all learn or none. Members come before their mix, and the
+last node is the model. The call stops for whatever only Python can do.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.engine.bits import prefetch
+from omdkit.engine.example import Example, Floats, as_issued, label_of
+from omdkit.engine.gate import (
+    IS_SPOILT,
+    LEAST_SCORE,
+    MOST_SCORE,
+    GateNode,
+    forget_rounds,
+    held_back,
+    note_label,
+)
+from omdkit.engine.loop import Loop, commit_heads, score_head, step_head
+from omdkit.engine.matrix import NO_ENTRIES, NO_POINTERS
+from omdkit.engine.memory import LINE
+from omdkit.engine.mixer import MixerNode, learn_mixer, score_mixer
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
+from omdkit.engine.rows import Input, load_row
+from omdkit.engine.stage import IS_STALE, Stage, learn_stage, score_stage
+from omdkit.engine.status import (
+    BAD_TARGET,
+    DONE,
+    EXTREME,
+    NEEDS_CARE,
+    NEEDS_ROOM,
+    NO_SCORE_BELOW,
+    SET_ASIDE,
+)
+from omdkit.protocols.state import Array, kernel
+
+_CACHED_FLOATS = 2**16
+"""Tables up to this size stay in the cache, so fetching their lines ahead would only cost."""
+
+
+class Node(Record):
+    """A composition, which has a `loop` and perhaps a `stage` before it; or a mix."""
+
+    scores: Floats
+    """One for each head, with any offset, and for a late row as they were on its arrival."""
+    input: Input | None = None
+    loop: Loop | None = None
+    stage: Stage | None = None
+    mixers: list[MixerNode] = []
+    """The first gives the scores."""
+    below: Floats | None = None
+    """The scores of the member that it learns above."""
+    note: int = -1
+    """The place of its score in a ticket's notes, if it is a member."""
+    refusal: int = DONE
+    """If not DONE, it fails with this status and does not see the row."""
+    status: int = DONE
+
+    def bind(self, heads: Sequence[Hashable]) -> None:
+        self.scores.values = np.full(len(heads), math.nan)
+        if self.refusal == SET_ASIDE:
+            return
+        if self.loop:
+            self.loop.bind(heads)
+        if self.stage and self.input:
+            self.stage.bind(len(heads), self.input.columns)
+        for mixer in self.mixers:
+            mixer.bind(len(heads))
+
+
+class Plan(Record):
+    nodes: list[Node]
+    example: Example
+    gate: GateNode | None = None
+    inputs: list[Input] = []
+    labels: Array = NO_ENTRIES
+    """As `Example` has them. Without any, the rows are only scored."""
+    weights: Array = NO_ENTRIES
+    """Without any, each is 1."""
+    scores: Array = NO_ENTRIES
+    """A line for each head."""
+    rows: int = 0
+    tickets: NDArray[np.int64] = NO_POINTERS
+    is_late: NDArray[np.bool_] = np.empty(0, np.bool_)
+    note_count: int = 0
+    row: int = 0
+    """The next to be taken."""
+    stop: int = 0
+    is_bold: bool = False
+    """Whether to learn a row even if that might overflow."""
+    rounds: int = 0
+    needs_care: bool = False
+    has_broken: bool = False
+    """Whether a node failed in the middle of learning the last row."""
+
+
+@Routine
+@kernel
+def run_plan(plan: Plan) -> int:
+    """Test, then train, on each row from `row` up to `stop`, or until one has a status."""
+    while plan.row < plan.stop:
+        status = _score(plan, plan.row)
+        if status:
+            return status
+        if plan.example.weight > 0:
+            if plan.example.is_extreme and not plan.is_bold:
+                return EXTREME
+            _learn(plan, plan.row)
+        plan.row += 1
+        if plan.needs_care:
+            return NEEDS_CARE
+    return DONE
+
+
+@kernel
+def _score(plan: Plan, i: int) -> int:
+    example, gate, at = plan.example, plan.gate, np.uint64(i)
+    for given in plan.inputs:
+        status = load_row(given, i)
+        if status:
+            return status
+    label = weight = 0.0
+    if plan.labels.size:
+        label, weight = plan.labels[at], plan.weights[at] if plan.weights.size else 1.0
+    if not (abs(label) < math.inf and 0 <= weight < math.inf):
+        return BAD_TARGET
+    # After a fresh start the last row comes again, and has had its score.
+    is_repeat = gate.state[IS_SPOILT] != 0 if gate else False
+    if gate and weight > 0 and not is_repeat:
+        label, weight = held_back(gate, label, weight)
+    example.label, example.weight, example.is_extreme = label, weight, False
+    example.first_note = -1
+    if plan.tickets.size and not is_repeat:
+        example.first_note = int(plan.tickets[at]) * plan.note_count
+        example.is_late = bool(plan.is_late[at])
+
+    for node in plan.nodes:
+        node.status = node.refusal or _score_node(node, example)
+        if node.status == NEEDS_ROOM:
+            return NEEDS_ROOM
+        if node.note >= 0:
+            _report_to_mix(node, example)
+
+    model = plan.nodes[len(plan.nodes) - 1]
+    if model.status or is_repeat:
+        return model.status
+    for head in range(example.heads):
+        score = model.scores.values[head]
+        if gate:
+            score = min(max(score, gate.state[LEAST_SCORE]), gate.state[MOST_SCORE])
+        plan.scores[np.uint64(head * plan.rows + i)] = score
+    return DONE
+
+
+@kernel
+def _score_node(node: Node, example: Example) -> int:
+    below, loop, stage, given = node.below, node.loop, node.stage, node.input
+    if below and math.isnan(below.values[0]):
+        return NO_SCORE_BELOW
+    if stage:
+        return score_stage(stage, example, below, node.scores.values)
+    if loop and given:
+        return _score_composition(loop, given, example, below, node.scores.values)
+    return _score_mix(node, example)
+
+
+@kernel
+def _score_composition(
+    loop: Loop, given: Input, example: Example, below: Floats | None, scores: Array
+) -> int:
+    for k in range(example.heads):
+        head, offset = loop.heads[k], below.values[k] if below else 0.0
+        status = score_head(loop, head, example.weight)
+        if status:
+            return status
+        if head.table.size * example.heads > _CACHED_FLOATS:
+            _fetch_ahead(loop, given, k)
+        scores[k] = head.round.score + offset
+        if example.weight > 0:
+            status = step_head(loop, head, label_of(example, k), offset)
+            if status == EXTREME:
+                example.is_extreme = True
+            elif status:
+                return status
+    return DONE
+
+
+@kernel
+def _fetch_ahead(loop: Loop, given: Input, head: int) -> None:
+    """Start to fetch the state that comes next: the next head's, or the next row's."""
+    row = loop.row
+    if row.is_dense:
+        return
+    if head + 1 < len(loop.heads):
+        table = loop.heads[head + 1].table
+        for k in range(np.uint64(row.size)):
+            prefetch(table, int(np.int64(row.slots[k])) * loop.columns)
+        return
+    table, shared = loop.heads[0].table, loop.shared
+    for k in range(np.uint64(given.next_begin), np.uint64(given.next_end)):
+        slot = int(np.int64(given.indices[k])) + row.intercept
+        prefetch(table, slot * loop.columns)
+        if shared.size:
+            prefetch(shared, slot * loop.shared_columns)
+            prefetch(shared, slot * loop.shared_columns + LINE)
+
+
+@kernel
+def _score_mix(node: Node, example: Example) -> int:
+    """It fails only if every member does. Mixers after the first only note and learn."""
+    first, has_score = node.mixers[0], False
+    for member in first.members:
+        has_score |= not math.isnan(member.values[0])
+    if not has_score:
+        return NO_SCORE_BELOW
+    needs_all = example.weight > 0 or example.first_note >= 0
+    for k in range(len(node.mixers) if needs_all else 1):
+        score_mixer(node.mixers[k], example)
+    for head in range(example.heads):
+        node.scores.values[head] = first.scores[head]
+    return DONE
+
+
+@kernel
+def _report_to_mix(node: Node, example: Example) -> None:
+    scores = node.scores.values
+    for head in range(example.heads):
+        score = math.nan if node.status else scores[head]
+        scores[head] = as_issued(example, head, node.note, score)
+
+
+@kernel
+def _learn(plan: Plan, i: int) -> None:
+    example, gate = plan.example, plan.gate
+    for node in plan.nodes:
+        if not node.status:
+            node.status = _learn_node(node, example)
+            if node.status:
+                plan.has_broken = True
+        stage = node.stage
+        if node.status != SET_ASIDE and (node.status or (stage and stage.host[IS_STALE] != 0)):
+            plan.needs_care = True
+    for given in plan.inputs:
+        given.learned_width = max(given.learned_width, given.row.width - given.row.intercept)
+    if gate and gate.state[IS_SPOILT]:
+        forget_rounds(gate.state, 1.0)
+        return
+    plan.rounds += 1
+    if gate:
+        note_label(gate, plan.labels[i])
+        if gate.state[IS_SPOILT]:
+            gate.spoiling_row, plan.needs_care = i, True
+
+
+@kernel
+def _learn_node(node: Node, example: Example) -> int:
+    loop, stage = node.loop, node.stage
+    if stage:
+        return learn_stage(stage, example, bool(node.below))
+    if loop:
+        return commit_heads(loop)
+    for mixer in node.mixers:
+        learn_mixer(mixer, example)
+    return DONE

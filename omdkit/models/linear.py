@@ -1,0 +1,73 @@
+"""The learner that is one composition over the features as they come."""
+
+import numpy as np
+
+from omdkit.engine.example import Floats
+from omdkit.engine.loop import Loop
+from omdkit.engine.memory import Memory
+from omdkit.engine.plan import Node
+from omdkit.engine.reference import begin_round
+from omdkit.errors import CompositionError
+from omdkit.models.classes import Head
+from omdkit.models.learner import Front, Leaf, choose_engine
+from omdkit.protocols.state import Array
+from omdkit.spec.composition import Composition
+from omdkit.spec.explanation import explain
+from omdkit.storage.archive import Snapshot, grouped, stored_count
+from omdkit.storage.state import export_heads, import_heads
+
+
+class Linear(Leaf):
+    def __init__(self, composition: Composition, front: Front, wanted_engine: object) -> None:
+        self.composition, self.front = composition, front
+        engine = choose_engine(composition, wanted_engine)
+        layout, bits = engine.layout, composition.hash_bits
+        if bits and 1 << bits > layout.max_features:
+            most = layout.max_features.bit_length() - 1
+            raise CompositionError(f"a full matrix takes at most {most}", ("hash_bits",))
+        self.source = front.source(composition, by_position=layout.preset_features > 0)
+        given = self.source.input(composition.parts.intercept)
+        self.loop = Loop(engine, given.row)
+        self.loop.blank(front.classes.heads)
+        self.node = Node(Floats(), given, self.loop)
+
+    @property
+    def rounds(self) -> int:
+        return self.loop.first.rounds
+
+    @property
+    def slots(self) -> int:
+        return self.features.width + self.composition.parts.intercept
+
+    def describe(self) -> str:
+        return explain(self.composition, self.engine)
+
+    def start_again(self) -> None:
+        width = self.loop.first.width if self.loop.has_fixed_width else 0
+        self.loop.blank(self.front.classes.heads, width)
+
+    def memory(self, head: Head, slots: int) -> Memory:
+        """A head's, to be read and not changed, with room for so many slots."""
+        memory = self.loop.memories[head]
+        return memory if memory.capacity >= slots else memory.copy(slots)
+
+    def weights(self, head: Head) -> Array:
+        """w at t + 1 with no row in view. The intercept comes first."""
+        if not self.slots:
+            return np.empty(0)
+        memory, no_row = self.memory(head, self.slots), np.zeros(self.slots)
+        with np.errstate(all="ignore"):
+            # Adding 0 turns the −0 that a threshold can leave into 0.
+            return begin_round(self.composition.parts, memory, no_row)[1] + 0.0
+
+    def snapshot(self) -> Snapshot:
+        header = {"rounds": self.rounds, "slots": self.loop.first.width, **self.source.export()}
+        memories = [self.loop.memories[head] for head in self.front.classes.heads]
+        return Snapshot(header, export_heads(memories))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        header, heads = snapshot.header, self.front.classes.heads
+        self.source.restore(header, self.front.schema)
+        counts = stored_count(header, "rounds", 2**53), stored_count(header, "slots", self.slots)
+        memories = import_heads(self.loop.engine, grouped(snapshot.arrays), [counts] * len(heads))
+        self.loop.memories = dict(zip(heads, memories, strict=True))

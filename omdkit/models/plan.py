@@ -1,0 +1,259 @@
+"""A model's plan: it takes rows through the nodes, and keeps the front in step with them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from omdkit.data.arrivals import Arrivals
+from omdkit.data.labels import Label
+from omdkit.data.rows import Input, Name, Rows
+from omdkit.data.schema import Column
+from omdkit.data.targets import Targets
+from omdkit.engine import plan
+from omdkit.engine.example import Example, Floats
+from omdkit.engine.gate import forget_rounds
+from omdkit.engine.matrix import NO_ENTRIES, NO_POINTERS
+from omdkit.engine.runner import Runner
+from omdkit.engine.status import BAD_INDEX, DONE, NEEDS_CARE, NOT_FINITE, SET_ASIDE
+from omdkit.errors import PluginError, Problem, warn_of_data
+from omdkit.models.classes import REST, Classes
+from omdkit.models.gate import LabelGate
+from omdkit.models.learner import Front, Leaf, overflow
+from omdkit.models.linear import Linear
+from omdkit.models.mix import Mix, new_learner
+from omdkit.models.pace import Pace
+from omdkit.models.sources import Source
+from omdkit.protocols.state import Array
+from omdkit.spec.blueprint import Blueprint
+
+
+def never(rows_done: int) -> bool:
+    return False
+
+
+@attrs.frozen(eq=False)
+class Lesson:
+    """What some rows teach. Their labels and weights are good."""
+
+    targets: Targets
+    firsts: Mapping[Label, int]
+    """The row that brings each new class."""
+    given: Input
+    news: Sequence[tuple[int, Name, Column]]
+    """What the schema gains, each with its row."""
+    should_stop: Callable[[int], bool]
+    """To be asked now and then, with the number of rows done."""
+
+    def catch_up(self, front: Front, classes: Classes, learned: int) -> None:
+        """Bring the front from these classes to where so many of the rows have been learned."""
+        weights = self.targets.loop_weights
+        last = int(np.flatnonzero(weights)[learned - 1]) if weights.size else learned - 1
+        front.classes = classes.with_labels([c for c, row in self.firsts.items() if row <= last])
+        front.schema.keep(self.given, {name: own for row, name, own in self.news if row <= last})
+
+
+class ModelPlan:
+    """No interrupt can split a row, but one can fall between a row and what Python does after it.
+
+    So each piece of work is opened with `begin`, and whoever next touches the model calls `settle`,
+    which is safe to do twice.
+    """
+
+    def __init__(self, blueprint: Blueprint, front: Front, engine: object) -> None:
+        self.front, self.root = front, new_learner(blueprint, front, engine)
+        self._learners = list(self.root.walk())
+        if isinstance(self.root, Linear):  # in a mix, only the member that is too wide fails
+            self.root.features.limit = self.root.loop.engine.layout.max_features
+        has_amounts = blueprint.task == "regression" and blueprint.loss.default_label is None
+        self.gate = LabelGate(blueprint.loss) if has_amounts and blueprint.gates_labels else None
+        self.record = plan.Plan(
+            nodes=[learner.node for learner in self._learners],
+            example=Example(is_regression=blueprint.task == "regression"),
+            gate=self.gate.node if self.gate else None,
+            note_count=self.root.note_count,
+        )
+        self.runner, self._pace = Runner(self.record), Pace()
+        self.is_open = True
+        self.holder: str | None = None
+        """The form of single rows whose buffers are in the record, to be used again."""
+        self._catch_up: Callable[[int], None] | None = None
+        self._rounds_before, self._warned = 0, set[tuple[int, str]]()
+        self.settle()
+
+    @property
+    def sources(self) -> list[Source]:
+        """Those of the members that are not set aside."""
+        leaves = (own for own in self._learners if isinstance(own, Leaf))
+        return list(dict.fromkeys(own.source for own in leaves if own.node.refusal != SET_ASIDE))
+
+    def reset(self) -> None:
+        """After the learners' state has been replaced from outside."""
+        self.record.rounds = self.root.rounds + (self.gate.forgotten if self.gate else 0)
+        self._warned = set(self._set_aside())
+        self.runner.is_bound, self.is_open = False, True
+        self.settle()
+
+    def begin(self, catch_up: Callable[[int], None] | None) -> None:
+        """`catch_up` will be told how many rows were learned, if any were."""
+        self._rounds_before, self._catch_up = self.record.rounds, catch_up
+        self.is_open = True
+
+    def finish(self) -> None:
+        """End a piece of work that brought no class, and leave its arrays in the record."""
+        self._keep_what_was_learned()
+        self.set_arrivals(None)
+        self.is_open = False
+
+    def _keep_what_was_learned(self) -> None:
+        if self._catch_up and (learned := self.record.rounds - self._rounds_before):
+            for source in self.front.sources.values():
+                source.keep_names()
+            self._catch_up(learned)
+        self._catch_up = None
+
+    def settle(self) -> None:
+        if not (self.is_open or self.record.needs_care):
+            return
+        self.is_open, self.holder = True, None
+        self.runner.take_back()
+        self._tend()
+        self._keep_what_was_learned()
+        self._select(self.front.classes)
+        for learner in self._learners:
+            if isinstance(learner, Leaf):
+                learner.loop.keep_only(self.front.classes.heads)
+        for source in self.front.sources.values():
+            source.release()
+        self.set_targets(NO_ENTRIES, NO_ENTRIES, NO_ENTRIES)
+        self.finish()
+
+    def set_targets(self, labels: Array, weights: Array, scores: Array) -> None:
+        record = self.record
+        record.labels, record.weights, record.scores = labels, weights, scores
+        record.rows = scores.shape[-1]
+
+    def set_arrivals(self, arrivals: Arrivals | None) -> None:
+        record = self.record
+        if not arrivals:
+            if record.tickets.size:
+                record.tickets, record.example.notes = NO_POINTERS, []
+            return
+        record.example.notes = [Floats(arrivals.notes[head]) for head in self.runner.heads]
+        record.is_late = np.ascontiguousarray(arrivals.is_late)
+        record.tickets = np.ascontiguousarray(arrivals.tickets, np.int64)
+
+    def _select(self, classes: Classes, is_new_class: bool = False) -> None:
+        """Have the nodes keep a score for each of these heads."""
+        example, heads = self.record.example, classes.heads
+        if heads != self.runner.heads:
+            self.runner.is_bound = False
+            self.runner.heads = heads
+        example.is_new_class = is_new_class
+        example.is_sign_known = not (classes.task == "binary" and REST in heads)
+        example.first_counted = REST in heads if classes.task == "multiclass" else len(heads) - 1
+
+    def run(
+        self, rows: Rows, scores: Array, arrivals: Arrivals | None, lesson: Lesson | None = None
+    ) -> tuple[int, Problem | None]:
+        """Fill a line of `scores` for each head that there will be, and learn any lesson.
+
+        Gives how many rows were dealt with, and what is wrong with the next if it stopped there.
+        """
+        front, classes, self.holder = self.front, self.front.classes, None
+        self.begin(lesson and (lambda learned: lesson.catch_up(front, classes, learned)))
+        try:
+            reach = self._run(rows, scores, arrivals, lesson)
+        finally:
+            self.settle()
+        self.warn_of_failures()
+        return reach
+
+    def _run(
+        self, rows: Rows, scores: Array, arrivals: Arrivals | None, lesson: Lesson | None
+    ) -> tuple[int, Problem | None]:
+        classes, end = self.front.classes, rows.matrix.rows
+        labels = weights = NO_ENTRIES
+        births: dict[int, Label] = {}
+        if lesson:
+            births = {row: label for label, row in lesson.firsts.items()}
+            labels = classes.with_labels(list(lesson.firsts)).targets(lesson.targets.y)
+            weights = lesson.targets.loop_weights
+        is_learned = (lesson.targets.weights if lesson and rows.names else NO_ENTRIES) > 0
+        for source in self.sources:
+            end = min(end, source.load(rows, is_learned) or end)
+        self.set_targets(labels, weights, scores)
+        if arrivals:
+            arrivals.add_heads(classes.heads, classes.heads)
+        self.set_arrivals(arrivals)
+
+        done = 0
+        while done < end and not (done and lesson and lesson.should_stop(done)):
+            start = done
+            next_birth = min((row for row in births if row > start), default=end)
+            stop = min(start + self._pace.begin(), end, next_birth)
+            if start in births:
+                known, classes, stop = classes, classes.with_labels([births[start]]), start + 1
+                if arrivals:
+                    arrivals.add_heads(classes.heads, known.heads)
+            if start in births or self.record.example.is_new_class:
+                self._select(classes, start in births)
+                self.set_arrivals(arrivals)
+            status = self.runner.run(start, stop)
+            done = self.record.row
+            self._pace.end(done - start)
+            if status == NEEDS_CARE:
+                self.take_care()
+            elif status:
+                return done, self._problem(status, done)
+        return done, None
+
+    def _problem(self, status: int, row: int) -> Problem:
+        given = self.record.inputs[0]
+        if status == BAD_INDEX:
+            outside = f"an index is outside its {given.columns} columns"
+            return Problem("unreadable", f"the sparse matrix is damaged: {outside}")
+        if status == NOT_FINITE and not np.isfinite(values := given.matrix.row(row)[1]).all():
+            return overflow(values)
+        if isinstance(failure := self.root.failure(row), Problem):
+            return failure
+        raise failure
+
+    def take_care(self) -> None:
+        """Of what the last row has asked for."""
+        self._tend()
+        if self.root.node.status:
+            raise PluginError("a kernel raised an exception; engine='reference' shows which")
+
+    def _tend(self) -> None:
+        record = self.record
+        if not record.needs_care:
+            return
+        self.runner.is_bound = False
+        self.root.tend(record.row - 1)
+        if self.gate and self.gate.is_spoilt:
+            self._start_again(self.gate)
+        record.has_broken = False
+        record.needs_care = False
+
+    def _start_again(self, gate: LabelGate) -> None:
+        """A wild label among the first few cannot be unlearned, so those rows are given up."""
+        row = gate.node.spoiling_row
+        self.root.start_again()
+        if self.runner.run(row, row + 1) in (DONE, NEEDS_CARE):
+            self.runner.is_bound = False
+            self.root.tend(row)
+        else:
+            forget_rounds(gate.state, 0.0)
+            self.root.node.status, self.record.row = DONE, row + 1
+
+    def _set_aside(self) -> dict[tuple[int, str], str]:
+        mixes: Any = [(k, own) for k, own in enumerate(self._learners) if isinstance(own, Mix)]
+        return {(k, name): why for k, mix in mixes for name, why in mix.aside.items()}
+
+    def warn_of_failures(self) -> None:
+        for member, why in self._set_aside().items():
+            if member not in self._warned:
+                self._warned.add(member)
+                warn_of_data(f"the member {member[1]!r} is set aside {why}")
