@@ -22,9 +22,10 @@ class RoundRecord(Record, Round):
     """`Round`, where machine code can reach it.
 
     A schedule may need the row's norm before there is a scale, and `wants_score` is then false.
+    `wants_norm` is false if no part reads the norm or χ.
     """
 
-    __annotations__ = Round.__annotations__ | {"penalty": Penalty, "wants_score": bool}
+    __annotations__ = Round.__annotations__ | {"penalty": Penalty, "wants_score": bool, "wants_norm": bool}
 
 
 class StageRow(Record):
@@ -58,7 +59,10 @@ class RegularizerCalls(Interface):
 
     @kernel
     def look(self, state: State, row: RowBuffer, round: RoundRecord) -> int:
-        round.score, round.norm = self.part.look(state, entries(row), round)
+        if round.wants_norm:
+            round.score, round.norm = self.part.look(state, entries(row), round)
+        else:  # which compiles to less
+            round.score = self.part.look(state, entries(row), round)[0]
         return DONE
 
     @kernel

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from omdkit.engine.bits import copy_floats
+from omdkit.engine.bits import copy_floats, prefetch
 from omdkit.engine.engines import Engine
 from omdkit.engine.interfaces import RegularizerCalls, RoundRecord, RuleCalls, ScheduleCalls
 from omdkit.engine.matrix import NO_ENTRIES
@@ -30,6 +30,8 @@ from omdkit.protocols import InputRule, Schedule
 from omdkit.protocols.parts import overrides
 from omdkit.protocols.state import Array, State, kernel
 from omdkit.protocols.traits import Trait
+
+_CACHED_FLOATS = 2**16
 
 
 class Head(Record):
@@ -180,6 +182,7 @@ def commit_heads(loop: Loop) -> int:
     for k in range(last + 1):
         head = loop.heads[k]
         round = head.round
+        fetch_lines(loop, k + 1)
         status = loop.reg.commit(head.reg, loop.row, round)
         if loop.keeps_records:
             status = status or loop.rule.update(head.rule, round)
@@ -190,6 +193,22 @@ def commit_heads(loop: Loop) -> int:
         if is_shared and k < last:
             _copy_shared_lines(loop, True)
     return DONE
+
+
+@kernel
+def is_large(loop: Loop) -> bool:
+    """Small tables stay in the cache, so fetching their lines ahead would only cost."""
+    return loop.heads[0].table.size * len(loop.heads) > _CACHED_FLOATS
+
+
+@kernel
+def fetch_lines(loop: Loop, head: int) -> None:
+    """Start to fetch the row's lines of a head's table, if there is such a head."""
+    row = loop.row
+    if head < len(loop.heads) and is_large(loop) and not row.is_dense:
+        table = loop.heads[head].table
+        for k in range(row.size):
+            prefetch(table, slot_at(row, k) * loop.columns)
 
 
 @kernel

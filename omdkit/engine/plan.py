@@ -21,7 +21,7 @@ from omdkit.engine.gate import (
     held_back,
     note_label,
 )
-from omdkit.engine.loop import Loop, commit_heads, score_head, step_head
+from omdkit.engine.loop import Loop, commit_heads, fetch_lines, is_large, score_head, step_head
 from omdkit.engine.matrix import NO_ENTRIES, NO_POINTERS
 from omdkit.engine.memory import LINE
 from omdkit.engine.mixer import MixerNode, learn_mixer, score_mixer
@@ -40,8 +40,6 @@ from omdkit.engine.status import (
 )
 from omdkit.protocols.state import Array, kernel
 
-_CACHED_FLOATS = 2**16
-"""Tables up to this size stay in the cache, so fetching their lines ahead would only cost."""
 
 
 class Node(Record):
@@ -176,11 +174,12 @@ def _score_composition(
 ) -> int:
     for k in range(example.heads):
         head, offset = loop.heads[k], below.values[k] if below else 0.0
+        fetch_lines(loop, k + 1)
         status = score_head(loop, head, example.weight)
         if status:
             return status
-        if head.table.size * example.heads > _CACHED_FLOATS:
-            _fetch_ahead(loop, given, k)
+        if is_large(loop) and k + 1 == example.heads:
+            _fetch_next_row(loop, given)
         scores[k] = head.round.score + offset
         if example.weight > 0:
             status = step_head(loop, head, label_of(example, k), offset)
@@ -192,19 +191,10 @@ def _score_composition(
 
 
 @kernel
-def _fetch_ahead(loop: Loop, given: Input, head: int) -> None:
-    """Start to fetch the state that comes next: the next head's, or the next row's."""
-    row = loop.row
-    if row.is_dense:
-        return
-    if head + 1 < len(loop.heads):
-        table = loop.heads[head + 1].table
-        for k in range(np.uint64(row.size)):
-            prefetch(table, int(np.int64(row.slots[k])) * loop.columns)
-        return
+def _fetch_next_row(loop: Loop, given: Input) -> None:
     table, shared = loop.heads[0].table, loop.shared
     for k in range(np.uint64(given.next_begin), np.uint64(given.next_end)):
-        slot = int(np.int64(given.indices[k])) + row.intercept
+        slot = int(np.int64(given.indices[k])) + loop.row.intercept
         prefetch(table, slot * loop.columns)
         if shared.size:
             prefetch(shared, slot * loop.shared_columns)

@@ -83,8 +83,7 @@ def load_row(given: Input, i: int) -> int:
         return NEEDS_ROOM
     for line in range(begin >> 3, end >> 3):
         prefetch(given.values, 8 * line + _AHEAD)
-        if not is_dense:
-            prefetch(given.indices, 8 * line + _AHEAD)
+        prefetch(given.indices, 0 if is_dense else 8 * line + _AHEAD)
 
     width = given.columns
     if not is_dense:
@@ -93,7 +92,8 @@ def load_row(given: Input, i: int) -> int:
             return BAD_INDEX
         if not (rises or given.is_distinct):
             return UNSORTED
-    given.next_begin, given.next_end = end, indptr[i + 2] if i + 2 < indptr.size else end
+    given.next_begin = end
+    given.next_end = indptr[np.uint64(i + 2)] if i + 2 < indptr.size else end
     row.size, row.is_dense = first + end - begin, is_dense
     row.width, row.full_width = first + width, first + given.min_width
     return _judge(row, _copy_values(given.values, begin, end, row.values, first))

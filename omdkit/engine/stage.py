@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from omdkit.engine.engines import Engine, link
 from omdkit.engine.example import Example, Floats, label_of
 from omdkit.engine.interfaces import StageCalls, StageRow
-from omdkit.engine.loop import Loop, commit_heads, score_head, step_head
+from omdkit.engine.loop import Loop, commit_heads, fetch_lines, score_head, step_head
 from omdkit.engine.losses import score_for
 from omdkit.engine.memory import ROUNDS, WIDTH, Layout, Memory
 from omdkit.engine.records import Record
@@ -86,6 +86,7 @@ def score_stage(stage: Stage, example: Example, below: Floats | None, scores: Ar
     _finish_row(made, work.count)
     status = check_values(made)
     for k in range(example.heads):
+        fetch_lines(loop, k + 1)
         status = status or score_head(loop, loop.heads[k], example.weight)
         scores[k] = loop.heads[k].round.score + work.x[k]
     if stage.kind == SOFTMAX and not status:

@@ -72,15 +72,15 @@ def observe(
     for i in range(n, (n + 3) & ~3):
         pull[i], push[i] = 0.0, 0.0
     for i in range(0, n, 4):
-        a, b, c, d = rows = _four(i)
-        pulls, pushes = (pull[a], pull[b], pull[c], pull[d]), (push[a], push[b], push[c], push[d])
+        a, b, c, d = _four(i)
         for k in range(np.uint64(padded(i + 1))):
+            # Written out, since a loop over the four rows would keep this one from being vectorised.
+            first, second, third, fourth = lower[a, k], lower[b, k], lower[c, k], lower[d, k]
             so_far = gain[k]
-            for r in range(4):
-                old = lower[rows[r], k]
-                lower[rows[r], k] = old - pulls[r] * so_far
-                so_far += pushes[r] * old
-            gain[k] = so_far
+            lower[a, k], so_far = first - pull[a] * so_far, so_far + push[a] * first
+            lower[b, k], so_far = second - pull[b] * so_far, so_far + push[b] * second
+            lower[c, k], so_far = third - pull[c] * so_far, so_far + push[c] * third
+            lower[d, k], gain[k] = fourth - pull[d] * so_far, so_far + push[d] * fourth
 
 
 @kernel

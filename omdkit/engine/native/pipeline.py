@@ -20,6 +20,8 @@ _NEEDLESS = {typed_passes.NopythonRewrites, typed_passes.IRLegalization}
 _X86_TUNING = "+prefer-no-gather,+prefer-no-scatter"
 # numba's wrappers of these would make a process import it.
 _IN_LIBM = {"numba_frexp": "frexp", "numba_ldexp": "ldexp"}
+# Checked once for a whole nest of loops, the rows of one matrix would always seem to overlap.
+llvm.set_option("omdkit", "-hoist-runtime-checks=false")
 
 
 class _Unlinked(JITCodeLibrary):  # type: ignore[misc]
@@ -78,11 +80,8 @@ def _linked(library: Any, linkage: str) -> Any:
     return module
 
 
-def optimised(library: Any, symbols: Iterable[str], has_short_loops: bool) -> tuple[Any, bytes]:
-    """Some functions with all that they call, as a module and as an object file.
-
-    Loops over the bytes of a word end too soon to repay vectorising or unrolling.
-    """
+def optimised(library: Any, symbols: Iterable[str], unrolls: bool, vectorises: bool) -> tuple[Any, bytes]:
+    """Some functions with all that they call, as a module and as an object file."""
     module, options = _linked(library, "internal"), {"opt": config.OPT}
     for variable in module.global_variables:
         if not variable.is_declaration and not variable.name.startswith("llvm."):
@@ -97,8 +96,9 @@ def optimised(library: Any, symbols: Iterable[str], has_short_loops: bool) -> tu
         options["features"] = f"{options['features']},{_X86_TUNING}".lstrip(",")
     machine = llvm.Target.from_triple(module.triple).create_target_machine(**options)
     tuning = llvm.create_pipeline_tuning_options(speed_level=int(config.OPT))
-    tuning.loop_vectorization = config.LOOP_VECTORIZE and not has_short_loops
-    tuning.loop_unrolling, tuning.slp_vectorization = not has_short_loops, config.SLP_VECTORIZE
+    tuning.loop_vectorization = config.LOOP_VECTORIZE and vectorises
+    tuning.loop_unrolling = tuning.loop_interleaving = unrolls
+    tuning.slp_vectorization = config.SLP_VECTORIZE
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     return module, machine.emit_object(module)

@@ -62,7 +62,7 @@ def size_of(kind: Any) -> int:
 
 
 def shape_of(part: Any, named_outside: frozenset[str] = frozenset()) -> PartShape:
-    names = named_outside | _names_in_kernels(part.__class__)
+    names = named_outside | names_in_kernels(part.__class__)
     floats = {field.name for field in attrs.fields(type(part)) if field.type in (float, "float")}
     members: list[tuple[str, Any]] = []
     for name in sorted(names.intersection(dir(part)) - {"kernels"}):
@@ -86,7 +86,7 @@ def _is_plain_loss(value: Any, part: Any, name: str, names: frozenset[str]) -> b
 
 
 @cache
-def _names_in_kernels(cls: type) -> frozenset[str]:
+def names_in_kernels(cls: type) -> frozenset[str]:
     """Every attribute that the class's kernels name, or any kernel that they call."""
     return frozenset(_names_in(kernel_methods(cls).values(), set()))
 
@@ -117,7 +117,7 @@ class Unit:
     def of(cls, interface: Interface, state: StateShape | None = None) -> "Unit":
         kind, part = type(interface), interface.part
         entries = tuple(getattr(kind, name) for name in kind.entries)
-        return cls(interface.name, entries, kind, shape_of(part, _names_in_kernels(kind)), state)
+        return cls(interface.name, entries, kind, shape_of(part, names_in_kernels(kind)), state)
 
     @property
     def name(self) -> str:
