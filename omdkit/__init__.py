@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from omdkit.readers.stream import read
     from omdkit.spec.registry import register
 
-sys.meta_path.insert(0, OldNames())
+sys.meta_path.append(OldNames())
 
 __version__ = VERSION
 __all__ = [

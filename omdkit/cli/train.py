@@ -186,8 +186,9 @@ def _report(
         print(summary.describe(model, result, record, "progressive"), flush=True)
         if is_auto_on_a_table:
             print(f"\n{_BEYOND_LINEAR}", flush=True)
-    if (most := driver_of(model).blueprint.max_names) and len(names) > most:
-        say(f"note: names past the first {most:,} are hashed; --set max_names=N keeps more")
+    if (most := driver_of(model).learner.max_names) and len(names) > most:
+        key = "max_names" if most == driver_of(model).blueprint.max_names else "max_weights"
+        say(f"note: names past the first {most:,} are hashed; --set {key}=N keeps more")
     say(*(f"warning: {warning}" for warning in result["warnings"]))
     if result["task"] == "multiclass" and driver_of(model).front.classes.room:
         driver_of(model).remark_on_class_weights()

@@ -103,17 +103,6 @@ class Batch:
             kept={name: own[rows] for name, own in self.kept.items()},
         )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # In 0.1.0's pickles, some start with an underscore.
-        for name, value in {
-            "date_orders": {},
-            "file": 0,
-            "origin": None,
-            "inputs": {},
-            **state,
-        }.items():
-            object.__setattr__(self, name.removeprefix("_"), value)
-
 
 Work: TypeAlias = Callable[[], Batch]
 """What is left to do for a batch once its bytes are read. It may run on any thread."""

@@ -47,6 +47,15 @@ class Features:
     def is_full(self) -> bool:
         return self.max_names is not None and len(self.names) >= self.max_names
 
+    def lower_max_names(self, most: int) -> None:
+        """Only the first so many names stay. It is safe to do twice."""
+        if self.width > most and self.names:
+            self.names, self._index = self.names[:most], NameIndex()
+            self.columns = {name: j for j, name in enumerate(self.names)}
+            self.width = most
+        self._bucket_columns = None
+        self.max_names = most
+
     def _folded(self, names: Sequence[Name]) -> list[Name]:
         assert self.max_names is not None
         folded = np.array(names, object)

@@ -34,10 +34,6 @@ class Grid(Parsed):
     """Each cell's index into `entries`, which go on with those of `prose`."""
     prose: Mapping[int, Texts] = attrs.Factory(dict)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in {"prose": {}, **state}.items():  # 0.1.0's pickles have none
-            object.__setattr__(self, name, value)
-
     def __getitem__(self, rows: Any) -> "Grid":
         return attrs.evolve(self, values=self.values[rows], indices=self.indices[rows])
 

@@ -25,7 +25,11 @@ class RoundRecord(Record, Round):
     `wants_norm` is false if no part reads the norm or χ.
     """
 
-    __annotations__ = Round.__annotations__ | {"penalty": Penalty, "wants_score": bool, "wants_norm": bool}
+    __annotations__ = Round.__annotations__ | {
+        "penalty": Penalty,
+        "wants_score": bool,
+        "wants_norm": bool,
+    }
 
 
 class StageRow(Record):

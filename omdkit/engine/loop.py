@@ -91,8 +91,9 @@ class Loop(Record):
         if len(self.memories) > len(heads):
             self.memories = {head: self.memories[head] for head in heads}
 
-    def free(self) -> None:
-        self.memories, self.heads, self._bound, self.shared = {}, [], {}, NO_ENTRIES
+    def unbind(self) -> None:
+        """Let go of the memories' buffers, so that each is freed as soon as it is replaced."""
+        self.heads, self._bound, self.shared = [], {}, NO_ENTRIES
 
     def bind(self, heads: Sequence[Hashable]) -> None:
         """Point the record at the parts and at these heads' memories."""
@@ -117,7 +118,7 @@ class Loop(Record):
     def reserve(self, slots: int) -> None:
         slots = min(slots, self.most_slots)
         if any(memory.capacity < slots for memory in self.memories.values()):
-            self.heads, self._bound = [], {}  # so that each old buffer is freed before the next
+            self.unbind()
             for memory in self.memories.values():
                 memory.reserve(slots)
 

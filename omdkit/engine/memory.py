@@ -197,7 +197,8 @@ class Memory:
 
     def reserve(self, slots: int) -> None:
         if slots > self.capacity:
-            roomy = min(self.capacity * 5 // 4, self.layout.max_features + 1)
+            growth = 1.25 if self.layout.matrices else 1.5
+            roomy = min(int(self.capacity * growth), self.layout.max_features + 1)
             self.shared.reserve(_round_up(max(slots, roomy)), self.width)
             # Swapped in whole, so that running out of memory leaves the old state in place.
             vars(self).update(vars(self.sibling(max(slots, roomy))))
@@ -206,8 +207,9 @@ class Memory:
         """A copy that has the same shared table."""
         return self._copied(Memory(self.layout, slots or self.capacity, self.shared), self.width)
 
-    def copy(self, slots: int = 0) -> "Memory":
-        twin = self._copied(Memory(self.layout, slots or self.capacity), self.width)
+    def copy(self, slots: int = 0, shared: SharedTable | None = None) -> "Memory":
+        """A copy that has the shared fields in another table."""
+        twin = self._copied(Memory(self.layout, slots or self.capacity, shared), self.width)
         twin.shared.lines[: self.width] = self.shared.lines[: self.width]
         return twin
 

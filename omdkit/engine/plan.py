@@ -41,7 +41,6 @@ from omdkit.engine.status import (
 from omdkit.protocols.state import Array, kernel
 
 
-
 class Node(Record):
     """A composition, which has a `loop` and perhaps a `stage` before it; or a mix."""
 

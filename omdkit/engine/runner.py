@@ -24,6 +24,8 @@ from omdkit.engine.status import (
 from omdkit.errors import PluginError
 from omdkit.protocols.state import Array
 
+_FIRST_ROOM = 256
+
 
 class Undo:
     """The way back from what the plan is about to do."""
@@ -180,11 +182,11 @@ class Runner:
             given.make_room()
         for node in self.plan.nodes:
             if node.loop and node.input and node.refusal != SET_ASIDE:
-                loop, slots = node.loop, node.input.columns + node.loop.row.intercept
-                if node.stage:  # its features come one by one
-                    wanted = loop.row.full_width if loop.has_fixed_width else loop.row.width
-                    slots = 2 * wanted if wanted > loop.first.capacity else 0
-                loop.reserve(slots)
+                loop, row = node.loop, node.loop.row
+                slots = max(row.width, row.full_width if loop.has_fixed_width else 0)
+                if slots > loop.first.capacity:
+                    most = loop.most_slots if node.stage else node.input.columns + row.intercept
+                    loop.reserve(min(max(2 * slots, _FIRST_ROOM), max(most, slots)))
 
 
 class LoneLoop:

@@ -37,6 +37,7 @@ def compose(
     hash_bits: int | None = None,
     features: Any = (),
     max_names: int | None = None,
+    max_weights: int | None = None,
     class_weight: Mapping[Label, float] | None = None,
     engine: str | None = None,
 ) -> Model:
@@ -59,6 +60,7 @@ def compose(
         features: a list of feature stages, given as parts are; "auto" reads free text and
             dates, and "trees" puts the nodes of a growing forest in place of the features.
         max_names: once there are so many names, hash new ones into as many further weights.
+        max_weights: with several classes, lower `max_names` as they come, to keep so many weights.
         class_weight: what each class's rows have their weight multiplied by, in learning.
         engine: "compiled" or "reference"; by default the fastest that the parts allow.
 

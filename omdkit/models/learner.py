@@ -44,10 +44,10 @@ class Front:
     classes: Classes
     sources: dict[object, Source] = attrs.Factory(dict)
 
-    def source(self, blueprint: Blueprint, by_position: bool) -> Source:
+    def source(self, blueprint: Blueprint, by_position: bool, max_weights: int | None) -> Source:
         view, max_names = key_of(blueprint.features), blueprint.max_names
-        blank = Source(view, Features(limits.FEATURES, by_position, max_names))
-        return self.sources.setdefault((view, by_position, max_names), blank)
+        blank = Source(view, Features(limits.FEATURES, by_position, max_names), max_weights)
+        return self.sources.setdefault((view, by_position, max_names, max_weights), blank)
 
 
 class Learner(ABC):
@@ -70,6 +70,11 @@ class Learner(ABC):
     @abstractmethod
     def names(self) -> Sequence[Name]:
         """Of the features that it has learned; in a mix, that its first member has."""
+
+    @property
+    @abstractmethod
+    def max_names(self) -> int | None:
+        """The number of those past which new ones are hashed."""
 
     def walk(self) -> Iterator["Learner"]:
         """Itself, after any members."""
@@ -126,9 +131,14 @@ class Leaf(Learner):
     def names(self) -> Sequence[Name]:
         return self.features.names
 
+    @property
+    def max_names(self) -> int | None:
+        return self.features.max_names
+
     def set_aside(self) -> None:
         super().set_aside()
-        self.loop.free()
+        self.loop.unbind()
+        self.loop.memories = {}
 
     def failure(self, row: int) -> Problem | Exception:
         status, parts = self.node.status, self.loop.engine.parts

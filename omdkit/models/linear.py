@@ -4,12 +4,14 @@ import numpy as np
 
 from omdkit.engine.example import Floats
 from omdkit.engine.loop import Loop
-from omdkit.engine.memory import Memory
+from omdkit.engine.memory import Memory, SharedTable
 from omdkit.engine.plan import Node
 from omdkit.engine.reference import begin_round
 from omdkit.errors import CompositionError
 from omdkit.models.classes import Head
 from omdkit.models.learner import Front, Leaf, choose_engine
+from omdkit.protocols import Regularizer
+from omdkit.protocols.parts import overrides
 from omdkit.protocols.state import Array
 from omdkit.spec.composition import Composition
 from omdkit.spec.explanation import explain
@@ -25,7 +27,11 @@ class Linear(Leaf):
         if bits and 1 << bits > layout.max_features:
             most = layout.max_features.bit_length() - 1
             raise CompositionError(f"a full matrix takes at most {most}", ("hash_bits",))
-        self.source = front.source(composition, by_position=layout.preset_features > 0)
+        reg = composition.parts.reg
+        max_weights = composition.max_weights if composition.task == "multiclass" else None
+        if max_weights and not overrides(reg, Regularizer, "drop_features"):
+            raise CompositionError(f"{reg.name} cannot drop features", ("max_weights",))
+        self.source = front.source(composition, layout.preset_features > 0, max_weights)
         given = self.source.input(composition.parts.intercept)
         self.loop = Loop(engine, given.row)
         self.loop.blank(front.classes.heads)
@@ -45,6 +51,21 @@ class Linear(Leaf):
     def start_again(self) -> None:
         width = self.loop.first.width if self.loop.has_fixed_width else 0
         self.loop.blank(self.front.classes.heads, width)
+
+    def drop_features(self, first: int) -> None:
+        """Those from this column on. It is safe to do twice."""
+        parts, memories = self.composition.parts, self.loop.memories
+        slots = first + parts.intercept
+        self.loop.unbind()
+        shared = self.loop.first.shared
+        if self.loop.first.width > slots:
+            shared = SharedTable(self.loop.shared_columns)
+        for head, old in memories.items():
+            if old.width > slots:
+                draft = old.sibling()
+                parts.reg.drop_features(draft.state("reg", draft.width), slots)
+                draft.set_counts(draft.rounds, slots)
+                memories[head] = draft.copy(slots, shared)
 
     def memory(self, head: Head, slots: int) -> Memory:
         """A head's, to be read and not changed, with room for so many slots."""

@@ -84,6 +84,10 @@ class Mix(Learner):
     def names(self) -> Sequence[Name]:
         return next(iter(self._seated.values())).names
 
+    @property
+    def max_names(self) -> int | None:
+        return next(iter(self._seated.values())).max_names
+
     def describe(self) -> str:
         seated = {self._names[k]: member.describe() for k, member in self._seated.items()}
         return explain_mixture(self._mixture, self.shares, seated, self.aside)

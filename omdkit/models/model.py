@@ -302,11 +302,5 @@ def linear_of(model: Model, ability: str) -> Linear:
     return learner
 
 
-def restore_model(blueprint: Blueprint, snapshot: Snapshot, engine: str | None) -> Model:
-    """0.1.0's pickles call this."""
-    model: Model = Model._restored(blueprint.arguments(), snapshot, engine)
-    return model
-
-
 def _only(scores: Array) -> Any:
     return float(scores[0]) if scores.ndim == 1 else scores[0]

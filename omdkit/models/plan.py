@@ -92,6 +92,9 @@ class ModelPlan:
         """After the learners' state has been replaced from outside."""
         self.record.rounds = self.root.rounds + (self.gate.forgotten if self.gate else 0)
         self._warned = set(self._set_aside())
+        for source in self.sources:
+            if cap := source.lower_cap(len(self.front.classes.heads)):
+                source.features.max_names = cap
         self.runner.is_bound, self.is_open = False, True
         self.settle()
 
@@ -126,8 +129,18 @@ class ModelPlan:
                 learner.loop.keep_only(self.front.classes.heads)
         for source in self.front.sources.values():
             source.release()
+            if cap := source.lower_cap(len(self.front.classes.heads)):
+                self._drop_names(source, cap)
         self.set_targets(NO_ENTRIES, NO_ENTRIES, NO_ENTRIES)
         self.finish()
+
+    def _drop_names(self, source: Source, cap: int) -> None:
+        """Names come about in order of their frequency, so the latest go."""
+        self.runner.is_bound = False
+        for learner in self._learners if source.features.names else ():
+            if isinstance(learner, Linear) and learner.source is source and learner.loop.memories:
+                learner.drop_features(cap)
+        source.features.lower_max_names(cap)
 
     def set_targets(self, labels: Array, weights: Array, scores: Array) -> None:
         record = self.record
@@ -195,6 +208,8 @@ class ModelPlan:
             stop = min(start + self._pace.begin(), end, next_birth)
             if start in births:
                 known, classes, stop = classes, classes.with_labels([births[start]]), start + 1
+                if any(source.lower_cap(len(classes.heads)) for source in self.sources):
+                    end = stop  # the later rows must be numbered anew
                 if arrivals:
                     arrivals.add_heads(classes.heads, known.heads)
             if start in births or self.record.example.is_new_class:

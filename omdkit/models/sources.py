@@ -1,5 +1,6 @@
 """Where a model's compositions get their rows. Those that number features alike have one source."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ class Source:
     view: str
     """The feature stages that its rows have been through."""
     features: Features
+    max_weights: int | None
     inputs: dict[bool, Input] = attrs.Factory(dict)
     """With the intercept and without."""
     rows: Rows | None = None
@@ -30,6 +32,16 @@ class Source:
         if intercept not in self.inputs:
             self.inputs[intercept] = Input(RowBuffer(int(intercept)))
         return self.inputs[intercept]
+
+    def lower_cap(self, heads: int) -> int | None:
+        """What `max_names` must fall to with so many heads, if it must.
+
+        It is a power of two, so that it falls only a few times. Buckets take as much room again.
+        """
+        if not self.max_weights:
+            return None
+        cap = 1 << max(self.max_weights // (2 * heads), 1).bit_length() - 1
+        return cap if cap < (self.features.max_names or math.inf) else None
 
     def load(self, rows: Rows, is_learned: NDArray[np.bool_]) -> int | None:
         """Gives the number of rows after which its names are full, if they fill."""

@@ -29,7 +29,7 @@ class Trees(Leaf):
                 f"{engine.parts.reg.name} takes {most:,}; use a diagonal regularizer",
                 ("features",),
             )
-        self.source = front.source(blueprint, by_position=True)
+        self.source = front.source(blueprint, by_position=True, max_weights=None)
         given = self.source.input(intercept=False)
         self._stage = Stage(part, engine, given.row, _kind_of_scores(blueprint))
         self.loop = self._stage.loop

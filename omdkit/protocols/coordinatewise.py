@@ -31,6 +31,9 @@ class CoordinateWise(Regularizer, Kernels):
     def axis_norms(self, state: State) -> Array:
         return np.asarray(np.ones(state.theta.shape) / np.sqrt(self.curvature(state)))
 
+    def drop_features(self, state: State, first: int) -> None:
+        """No other weight depends on them."""
+
     @property
     def reads_rows(self) -> bool:
         return Trait.ROWS in self.needs

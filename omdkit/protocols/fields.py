@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Final, Literal
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 import attrs
 
 from omdkit.errors import SpecError
+from omdkit.protocols.unpickling import default_if_unset
 
 FEATURES: Final = -1
 """In a `Field`'s shape: an axis with one entry a feature."""
@@ -28,6 +29,9 @@ class Field:
     start: tuple[float, ...] = ()
     combine: Literal["sum", "max"] | None = None
     shared: bool = False
+
+    if not TYPE_CHECKING:
+        __getattr__ = default_if_unset
 
     @shape.validator
     def _check_shape(self, _: object, shape: tuple[int, ...]) -> None:

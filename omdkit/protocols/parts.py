@@ -11,7 +11,7 @@ that changes lives in the `State` that it is handed.
 import math
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from omdkit.protocols.domains import Domain, WholeSpace
 from omdkit.protocols.fields import Field
 from omdkit.protocols.shards import Shard
 from omdkit.protocols.state import Array, Round, Row, State, Values, kernel
+from omdkit.protocols.unpickling import default_if_unset
 
 
 class Part(Protocol):
@@ -28,6 +29,9 @@ class Part(Protocol):
     name: ClassVar[str]
     examples: ClassVar[Sequence[Mapping[str, Any]]] = ()
     """Parameters at which `omdkit check` tries the part, besides its defaults."""
+
+    if not TYPE_CHECKING:
+        __getattr__ = default_if_unset
 
     @property
     def provides(self) -> Collection[str]:
@@ -102,6 +106,13 @@ class Regularizer(Part, Protocol):
         """Fill `merged`, θ included. Models can be merged only if this is overridden.
 
         Fields that say how they `combine` are filled already. `round` is the merged model's next.
+        """
+        raise _lacking(self)
+
+    def drop_features(self, state: State, first: int) -> None:
+        """Let go of the features from slot `first` on, whose per-feature fields then become 0.
+
+        Models can have `max_weights` only if this is overridden.
         """
         raise _lacking(self)
 

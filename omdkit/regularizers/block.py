@@ -74,7 +74,7 @@ def observe(
     for i in range(0, n, 4):
         a, b, c, d = _four(i)
         for k in range(np.uint64(padded(i + 1))):
-            # Written out, since a loop over the four rows would keep this one from being vectorised.
+            # Written out, since a loop over the four would keep this one from being vectorised.
             first, second, third, fourth = lower[a, k], lower[b, k], lower[c, k], lower[d, k]
             so_far = gain[k]
             lower[a, k], so_far = first - pull[a] * so_far, so_far + push[a] * first

@@ -37,8 +37,6 @@ class Diagonal(DiagonalQuadratic):
     forget: float | None = forgetting.factor()
     walk: float | None = attrs.field(default=None, validator=nonnegative, kw_only=True)
 
-    __getattr__ = forgetting.none_if_unset("forget", "walk")
-
     @property
     def rates(self) -> tuple[float, float]:
         return math.log(self.forget or 1.0), float(self.walk or 0.0)

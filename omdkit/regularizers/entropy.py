@@ -35,8 +35,6 @@ class Entropy(Regularizer, Kernels):
     domain = Simplex()
     forget: float | None = forgetting.factor()
 
-    __getattr__ = forgetting.none_if_unset("forget")
-
     @property
     def kept(self) -> float:
         return float(self.forget or 1.0)

@@ -4,7 +4,6 @@
 the rest, d_t. Lemma 1 holds for any such sequence.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -26,13 +25,3 @@ def factor() -> Any:
 def per_feature_if(is_used: bool, *names: str) -> dict[str, Field]:
     """Kernels name these fields either way. Unused, they take no room and are not stored."""
     return dict.fromkeys(names, Field((FEATURES,)) if is_used else Field(role="scratch"))
-
-
-def none_if_unset(*names: str) -> Callable[[Any, str], None]:
-    """A `__getattr__` for the parameters that 0.1.0's pickles lack."""
-
-    def lookup(part: Any, name: str) -> None:
-        if name not in names:
-            raise AttributeError(f"{type(part).__name__!r} object has no attribute {name!r}")
-
-    return lookup

@@ -41,8 +41,6 @@ class SecondOrder(Regularizer, Kernels):
     b: float | None = attrs.field(default=None, validator=positive, kw_only=True)
     forget: float | None = forgetting.factor()
 
-    __getattr__ = forgetting.none_if_unset("b", "forget")
-
     @property
     def kept(self) -> float:
         return float(self.forget or 1.0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from omdkit.errors import SpecError, brief, suggest
 from omdkit.protocols import FeatureStage, Loss, limits
 from omdkit.protocols.learning_stage import LearningStage
 from omdkit.protocols.parts import has_link, overrides
+from omdkit.protocols.unpickling import default_if_unset
 from omdkit.spec.building import build, convert_scalar, describe, under
 
 TASKS = ("binary", "multiclass", "regression")
@@ -31,7 +32,11 @@ class Blueprint:
     hash_bits: int | None
     features: tuple[FeatureStage, ...] = attrs.field(default=(), kw_only=True)
     max_names: int | None = attrs.field(default=None, kw_only=True)
+    max_weights: int | None = attrs.field(default=None, kw_only=True)
     class_weight: tuple[tuple[Label, float], ...] | None = attrs.field(default=None, kw_only=True)
+
+    if not TYPE_CHECKING:
+        __getattr__ = default_if_unset
 
     @property
     def loss(self) -> Loss:
@@ -52,8 +57,8 @@ class Blueprint:
         return False
 
     def arguments(self) -> dict[str, Any]:
-        """The keys of a spec, with parts as objects. One from a pickle of 0.1.0 lacks some."""
-        return {key: getattr(self, key) for key in OPTIONS if hasattr(self, key)}
+        """The keys of a spec, with parts as objects."""
+        return {key: getattr(self, key) for key in OPTIONS}
 
     def spec(self) -> dict[str, Any]:
         return {key: describe(value) for key, value in self.arguments().items()}
@@ -115,6 +120,7 @@ def resolve_options(
     hash_bits: Any = None,
     features: Any = (),
     max_names: Any = None,
+    max_weights: Any = None,
     class_weight: Any = None,
 ) -> dict[str, Any]:
     return {
@@ -126,6 +132,7 @@ def resolve_options(
         "hash_bits": _count("hash_bits", hash_bits, limits.FEATURES.bit_length() - 1),
         "features": _stages(features),
         "max_names": _count("max_names", max_names, limits.FEATURES // 4),
+        "max_weights": _count("max_weights", max_weights, limits.FEATURES * limits.CLASSES),
         "class_weight": None if class_weight is None else _class_weights(class_weight),
     }
 

@@ -16,7 +16,7 @@ from omdkit.spec.composition import Composition, refuse_conflicts, resolve
 from omdkit.spec.resolving import KINDS, resolve_mapping
 from omdkit.spec.staged import StagedComposition
 
-_PASSED_ON = ("penalty", "intercept", "features", "max_names")
+_PASSED_ON = ("penalty", "intercept", "features", "max_names", "max_weights")
 """Options that a member may have of its own. The mix's are for those that state none."""
 _SHARED = tuple(key for key in OPTIONS if key not in _PASSED_ON)
 _STACK = {"name": "omdkit:kalman", "a": 10.0, "walk": 1e-6}

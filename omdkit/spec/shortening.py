@@ -28,7 +28,8 @@ def _stated(
     if isinstance(blueprint, Mixture):
         members = arguments.pop("mix")
         first = members[blueprint.members[0].name]
-        passed_on = {key: first.get(key, usual.get(key)) for key in ("features", "max_names")}
+        keys = "features", "max_names", "max_weights"
+        passed_on = {key: first.get(key, usual.get(key)) for key in keys}
         members = {
             m.name: _stated(m.blueprint, members[m.name], passed_on) for m in blueprint.members
         }

@@ -1,4 +1,7 @@
-"""The modules that old pickles name, and where their contents are now."""
+"""The modules that 0.1.0's pickles of models name, and where their contents are now.
+
+A part from a notebook is pickled whole, with the homes of all that it took from `omdkit.plugin`.
+"""
 
 import sys
 from importlib import import_module
@@ -7,18 +10,14 @@ from types import ModuleType
 from typing import Any
 
 MOVED = {
-    "omdkit.builtin": "omdkit.spec.builtin",  # the entry point of an editable install
     "omdkit.composition": "omdkit.spec.composition",
     "omdkit.coordinatewise": "omdkit.protocols.coordinatewise",
-    "omdkit.data.files": "omdkit.readers",
-    "omdkit.data.files.batch": "omdkit.data.batch",
-    "omdkit.data.files.svmlight": "omdkit.readers.svmlight",
     "omdkit.domains": "omdkit.protocols.domains",
     "omdkit.fields": "omdkit.protocols.fields",
     "omdkit.game": "omdkit.models.game",
     "omdkit.guarantees.comparators": "omdkit.engine.search.comparators",
     "omdkit.guarantees.run": "omdkit.protocols.run",
-    "omdkit.model": "omdkit.models.model",
+    "omdkit.model": "omdkit.storage.old_pickles",
     "omdkit.ranking": "omdkit.evaluation.ranking",
     "omdkit.shards": "omdkit.protocols.shards",
     "omdkit.state": "omdkit.protocols.state",

@@ -18,7 +18,6 @@ from omdkit import plugin
 from omdkit.adapters import river, sklearn
 
 RELEASED = Path(__file__).parent / "released"
-TABLE = RELEASED / "format1/table.csv"
 X, Y = stream(45, 4)
 WORDS = np.where(Y > 0, "yes", "no").tolist()
 EVENTS = [x | {"city": "ÅBC"[k % 3]} for k, x in enumerate(as_dicts(X, zeros=True))]
@@ -125,14 +124,6 @@ KINDS = {
         lambda: omdkit.certify("vaw", X, Y),
         lambda report: [bound["bound"] for bound in report.to_dict()["bounds"].values()],
     ),
-    "table_batch": (
-        lambda: next(omdkit.read(TABLE, "y", na="unknown")),
-        lambda batch: [*batch.X["code"].to_pylist(), *batch.lines, len(batch.y)],
-    ),
-    "svmlight_batch": (
-        lambda: next(omdkit.read(RELEASED / "rows.svm")),
-        lambda batch: [*batch.X.toarray().ravel(), *batch.y],
-    ),
     "row_error": (refusal, lambda error: [error.row, *error.scores, "infinite" in error.cause]),
 }
 
@@ -169,7 +160,7 @@ if __name__ == "__main__":
     (folder := RELEASED / f"pickles-{omdkit.__version__}").mkdir()
     outcomes = {}
     for name, (make, use) in KINDS.items():
-        if name in ("plugin_names", "table_batch", "svmlight_batch", "row_error"):
+        if name in ("plugin_names", "row_error"):
             continue  # they hold no model
         (folder / f"{name}.pkl").write_bytes(pickle.dumps(made := make()))
         outcomes[name] = np.array(use(made), float).tolist()

@@ -50,7 +50,9 @@ def compile_unit(unit: Unit) -> Code:
     library.add_ir_module(module)
     # Only parts have loops long enough to repay unrolling, and words too few bytes to vectorise.
     reads_text = "uint8" in str([describe(hint) for hint in signature_of(unit.entries[0])[0]])
-    linked, machine_code = optimised(library, symbols, unrolls=bool(unit.part), vectorises=not reads_text)
+    linked, machine_code = optimised(
+        library, symbols, unrolls=bool(unit.part), vectorises=not reads_text
+    )
     wanted = [v.name for v in (*linked.functions, *linked.global_variables) if v.is_declaration]
     plain = os.name == "posix" and all(
         name.startswith("llvm.") or hasattr(ctypes.CDLL(None), name) for name in wanted

@@ -80,7 +80,9 @@ def _linked(library: Any, linkage: str) -> Any:
     return module
 
 
-def optimised(library: Any, symbols: Iterable[str], unrolls: bool, vectorises: bool) -> tuple[Any, bytes]:
+def optimised(
+    library: Any, symbols: Iterable[str], unrolls: bool, vectorises: bool
+) -> tuple[Any, bytes]:
     """Some functions with all that they call, as a module and as an object file."""
     module, options = _linked(library, "internal"), {"opt": config.OPT}
     for variable in module.global_variables:

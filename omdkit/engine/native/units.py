@@ -82,7 +82,7 @@ def shape_of(part: Any, named_outside: frozenset[str] = frozenset()) -> PartShap
 def _is_plain_loss(value: Any, part: Any, name: str, names: frozenset[str]) -> bool:
     """Whether it is a parameter, and kernels ask no more of it than of any loss."""
     is_parameter = Loss in type(value).__mro__ and name in attrs.fields_dict(type(part))
-    return is_parameter and names.intersection(dir(value)) <= {*LOSS_KERNELS, *dir(part)}
+    return is_parameter and names.intersection(dir(value)) <= set(LOSS_KERNELS)
 
 
 @cache

@@ -329,7 +329,7 @@ class Update:
         state.is_seated[j] = 1.0
         state.seated = max(state.seated, i + 1)
 
-    def _evict(self, i: int, j: int) -> None:
+    def evict(self, i: int, j: int) -> None:
         state = self.state
         shift, fill = (own[j] for own in shifts(state))
         weight, variance = state.centre[i], self._variance(i)
@@ -350,7 +350,7 @@ class Update:
             if not (rising := rising & (state.count > state.bar)).any():
                 return
             for i in seats[state.count[inside] == least].tolist():
-                self._evict(i, int(state.holder[i]) - 1)
+                self.evict(i, int(state.holder[i]) - 1)
             state.bar = least
         merits = (state.count + 1 / (1 + state.variance)) * rising
         room = block - np.count_nonzero(state.holder)

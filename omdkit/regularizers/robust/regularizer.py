@@ -93,6 +93,14 @@ class Robust(MovingQuadratic):
     def merge(self, merged: State, shards: Sequence[Shard], round: Round) -> None:
         merge.merge(self, merged, shards, round.t - 1)
 
+    def drop_features(self, state: State, first: int) -> None:
+        update = maths.Update(self, state)
+        if seats := np.flatnonzero(state.holder > first).tolist():
+            for i in seats:
+                update.evict(i, int(state.holder[i]) - 1)
+            update.store()
+            state.bar = 0.0
+
     def is_sound(self, state: State) -> bool:
         (seats,), holders = state.holder.nonzero(), state.holder[state.holder != 0]
         if not (0 <= state.seated <= self.block and (seats < state.seated).all()):

@@ -11,4 +11,5 @@ categorical: []
 hash_bits: null
 features: []
 max_names: null
+max_weights: null
 class_weight: null

@@ -16,4 +16,5 @@ hash_bits: 6
 features:
 - {name: auto, package: omdkit}
 max_names: 524288
+max_weights: null
 class_weight: null

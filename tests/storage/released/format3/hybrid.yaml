@@ -15,4 +15,5 @@ categorical: []
 hash_bits: null
 features: []
 max_names: null
+max_weights: null
 class_weight: null

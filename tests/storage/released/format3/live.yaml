@@ -12,6 +12,7 @@ mix:
     features:
     - {name: auto, package: omdkit}
     max_names: 524288
+    max_weights: null
   cautious:
     reg: {name: robust, package: omdkit, a: 1.0, a_diagonal: 5.0, block: 64, walk: null, 
         walk_intercept: null}
@@ -25,6 +26,7 @@ mix:
     features:
     - {name: auto, package: omdkit}
     max_names: 524288
+    max_weights: null
   trees:
     reg: {name: diagonal_kalman, package: omdkit, a: 64.0, walk: 0.0, average: true}
     rule:
@@ -38,6 +40,7 @@ mix:
     - {name: auto, package: omdkit}
     - {name: trees, package: omdkit, count: 24, leaves: 256, depth: 10, patience: 1.0, seed: 0}
     max_names: 524288
+    max_weights: null
     above: cautious
   tracker:
     reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, walk: 1.0, 
@@ -52,6 +55,7 @@ mix:
     features:
     - {name: auto, package: omdkit}
     max_names: 524288
+    max_weights: null
   quick_trees:
     reg: {name: diagonal_kalman, package: omdkit, a: 5.0, walk: 0.001, average: false}
     rule:
@@ -65,6 +69,7 @@ mix:
     - {name: auto, package: omdkit}
     - {name: trees, package: omdkit, count: 12, leaves: 32, depth: 5, patience: 1.0, seed: 1}
     max_names: 524288
+    max_weights: null
     above: cautious
 loss: {name: squared, package: omdkit}
 stack: {name: kalman, package: omdkit, a: 10.0, walk: 1e-06}

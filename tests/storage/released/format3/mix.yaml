@@ -12,6 +12,7 @@ mix:
     features:
     - {name: auto, package: omdkit}
     max_names: 131072
+    max_weights: 16777216
   rest:
     reg: {name: robust, package: omdkit, a: 0.05, a_diagonal: 0.3, block: 64, walk: 1.0, 
         walk_intercept: null}
@@ -25,6 +26,7 @@ mix:
     features:
     - {name: auto, package: omdkit}
     max_names: 131072
+    max_weights: 16777216
     above: auto
   inner:
     mix:
@@ -41,6 +43,7 @@ mix:
         features:
         - {name: auto, package: omdkit}
         max_names: 131072
+        max_weights: 16777216
       perceptron:
         reg: {name: euclidean, package: omdkit, strength: 1.0, radius: null}
         rule: {name: perceptron, package: omdkit}
@@ -49,6 +52,7 @@ mix:
         intercept: true
         features: []
         max_names: null
+        max_weights: null
     loss: {name: logistic, package: omdkit}
     stack: {name: kalman, package: omdkit, a: 10.0, walk: 1e-06}
     experts: {name: entropy, package: omdkit, forget: 0.9999}
@@ -64,6 +68,7 @@ mix:
     intercept: true
     features: []
     max_names: null
+    max_weights: null
 loss: {name: logistic, package: omdkit}
 stack: {name: kalman, package: omdkit, a: 10.0, walk: 1e-06}
 experts: {name: entropy, package: omdkit, forget: 0.9999}

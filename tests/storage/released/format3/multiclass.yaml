@@ -16,4 +16,5 @@ hash_bits: null
 features:
 - {name: auto, package: omdkit}
 max_names: 131072
+max_weights: 16777216
 class_weight: null

@@ -19,4 +19,5 @@ features:
   package: omdkit
   columns: [city, f0]
 max_names: 90
+max_weights: null
 class_weight: null
