@@ -166,7 +166,7 @@ def write_spec(path, **spec):
 
 
 def few_of(cases, is_quick):
-    """Parameters for a sweep. Without --full only the quick run, which compile few loops."""
+    """Parameters for a sweep. Without --full only the quick ones run."""
     full = pytest.mark.full
     return [pytest.param(case, marks=() if is_quick(case) else full) for case in cases]
 
@@ -176,7 +176,7 @@ WITH_TREES = "forest", "live"
 
 def presets(*quick, but=()):
     names = [entry.name for entry in builtins("preset") if entry.name not in but]
-    return few_of(names, quick.__contains__)
+    return few_of(names, quick.__contains__) if quick else names
 
 
 def features_of(x, *stages, **options):

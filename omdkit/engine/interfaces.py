@@ -18,18 +18,17 @@ from omdkit.protocols import Loss, Penalty
 from omdkit.protocols.state import Array, Round, State, kernel
 
 
-class RoundRecord(Record, Round):
-    """`Round`, where machine code can reach it.
+class _RoundMembers(Record, Round):
+    __annotations__ = Round.__annotations__ | {"penalty": Penalty}
 
-    A schedule may need the row's norm before there is a scale, and `wants_score` is then false.
-    `wants_norm` is false if no part reads the norm or χ.
-    """
 
-    __annotations__ = Round.__annotations__ | {
-        "penalty": Penalty,
-        "wants_score": bool,
-        "wants_norm": bool,
-    }
+class RoundRecord(_RoundMembers):
+    """`Round`, where machine code can reach it."""
+
+    wants_score: bool = True
+    """False while a schedule needs the row's norm, and there is no scale yet."""
+    wants_norm: bool = True
+    """False if no part reads the norm or χ."""
 
 
 class StageRow(Record):

@@ -214,9 +214,9 @@ def fetch_lines(loop: Loop, head: int) -> None:
 
 @kernel
 def _copy_shared_lines(loop: Loop, is_back: bool) -> None:
-    shared, saved, columns = loop.shared, loop.saved_lines, np.uint64(loop.shared_columns)
+    shared, saved, columns = loop.shared, loop.saved_lines, loop.shared_columns
     for k in range(loop.row.size):
-        line, copy = np.uint64(slot_at(loop.row, k)) * columns, np.uint64(k) * columns
+        line, copy = slot_at(loop.row, k) * columns, k * columns
         if is_back:
             copy_floats(shared, line, saved, copy, columns)
         else:

@@ -7,6 +7,7 @@ a second table, which all the heads of a composition have in common.
 
 import itertools
 import math
+import mmap
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -25,6 +26,8 @@ ROUND_COUNT = Field(role="scratch")
 """Stands for the header's count of rounds among a part's fields."""
 
 Area = Literal["fixed", "table", "shared", "vector", "matrix"]
+_MAPPED = range(2**15, 2**22)
+"""malloc would keep buffers of so many floats for itself, once they have been outgrown."""
 _versions = itertools.count()
 
 
@@ -128,6 +131,8 @@ def _padded(columns: int) -> int:
 
 def _aligned_zeros(size: int) -> Array:
     """Zeros come as untouched pages, so features that never occur cost nothing."""
+    if size in _MAPPED:
+        return np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY), np.float64)
     raw = np.zeros(size + LINE)
     return raw[-address_of(raw) // 8 % LINE :][:size]
 

@@ -1,14 +1,17 @@
 """Calls the plan, and gives it the room, the order and the second thoughts that it stops for."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from omdkit.engine.engines import Engine, link_loss
 from omdkit.engine.example import Example, Floats
 from omdkit.engine.loop import Loop
 from omdkit.engine.matrix import NO_ENTRIES, Matrix
 from omdkit.engine.memory import Checkpoint, Memory
+from omdkit.engine.native.loader import kernel_error
 from omdkit.engine.native.units import FAILED
 from omdkit.engine.plan import Node, Plan, run_plan
 from omdkit.engine.rows import Input, RowBuffer
@@ -21,7 +24,6 @@ from omdkit.engine.status import (
     SET_ASIDE,
     UNSORTED,
 )
-from omdkit.errors import PluginError
 from omdkit.protocols.state import Array
 
 _FIRST_ROOM = 256
@@ -32,7 +34,7 @@ class Undo:
 
     def __init__(self, plan: Plan, is_one_row: bool) -> None:
         self.by_node = [(node, _checkpoints(node, is_one_row)) for node in plan.nodes]
-        arrays = [plan.words, *(given.words for given in plan.inputs)]
+        arrays: list[NDArray[Any]] = [plan.words, *(given.words for given in plan.inputs)]
         arrays += (mixer.form for node in plan.nodes for mixer in node.mixers)
         arrays += [plan.gate.state] if plan.gate else []
         self._copies = [(array, array.copy()) for array in arrays]
@@ -72,7 +74,7 @@ class Runner:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.heads: Sequence[Hashable] = (None,)
+        self.heads: Sequence[Any] = (None,)
         self.is_bound = self.is_native = False
         self._undo: Undo | None = None
         self._entries: Sequence[Callable[[], int]] = ()
@@ -90,7 +92,8 @@ class Runner:
         loops += (loop for mixer in mixers for loop in mixer.loops)
         is_native = all(loop.engine.is_native for loop in loops)
         is_native = is_native and all(node.stage.is_native for node in seated if node.stage)
-        for owner in (*mixers, *([plan.gate] if plan.gate else [])):
+        with_a_loss: list[Any] = [*mixers, plan.gate] if plan.gate else list(mixers)
+        for owner in with_a_loss:
             owner.loss = link_loss(owner.loss, is_native)
             is_native = is_native and hasattr(owner.loss, "address")
         self.is_native = is_native and run_plan.is_native
@@ -130,7 +133,7 @@ class Runner:
                 for given in (given for given in plan.inputs if not given.is_distinct):
                     given.bind(given.matrix.canonical())
             elif status == FAILED:
-                raise PluginError("a kernel raised an exception; engine='reference' shows which")
+                raise kernel_error()
             else:
                 return status
             start = plan.row

@@ -1,6 +1,7 @@
 """The node of a stage that learns: it makes the row that its composition's loop reads."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +61,8 @@ class Stage(Record):
         if not self._is_linked:
             self.calls = link(StageCalls(self.part), engine.is_native, memory.layout.shape("stage"))
             self._is_linked = True
-        self.state = memory.descriptor("stage") if self.is_native else memory.state("stage")
+        fields: Any = memory.descriptor if self.is_native else memory.state
+        self.state = fields("stage")
         self.loss, self.buffer, self.host = engine.loss, memory.buffer, memory.numbers("host")
         columns = max(columns, memory.width)
         work.x = np.zeros(FIRST_FEATURE + columns + columns // 4)

@@ -91,19 +91,17 @@ class Driver:
         """As `score`. `should_stop` is told several times a second how far the feed has got."""
         self.check_not_frozen()
         waiting: list[Step] = []
-        refusal = None
         try:
             for step in self._steps(feed, True, skip_bad, cuts, should_stop):
                 waiting.append(step)
                 # Until a second label comes, the sign of a binary model's scores is a guess.
                 if step.stop in cuts or not (step.classes.task == "binary" and step.classes.room):
-                    yield from (attrs.evolve(own, classes=step.classes) for own in waiting)
+                    yield from _under_last_classes(waiting)
                     waiting.clear()
-        except DataError as error:
-            refusal = error
-        yield from (attrs.evolve(own, classes=waiting[-1].classes) for own in waiting)
-        if refusal:
-            raise refusal
+        except DataError:
+            yield from _under_last_classes(waiting)
+            raise
+        yield from _under_last_classes(waiting)
 
     def _steps(
         self,
@@ -183,15 +181,21 @@ class Driver:
             known = ", ".join(map(brief, labels[:10]))
             warn_of_data(f"the class weight of {label!r} does nothing: the classes are {known}")
 
-    def snapshot(self) -> Snapshot:
+    @contextmanager
+    def viewed(self) -> Iterator[Snapshot]:
+        """A snapshot that takes little memory, and holds only inside the block."""
         with self.whole():
-            return self._with_front(self.learner.snapshot(), self.is_frozen)
+            yield self._with_front(self.learner.snapshot(), self.is_frozen)
+
+    def snapshot(self) -> Snapshot:
+        with self.viewed() as snapshot:
+            return snapshot.detached()
 
     def steady(self) -> tuple[Mapping[str, Any], Snapshot]:
         """The arguments and the snapshot of the frozen model."""
         with self.whole():
             arguments, own = self.learner.steady(self.blueprint.arguments())
-            return arguments, self._with_front(own, True)
+            return arguments, self._with_front(own, True).detached()
 
     def _with_front(self, own: Snapshot, is_frozen: bool) -> Snapshot:
         header = {
@@ -221,6 +225,10 @@ class Driver:
             low, high, is_exact = label_range(arrays, rounds, self.blueprint.loss)
             self.gate.start_from(low, high, rounds, variety=rounds if is_exact else 2)
         self.plan.reset()
+
+
+def _under_last_classes(steps: list[Step]) -> list[Step]:
+    return [attrs.evolve(step, classes=steps[-1].classes) for step in steps]
 
 
 def _rows_before_a_label(piece: Piece) -> int:

@@ -1,7 +1,8 @@
 """Algorithm 1 with no rows and no labels: play a point, receive an input."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import attrs
@@ -139,9 +140,10 @@ class MirrorDescent(Stored):
     def _restored(cls, arguments: Mapping[str, Any], snapshot: Snapshot, engine: Any) -> Any:
         return restore_game(arguments, snapshot)
 
-    def _snapshot(self) -> Snapshot:
-        with self._lock:  # `update` replaces the arrays and never changes them
-            return Snapshot({"rounds": self._rounds}, self._named_arrays())
+    @contextmanager
+    def _snapshot(self) -> Iterator[Snapshot]:
+        with self._lock:
+            yield Snapshot({"rounds": self._rounds}, self._named_arrays())
 
     def _named_arrays(self) -> dict[str, Array]:
         return {f"{o}.{name}": a for o, own in self._arrays.items() for name, a in own.items()}

@@ -14,13 +14,12 @@ from omdkit.data.staging import key_of
 from omdkit.engine.engines import Engine
 from omdkit.engine.loop import Loop
 from omdkit.engine.native.cache import jit_is_on
-from omdkit.engine.native.loader import can_run_machine_code
+from omdkit.engine.native.loader import can_run_machine_code, kernel_error
 from omdkit.engine.plan import Node
 from omdkit.engine.status import NEW_FEATURE, NOT_CONVEX, OUTSIDE_LOSS, RAISED, SET_ASIDE
 from omdkit.errors import (
     CompositionError,
     OmdkitError,
-    PluginError,
     Problem,
     SpecError,
     brief,
@@ -92,12 +91,12 @@ class Learner(ABC):
         """Forget all that it has learned but its features' names."""
 
     @abstractmethod
-    def failure(self, row: int) -> Problem | Exception:
-        """What its node's status stands for."""
+    def failure(self, row: int) -> Problem:
+        """What its node's status stands for. It raises what a part has raised."""
 
     @abstractmethod
     def snapshot(self) -> Snapshot:
-        """A copy of all that it has learned."""
+        """All that it has learned. Some arrays are views of its state."""
 
     def steady(self, arguments: Mapping[str, Any]) -> tuple[Mapping[str, Any], Snapshot]:
         """From its own arguments, those and the snapshot of what to use once labels stop."""
@@ -140,12 +139,11 @@ class Leaf(Learner):
         self.loop.unbind()
         self.loop.memories = {}
 
-    def failure(self, row: int) -> Problem | Exception:
+    def failure(self, row: int) -> Problem:
         status, parts = self.node.status, self.loop.engine.parts
         loss = parts.rule.loss
         if status == RAISED:
-            unknown = PluginError("a kernel raised an exception; engine='reference' shows which")
-            return self.loop.engine.take_error() or unknown
+            raise self.loop.engine.take_error() or kernel_error()
         if status == OUTSIDE_LOSS:
             return Problem("domain", f"the {loss.name} loss needs {loss.condition}")
         if status == NOT_CONVEX:
@@ -178,12 +176,14 @@ def overflow(values: Any) -> Problem:
     )
 
 
-def as_problem(failure: Problem | Exception) -> Problem:
-    """In a mix, one member's exception is only that member's failure."""
-    if isinstance(failure, Problem):
-        return failure
-    kind = "" if isinstance(failure, OmdkitError) else f"{type(failure).__name__}: "
-    return Problem("domain", f"{kind}{failure}")
+def failure_in_a_mix(member: Learner, row: int) -> Problem:
+    """A member's exception is only that member's failure."""
+    try:
+        return member.failure(row)
+    except OmdkitError as error:
+        return Problem("domain", str(error))
+    except Exception as error:
+        return Problem("domain", f"{type(error).__name__}: {error}")
 
 
 def choose_engine(composition: Composition, wanted: object) -> Engine:

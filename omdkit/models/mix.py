@@ -13,7 +13,7 @@ from omdkit.engine.mixer import NOTES
 from omdkit.engine.plan import Node
 from omdkit.engine.status import NO_SCORE_BELOW, SET_ASIDE
 from omdkit.errors import Problem
-from omdkit.models.learner import Front, Learner, as_problem
+from omdkit.models.learner import Front, Learner, failure_in_a_mix
 from omdkit.models.linear import Linear
 from omdkit.models.mixer import Mixer
 from omdkit.models.trees import Trees
@@ -103,11 +103,13 @@ class Mix(Learner):
             member.set_aside()
 
     def start_again(self) -> None:
-        for part in (*self._seated.values(), *self._mixers):
-            part.start_again()
+        for member in self._seated.values():
+            member.start_again()
+        for mixer in self._mixers:
+            mixer.start_again()
 
     def failure(self, row: int) -> Problem:
-        return as_problem(next(iter(self._seated.values())).failure(row))
+        return failure_in_a_mix(next(iter(self._seated.values())), row)
 
     def tend(self, row: int) -> None:
         """If all the members have broken at once, the mix has failed in their place."""
@@ -118,7 +120,7 @@ class Mix(Learner):
             if self._mixture.members[k].above in failures:
                 failures[k] = "the member below it has failed"
             elif member.node.status:
-                failures[k] = as_problem(member.failure(row)).cause
+                failures[k] = failure_in_a_mix(member, row).cause
         if len(failures) == len(self._seated):
             self.node.status = NO_SCORE_BELOW
             return

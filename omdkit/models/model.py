@@ -1,6 +1,7 @@
 """The model that users hold."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Literal
 
@@ -274,8 +275,8 @@ class Model(Stored):
     def _arguments(self) -> dict[str, Any]:
         return self._driver.blueprint.arguments()
 
-    def _snapshot(self) -> Snapshot:
-        return self._driver.snapshot()
+    def _snapshot(self) -> AbstractContextManager[Snapshot]:
+        return self._driver.viewed()
 
     @classmethod
     def _restored(cls, arguments: Mapping[str, Any], snapshot: Snapshot, engine: Any) -> Any:

@@ -1,7 +1,7 @@
 """A model's plan: it takes rows through the nodes, and keeps the front in step with them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import partial
 
 import attrs
 import numpy as np
@@ -15,9 +15,10 @@ from omdkit.engine import plan
 from omdkit.engine.example import Example, Floats
 from omdkit.engine.gate import forget_rounds
 from omdkit.engine.matrix import NO_ENTRIES, NO_POINTERS
+from omdkit.engine.native.loader import kernel_error
 from omdkit.engine.runner import Runner
 from omdkit.engine.status import BAD_INDEX, DONE, NEEDS_CARE, NOT_FINITE, SET_ASIDE
-from omdkit.errors import PluginError, Problem, warn_of_data
+from omdkit.errors import Problem, warn_of_data
 from omdkit.models.classes import REST, Classes
 from omdkit.models.gate import LabelGate
 from omdkit.models.learner import Front, Leaf, overflow
@@ -175,7 +176,7 @@ class ModelPlan:
         Gives how many rows were dealt with, and what is wrong with the next if it stopped there.
         """
         front, classes, self.holder = self.front, self.front.classes, None
-        self.begin(lesson and (lambda learned: lesson.catch_up(front, classes, learned)))
+        self.begin(partial(lesson.catch_up, front, classes) if lesson else None)
         try:
             reach = self._run(rows, scores, arrivals, lesson)
         finally:
@@ -231,15 +232,13 @@ class ModelPlan:
             return Problem("unreadable", f"the sparse matrix is damaged: {outside}")
         if status == NOT_FINITE and not np.isfinite(values := given.matrix.row(row)[1]).all():
             return overflow(values)
-        if isinstance(failure := self.root.failure(row), Problem):
-            return failure
-        raise failure
+        return self.root.failure(row)
 
     def take_care(self) -> None:
         """Of what the last row has asked for."""
         self._tend()
         if self.root.node.status:
-            raise PluginError("a kernel raised an exception; engine='reference' shows which")
+            raise kernel_error()
 
     def _tend(self) -> None:
         record = self.record
@@ -264,7 +263,7 @@ class ModelPlan:
             self.root.node.status, self.record.row = DONE, row + 1
 
     def _set_aside(self) -> dict[tuple[int, str], str]:
-        mixes: Any = [(k, own) for k, own in enumerate(self._learners) if isinstance(own, Mix)]
+        mixes = [(k, own) for k, own in enumerate(self._learners) if isinstance(own, Mix)]
         return {(k, name): why for k, mix in mixes for name, why in mix.aside.items()}
 
     def warn_of_failures(self) -> None:

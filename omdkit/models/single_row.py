@@ -71,13 +71,15 @@ class SingleRow:
         self._largest_label = limits.GATED_LABEL if plan.gate else np.finfo(float).max
         self._classes: Classes | None = None
         self._buffers: list[_Buffers] = []
+        self._packers: list[Callable[..., None]] = []
         self._keys: list[Name] | None = None
         """Those whose columns are in place. Most streams repeat them."""
 
     def take(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None = None) -> Any:
         """The row's score, or one a class. None if the row was declined."""
         plan = self._plan
-        plan.settle()
+        if plan.is_open or plan.record.needs_care:
+            plan.settle()
         if plan.front.classes is not self._classes:
             self._learn_classes(plan.front.classes)
         if not self._set_target(y, weight):

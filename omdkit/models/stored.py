@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Self
 
@@ -21,7 +22,8 @@ class Stored:
     def _arguments(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self) -> AbstractContextManager[Snapshot]:
+        """It holds only inside the block."""
         raise NotImplementedError
 
     @classmethod
@@ -33,9 +35,9 @@ class Stored:
         save_with(self, path, _NOTHING)
 
     def _write(self, file: BinaryIO, spec: dict[str, Any], more: Snapshot = _NOTHING) -> None:
-        snapshot = self._snapshot()
-        header = {"kind": self._kind, "spec": spec, **snapshot.header, **more.header}
-        write_archive(file, Snapshot(header, {**snapshot.arrays, **more.arrays}))
+        with self._snapshot() as snapshot:
+            header = {"kind": self._kind, "spec": spec, **snapshot.header, **more.header}
+            write_archive(file, Snapshot(header, {**snapshot.arrays, **more.arrays}))
 
     def __reduce__(self) -> tuple[Any, ...]:
         spec, carried = spec_for_pickle(self._arguments())
@@ -43,7 +45,8 @@ class Stored:
         return loads, (file.getvalue(), carried)
 
     def __deepcopy__(self, memo: object = None) -> Self:
-        twin: Self = self._restored(self._arguments(), self._snapshot(), None)
+        with self._snapshot() as snapshot:
+            twin: Self = self._restored(self._arguments(), snapshot, None)
         return twin
 
     __copy__ = __deepcopy__

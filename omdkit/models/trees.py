@@ -7,7 +7,7 @@ from omdkit.engine.example import Floats
 from omdkit.engine.memory import Memory
 from omdkit.engine.plan import Node
 from omdkit.engine.stage import IS_STALE, Stage
-from omdkit.engine.status import NEW_FEATURE, RAISED
+from omdkit.engine.status import NEW_FEATURE
 from omdkit.errors import CompositionError, PluginError, Problem
 from omdkit.models.learner import Front, Leaf, choose_engine
 from omdkit.protocols.learning_stage import FIRST_FEATURE
@@ -57,11 +57,12 @@ class Trees(Leaf):
         self.loop.blank(self.front.classes.heads)
         self._stage.memory = Memory(self._stage.memory.layout)
 
-    def failure(self, row: int) -> Problem | Exception:
+    def failure(self, row: int) -> Problem:
         if self.node.status == NEW_FEATURE:
-            return PluginError(f"{self._stage.part.name} made a feature beyond its `width`")
-        errors = getattr(self._stage.calls, "errors", None)
-        return errors.pop() if self.node.status == RAISED and errors else super().failure(row)
+            raise PluginError(f"{self._stage.part.name} made a feature beyond its `width`")
+        if errors := getattr(self._stage.calls, "errors", None):
+            raise errors.pop()
+        return super().failure(row)
 
     def snapshot(self) -> Snapshot:
         grown = self._stage.memory

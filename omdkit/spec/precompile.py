@@ -27,7 +27,7 @@ from omdkit.spec import builtin
 
 def _parts(classes: Any) -> list[Any]:
     """A class's examples cover each set of fields that it can have."""
-    return [cls(**example) for cls in classes for example in ({}, *cls.examples)]
+    return [part for cls in classes for part in (cls(), *(cls(**own) for own in cls.examples))]
 
 
 def _routines() -> Iterator[Unit]:
@@ -46,7 +46,9 @@ def _units_of_parts() -> Iterator[Unit]:
         "schedule": _parts(builtin.omdkit_schedules()),
     }
     # A part's code does not depend on its partners, so any will do.
-    partners = Assembly(*(parts[0] for parts in by_owner.values()), None, True)
+    partners = Assembly(
+        by_owner["reg"][0], by_owner["rule"][0], by_owner["schedule"][0], None, True
+    )
     for owner, parts in by_owner.items():
         for part in parts:
             engine = Engine(attrs.evolve(partners, **{owner: part}), "compiled", is_native=True)

@@ -29,6 +29,11 @@ class Snapshot:
     header: dict[str, Any]
     arrays: Mapping[str, NDArray[Any]]
 
+    def detached(self) -> "Snapshot":
+        """With copies in place of any views."""
+        arrays = {name: np.require(array, requirements="O") for name, array in self.arrays.items()}
+        return Snapshot(self.header, arrays)
+
 
 def write_archive(file: BinaryIO, snapshot: Snapshot) -> None:
     about = {"format": FORMAT, "omdkit": VERSION, "arrays": list(snapshot.arrays)}

@@ -37,16 +37,20 @@ def import_heads(
 
 
 def export_memory(memory: Memory, with_shared: bool = True) -> dict[str, NDArray[Any]]:
-    """Per-feature fields hold only the `slots` whose state is not all zero bits."""
+    """Per-feature fields hold only the `slots` whose state is not all zero bits.
+
+    They may be views of the memory.
+    """
     is_used = memory.table[: memory.width].view(np.uint64).any(axis=1)
     if with_shared:
         is_used |= memory.shared.lines[: memory.width].view(np.uint64).any(axis=1)
     slots = np.flatnonzero(is_used)
     arrays: dict[str, NDArray[Any]] = {"slots": slots.astype(np.int64)}
+    used = slice(None) if is_used.all() else slots
     for name, place in memory.layout.lasting().items():
         array = memory.array(place, memory.width)
         if with_shared or place.area != "shared":
-            arrays[name] = _narrowed(array[slots]) if place.is_per_feature else array.copy()
+            arrays[name] = _narrowed(array[used]) if place.is_per_feature else array.copy()
     return arrays
 
 

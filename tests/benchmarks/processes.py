@@ -4,14 +4,15 @@ import gzip
 import os
 import random
 import re
-import shutil
 import sys
 
+import numpy as np
 import pandas as pd
 from measuring import (
     OMDKIT,
     RACE_HEADER,
     as_text,
+    peak_megabytes,
     process,
     race,
     race_row,
@@ -27,6 +28,7 @@ ADAGRAD = "--preset", "adagrad", "--set", "loss=logistic"
 def run(folder):
     races = numbers, headlines, new_headlines, classes, starts
     table(RACE_HEADER, (row for rows in races for row in rows(folder)))
+    table(["Classes", "Peak memory, MB", "File, MB"], _memory_of_classes(folder))
 
 
 def _train(*arguments, **options):
@@ -94,14 +96,26 @@ def classes(folder):
 
 
 def starts(folder):
+    """From a fresh install of the checkout, which has nowhere to keep compiled code."""
+    site = folder / "site"
+    process(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, ROOT)()
+    env = os.environ | {"PYTHONPATH": str(site), "NUMBA_CACHE_DIR": os.devnull}
     readme = ROOT / "docs/examples/breast_cancer.csv", "--target", "diagnosis"
-    train = _train(*readme, env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")})
+    runs = (_train(*readme, "--preset", name, env=env, cwd=folder) for name in ("auto", "live"))
+    *times, peer = race(*runs, process(sys.executable, "-c", "import sklearn.linear_model"))
+    for name, ours in zip(("auto", "live"), times, strict=True):
+        work = f"a first run of `{name}` after installing"
+        yield race_row(work, "`import sklearn.linear_model`", (ours, peer), "s")
 
-    def first():
-        shutil.rmtree(folder / "cache", ignore_errors=True)
-        train()
 
-    scikit_learn = process(sys.executable, "-c", "import sklearn.linear_model")
-    *times, peer = race(first, train, scikit_learn, repeats=3)
-    for name, ours in zip(("first run, with an empty cache", "second run"), times, strict=True):
-        yield race_row(f"a {name}", "`import sklearn.linear_model`", (ours, peer), "s")
+def _memory_of_classes(folder):
+    """Words are drawn by Zipf's law, and make about 85,000 names with their pairs."""
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 50_001)
+    words = rng.choice(shares.size, (3000, 30), p=shares / shares.sum())
+    texts, model = [" ".join(f"w{k}" for k in row) for row in words], folder / "model.omd"
+    for count in 30, 300, 1000:
+        labels = [f"class{k}" for k in rng.permutation(np.arange(3000) % count)]
+        pd.DataFrame({"text": texts, "y": labels}).to_csv(path := folder / "texts.csv", index=False)
+        flags = "--preset", "live", "--task", "multiclass", "--save", model
+        peak = peak_megabytes(*OMDKIT, "train", path, *flags)
+        yield [f"{count:,}", f"{peak:,.0f}", f"{model.stat().st_size / 1e6:,.0f}"]

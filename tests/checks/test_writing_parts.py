@@ -4,7 +4,7 @@ import math
 
 import attrs
 import pytest
-from support import few_of, stream
+from support import stream
 
 import omdkit
 from omdkit import plugin
@@ -113,7 +113,7 @@ class Cauchy(plugin.Loss):
         return (1 - (s - y) ** 2) / (1 + (s - y) ** 2) ** 2
 
 
-@pytest.mark.parametrize("engine", few_of(["compiled", "reference"], "reference".__eq__))
+@pytest.mark.parametrize("engine", ["compiled", "reference"])
 def test_negative_curvature_is_found_and_its_row_refused(engine):
     (case,) = [case for case in cases(Cauchy) if case.name == "declares CURVED"]
     with pytest.raises(CheckFailure, match="curvature ≥ 0"):

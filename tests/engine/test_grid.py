@@ -45,7 +45,6 @@ def test_the_full_grid_with_the_jit_off(reg):
                 omdkit.compose(**spec)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("spec", covering_sample(), ids=name_of)
 def test_a_covering_sample_with_the_jit_on(spec):
     """The conformance kit does the same for each part on dense rows."""

@@ -48,7 +48,7 @@ def by_tickets(model, rows, y, weight, clock, delay):
 
 
 @kinds
-@pytest.mark.parametrize("task", few_of(LABELS, "regression".__ne__))
+@pytest.mark.parametrize("task", LABELS)
 @pytest.mark.parametrize(
     "lateness", few_of([(7, None), (500, None), (900, SECONDS)], lambda own: own[0] == 7)
 )

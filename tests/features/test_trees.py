@@ -1,13 +1,14 @@
 """Trees against a second implementation, in any unit, and on a stream with no end."""
 
 import pickle
+from contextlib import nullcontext
 
 import attrs
 import numpy as np
 import pytest
 from plain_forest import PlainForest
 from scipy.special import expit
-from support import as_dicts, few_of, state_of
+from support import as_dicts, state_of
 
 import omdkit
 from omdkit.errors import CompositionError, ModelFileError, SpecError
@@ -34,7 +35,7 @@ def checkered(rows, seed=0, noise=0.2):
     return X, np.sign(X[:, 0]) * (X[:, 1] > -0.5) + X[:, 3] + noise * rng.normal(size=rows)
 
 
-@pytest.mark.parametrize("loss", few_of(LOSSES, "squared".__eq__))
+@pytest.mark.parametrize("loss", LOSSES)
 def test_against_a_second_implementation_through_a_change_of_rule(loss):
     X, y = checkered(3000)
     y[2000:] *= -3
@@ -148,9 +149,9 @@ def test_extreme_numbers_leave_it_able_to_learn():
 )
 def test_a_damaged_forest_is_refused(name, place, value, monkeypatch, tmp_path):
     (model := over_trees()).learn(*checkered(500))
-    header, arrays = attrs.astuple(model._snapshot(), recurse=False)
+    header, arrays = attrs.astuple(model._driver.snapshot(), recurse=False)
     arrays[f"stage/stage.{name}"][place] = value
-    monkeypatch.setattr(model, "_snapshot", lambda: Snapshot(header, arrays))
+    monkeypatch.setattr(model, "_snapshot", lambda: nullcontext(Snapshot(header, arrays)))
     model.save(tmp_path / "trees.omd")
     with pytest.raises(ModelFileError):
         omdkit.load(tmp_path / "trees.omd")

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 from streams import ROOT, load, mean_loss
-from support import as_dicts, few_of, state_of, stream
+from support import as_dicts, state_of, stream
 
 import omdkit
 from omdkit.errors import CompositionError, RowError
@@ -18,9 +18,7 @@ from omdkit.models.model import driver_of
 
 pytestmark = pytest.mark.full  # these presets compile for long
 
-tasks = pytest.mark.parametrize(
-    "task", few_of(["regression", "binary", "multiclass"], "binary".__ne__)
-)
+tasks = pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
 
 
 def table(task, rows=300):

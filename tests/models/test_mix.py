@@ -1,6 +1,7 @@
 """A mix is a model like any other, and close to its best member whatever the others do."""
 
 import pickle
+from contextlib import nullcontext
 
 import attrs
 import numpy as np
@@ -284,9 +285,9 @@ def test_what_only_one_composition_has_is_refused_with_the_way_out():
 )
 def test_a_damaged_file_is_refused(damage, monkeypatch, tmp_path):
     (model := omdkit.mix(LAYERED)).learn(*stream(10))
-    header, arrays = attrs.astuple(model._snapshot(), recurse=False)
+    header, arrays = attrs.astuple(model._driver.snapshot(), recurse=False)
     damage(header, arrays)
-    monkeypatch.setattr(model, "_snapshot", lambda: Snapshot(header, arrays))
+    monkeypatch.setattr(model, "_snapshot", lambda: nullcontext(Snapshot(header, arrays)))
     model.save(tmp_path / "mix.omd")
     with pytest.raises(ModelFileError):
         omdkit.load(tmp_path / "mix.omd")

@@ -14,7 +14,7 @@ from support import WITH_TREES, as_dicts, first_order, presets, state_of, stream
 import omdkit
 
 
-@pytest.mark.parametrize("name", presets("auto", "perceptron", "vaw"))
+@pytest.mark.parametrize("name", presets())
 @settings(max_examples=12)
 @given(st.integers(0, 10**6), st.integers(1, 40), st.lists(st.integers(0, 40), max_size=4))
 def test_chunks_rows_and_forms(name, seed, columns, cuts):

@@ -15,7 +15,7 @@ from omdkit.models.model import driver_of
 
 pytestmark = pytest.mark.full
 
-engines = pytest.mark.parametrize("engine", few_of(["compiled", "reference"], "reference".__eq__))
+engines = pytest.mark.parametrize("engine", ["compiled", "reference"])
 FORGETTING = {
     "rls": {"preset": "rls", "forget": 0.98},
     "vaw": {"preset": "vaw", "forget": 0.98},

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Perceptron, SGDClassifier
 from streams import data_file, svmlight
-from support import few_of, stream
+from support import stream
 
 import omdkit
 
@@ -100,7 +100,7 @@ def test_dual_averaging_with_a_penalty_in_closed_form(engine):
     assert model.weights.tolist() == pytest.approx([1 / 10, 0, -4 / 10], abs=0)
 
 
-@pytest.mark.parametrize("engine", few_of(["compiled", "reference"], "reference".__eq__))
+@pytest.mark.parametrize("engine", ["compiled", "reference"])
 @pytest.mark.parametrize("b", [1.0, 6.0])
 def test_narow_is_orabona_and_crammers_algorithm(engine, b):
     (X, y), A, theta, wanted = stream(150), np.eye(6), np.zeros(6), []

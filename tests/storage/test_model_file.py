@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from local_parts import Unlisted
-from support import as_dicts, covering_sample, few_of, run_python, state_of, stream, stream_for
+from support import as_dicts, covering_sample, run_python, state_of, stream, stream_for
 
 import omdkit
 from omdkit.errors import FileError, ModelFileError
@@ -28,7 +28,7 @@ def path(tmp_path):
     return tmp_path / "model.omd"
 
 
-@pytest.mark.parametrize("engine", few_of(["compiled", "reference"], "reference".__eq__))
+@pytest.mark.parametrize("engine", ["compiled", "reference"])
 def test_resuming_in_a_new_process_is_bit_identical_for_every_part(tmp_path, engine):
     wanted = []
     for k, spec in enumerate(covering_sample()):

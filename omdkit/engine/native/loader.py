@@ -39,6 +39,10 @@ _works: bool | None = None
 _lock = fork_safe_lock()
 
 
+def kernel_error() -> PluginError:
+    return PluginError("a kernel raised an exception; engine='reference' shows which")
+
+
 def can_run_machine_code() -> bool:
     return load(_probe.unit) is not None
 
@@ -189,7 +193,7 @@ class Routine(Generic[Given]):
 
     def __call__(self, given: Given) -> int:
         if (result := self.bound(given, False)()) == FAILED:
-            raise PluginError("a kernel raised an exception; engine='reference' shows which")
+            raise kernel_error()
         return result
 
 

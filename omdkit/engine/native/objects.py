@@ -8,7 +8,7 @@ import numba
 from llvmlite import ir
 from numba import types
 
-from omdkit.engine.interfaces import STAND_INS, Interface, LossCalls
+from omdkit.engine.interfaces import STAND_INS, Interface
 from omdkit.engine.native.fingerprint import kernel_methods
 from omdkit.engine.native.units import LOSS, PartShape, signature_of, size_of
 from omdkit.engine.native.views import (
@@ -24,6 +24,7 @@ from omdkit.engine.native.views import (
     word_address,
 )
 from omdkit.engine.records import Record, dtype_of, members_of
+from omdkit.protocols import Loss
 from omdkit.protocols.state import State
 
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.boolean}
@@ -76,7 +77,7 @@ def _record_member(kind: Any, at: int) -> Member:
     return Member(kind, at, load, store)
 
 
-def _caller_view(interface: type[Interface]) -> View:
+def _caller_view(interface: Any) -> View:
     """Some part behind this interface, whose entries are called by their addresses."""
     kernels = dict(kernel_methods(interface))
     methods = {name: _entry(kernels.pop(name), k) for k, name in enumerate(interface.entries)}
@@ -117,7 +118,7 @@ def _part_member(kind: Any, at: int) -> Member:
             _part_view(kind), at, lambda _, builder, view: word_address(builder, view, at)
         )
     if kind == LOSS:
-        return _record_member(type_of(LossCalls), at)
+        return _record_member(type_of(Loss), at)
     if kind is None:
         optional = types.Optional(types.float64)
         return Member(optional, None, lambda c, b, view: c.make_optional_none(b, types.float64))

@@ -86,7 +86,7 @@ def _is_plain_loss(value: Any, part: Any, name: str, names: frozenset[str]) -> b
 
 
 @cache
-def names_in_kernels(cls: type) -> frozenset[str]:
+def names_in_kernels(cls: Any) -> frozenset[str]:
     """Every attribute that the class's kernels name, or any kernel that they call."""
     return frozenset(_names_in(kernel_methods(cls).values(), set()))
 
@@ -115,9 +115,15 @@ class Unit:
 
     @classmethod
     def of(cls, interface: Interface, state: StateShape | None = None) -> "Unit":
-        kind, part = type(interface), interface.part
+        kind: Any = type(interface)
         entries = tuple(getattr(kind, name) for name in kind.entries)
-        return cls(interface.name, entries, kind, shape_of(part, names_in_kernels(kind)), state)
+        return cls(
+            interface.name,
+            entries,
+            kind,
+            shape_of(interface.part, names_in_kernels(kind)),
+            state,
+        )
 
     @property
     def name(self) -> str:
