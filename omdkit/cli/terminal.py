@@ -75,12 +75,8 @@ def _finite(value: Any) -> Any:
 
 
 class _Say(logging.Handler):
-    _last = ""
-
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage() != self._last:  # a loss can be compiled into two functions
-            say(record.getMessage())
-        self._last = record.getMessage()
+        say(record.getMessage())
 
 
 @contextmanager

@@ -110,7 +110,7 @@ def _span(starts: NDArray[np.int64], words: int, pairs: int, k: int) -> tuple[in
 
 @Routine
 @kernel
-def _scan(given: _Arguments) -> int:
+def _scan_words(given: _Arguments) -> int:
     """Gives the number of distinct names."""
     spelled, starts, latest = given.spelled, given.starts, given.latest
     at = entries = count = 0
@@ -161,7 +161,7 @@ def scan_words(
             table=table,
             spans=spans,
         )
-        return _scan(given), given
+        return _scan_words(given), given
 
     spans, given = numbering(scan, size // 10)
     row_of = np.repeat(np.arange(len(whole)), given.sizes)

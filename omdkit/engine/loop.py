@@ -58,6 +58,8 @@ class Loop(Record):
     """Whether the rule or the schedule has an `update`."""
     columns: int
     shared_columns: int
+    is_large: bool
+    """Small tables stay in the cache, so fetching their lines ahead would only cost."""
     shared: Array
     """The first head's shared table."""
     saved_lines: Array
@@ -105,6 +107,7 @@ class Loop(Record):
         self._bound = {memory.version: self._head(memory) for memory in memories}
         self.heads = list(self._bound.values())
         self.shared = memories[0].shared.lines
+        self.is_large = memories[0].table.size * len(memories) > _CACHED_FLOATS
         is_shared = len(memories) > 1 and memories[0].shared is memories[-1].shared
         room = self.row.values.size * self.shared_columns
         self.saved_lines = np.empty(room) if is_shared else NO_ENTRIES
@@ -197,16 +200,10 @@ def commit_heads(loop: Loop) -> int:
 
 
 @kernel
-def is_large(loop: Loop) -> bool:
-    """Small tables stay in the cache, so fetching their lines ahead would only cost."""
-    return loop.heads[0].table.size * len(loop.heads) > _CACHED_FLOATS
-
-
-@kernel
 def fetch_lines(loop: Loop, head: int) -> None:
     """Start to fetch the row's lines of a head's table, if there is such a head."""
     row = loop.row
-    if head < len(loop.heads) and is_large(loop) and not row.is_dense:
+    if loop.is_large and head < len(loop.heads) and not row.is_dense:
         table = loop.heads[head].table
         for k in range(row.size):
             prefetch(table, slot_at(row, k) * loop.columns)

@@ -9,6 +9,7 @@ import itertools
 import math
 import mmap
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import attrs
@@ -28,6 +29,8 @@ ROUND_COUNT = Field(role="scratch")
 Area = Literal["fixed", "table", "shared", "vector", "matrix"]
 _MAPPED = range(2**15, 2**22)
 """malloc would keep buffers of so many floats for itself, once they have been outgrown."""
+_HUGE = 2**19
+"""From so many floats on, NumPy asks for huge pages, which spare a sparse row's lookups."""
 _versions = itertools.count()
 
 
@@ -132,7 +135,11 @@ def _padded(columns: int) -> int:
 def _aligned_zeros(size: int) -> Array:
     """Zeros come as untouched pages, so features that never occur cost nothing."""
     if size in _MAPPED:
-        return np.frombuffer(mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY), np.float64)
+        pages = mmap.mmap(-1, 8 * size, access=mmap.ACCESS_COPY)
+        if size >= _HUGE:
+            with suppress(AttributeError, OSError):  # only Linux has them
+                pages.madvise(mmap.MADV_HUGEPAGE)
+        return np.frombuffer(pages, np.float64)
     raw = np.zeros(size + LINE)
     return raw[-address_of(raw) // 8 % LINE :][:size]
 

@@ -21,7 +21,7 @@ from omdkit.engine.gate import (
     held_back,
     note_label,
 )
-from omdkit.engine.loop import Loop, commit_heads, fetch_lines, is_large, score_head, step_head
+from omdkit.engine.loop import Loop, commit_heads, fetch_lines, score_head, step_head
 from omdkit.engine.matrix import NO_ENTRIES, NO_POINTERS
 from omdkit.engine.memory import LINE
 from omdkit.engine.mixer import MixerNode, learn_mixer, score_mixer
@@ -138,7 +138,7 @@ def _score(plan: Plan, i: int) -> int:
         example.is_late = bool(plan.is_late[at])
 
     for node in plan.nodes:
-        node.status = node.refusal or _score_node(node, example)
+        node.status = node.refusal or _score_node(node, example, i)
         if node.status == NEEDS_ROOM:
             return NEEDS_ROOM
         if node.note >= 0:
@@ -156,29 +156,27 @@ def _score(plan: Plan, i: int) -> int:
 
 
 @kernel
-def _score_node(node: Node, example: Example) -> int:
+def _score_node(node: Node, example: Example, i: int) -> int:
     below, loop, stage, given = node.below, node.loop, node.stage, node.input
     if below and math.isnan(below.values[0]):
         return NO_SCORE_BELOW
     if stage:
         return score_stage(stage, example, below, node.scores.values)
     if loop and given:
-        return _score_composition(loop, given, example, below, node.scores.values)
+        if loop.is_large and i + 2 < given.indptr.size:
+            _fetch_next_row(loop, given, i)
+        return _score_composition(loop, example, below, node.scores.values)
     return _score_mix(node, example)
 
 
 @kernel
-def _score_composition(
-    loop: Loop, given: Input, example: Example, below: Floats | None, scores: Array
-) -> int:
+def _score_composition(loop: Loop, example: Example, below: Floats | None, scores: Array) -> int:
     for k in range(example.heads):
         head, offset = loop.heads[k], below.values[k] if below else 0.0
         fetch_lines(loop, k + 1)
         status = score_head(loop, head, example.weight)
         if status:
             return status
-        if is_large(loop) and k + 1 == example.heads:
-            _fetch_next_row(loop, given)
         scores[k] = head.round.score + offset
         if example.weight > 0:
             status = step_head(loop, head, label_of(example, k), offset)
@@ -190,9 +188,9 @@ def _score_composition(
 
 
 @kernel
-def _fetch_next_row(loop: Loop, given: Input) -> None:
+def _fetch_next_row(loop: Loop, given: Input, i: int) -> None:
     table, shared = loop.heads[0].table, loop.shared
-    for k in range(np.uint64(given.next_begin), np.uint64(given.next_end)):
+    for k in range(np.uint64(given.indptr[i + 1]), np.uint64(given.indptr[i + 2])):
         slot = int(np.int64(given.indices[k])) + loop.row.intercept
         prefetch(table, slot * loop.columns)
         if shared.size:

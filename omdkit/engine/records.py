@@ -100,6 +100,10 @@ class Record:
         for name, value in given.items():
             setattr(self, name, value)
 
+    def cell(self, name: str) -> Any:
+        """An integer member as `cell[0]`, which is several times as quick to read and write."""
+        return self._integers[self.offsets[name] :][:1]
+
 
 def describe(annotation: Any) -> object:
     """All that machine code depends on in a member's or an argument's type."""

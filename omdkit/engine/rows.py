@@ -44,9 +44,6 @@ class Input(Record):
     indptr: NDArray[np.int64] = NO_POINTERS
     indices: NDArray[np.uint32] = NO_INDICES
     values: Array = NO_ENTRIES
-    next_begin: int = 0
-    next_end: int = 0
-    """The entries of the row that follows, if it is sparse."""
     learned_width: int = 0
     """The columns that the matrix's learned rows have reached."""
 
@@ -92,8 +89,6 @@ def load_row(given: Input, i: int) -> int:
             return BAD_INDEX
         if not (rises or given.is_distinct):
             return UNSORTED
-    given.next_begin = end
-    given.next_end = indptr[np.uint64(i + 2)] if i + 2 < indptr.size else end
     row.size, row.is_dense = first + end - begin, is_dense
     row.width, row.full_width = first + width, first + given.min_width
     return _judge(row, _copy_values(given.values, begin, end, row.values, first))

@@ -73,7 +73,7 @@ class Runner:
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self._row, self._stop = plan, plan.cell("row"), plan.cell("stop")
         self.heads: Sequence[Any] = (None,)
         self.is_bound = self.is_native = False
         self._undo: Undo | None = None
@@ -118,7 +118,7 @@ class Runner:
         while True:
             if not self.is_bound:
                 self.bind()
-            plan.row, plan.stop = start, stop
+            self._row[0], self._stop[0] = start, stop
             status = self._entries[stop - start == 1]() if self.is_native else self._interpret()
             if status == DONE:
                 return status

@@ -4,6 +4,7 @@ It declines a row that is not ordinary, having changed nothing, and the driver t
 """
 
 import struct
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -66,9 +67,9 @@ class _Buffers:
 class SingleRow:
     def __init__(self, plan: ModelPlan, class_weights: Mapping[Label, float]) -> None:
         self._plan, self._class_weights = plan, class_weights
-        self._target = np.zeros(2)
+        self._needs_care, self._target = plan.record.cell("needs_care"), np.zeros(2)
         self._label_and_weight: Any = self._target.data
-        self._largest_label = limits.GATED_LABEL if plan.gate else np.finfo(float).max
+        self._largest_label = limits.GATED_LABEL if plan.gate else sys.float_info.max
         self._classes: Classes | None = None
         self._buffers: list[_Buffers] = []
         self._packers: list[Callable[..., None]] = []
@@ -78,7 +79,7 @@ class SingleRow:
     def take(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None = None) -> Any:
         """The row's score, or one a class. None if the row was declined."""
         plan = self._plan
-        if plan.is_open or plan.record.needs_care:
+        if plan.is_open or self._needs_care[0]:
             plan.settle()
         if plan.front.classes is not self._classes:
             self._learn_classes(plan.front.classes)
@@ -178,7 +179,8 @@ class SingleRow:
         if news or any(new_names):
             plan.begin(lambda learned: schema.columns.update(news))
             for own, names in zip(self._buffers, new_names, strict=True):
-                own.source.placed = Placed(own.matrix, own.source.features.width, names)
+                width = own.source.features.width
+                own.source.placed = Placed(own.matrix, width, names) if names else None
         elif [*row] == [*x] and x.keys() <= schema.columns.keys() and self._keeps_order:
             self._packers = [own.packer(len(x)) for own in self._buffers]
             self._keys = [*x]

@@ -84,7 +84,7 @@ def _cell_end(data: Any, i: int, delimiter: int) -> tuple[int, int]:
 
 @Routine
 @kernel
-def _scan(given: _Arguments) -> int:
+def _scan_cells(given: _Arguments) -> int:
     """The number of rows, or −1 if one is not whole. The data's last newline bounds every scan."""
     data, slots, numeric, delimiter = given.data, given.slots, given.numeric, given.delimiter
     lines, codes, numbers = given.lines, given.codes, given.numbers
@@ -161,7 +161,7 @@ def whole_records(data: bytes, delimiter: str) -> int:
 
 def is_worth_scanning(chunk: Chunk) -> bool:
     """Python reads a small chunk cell by cell much sooner than the scanner compiles."""
-    return len(chunk.data) > SMALL_CHUNK or _scan.is_ready
+    return len(chunk.data) > SMALL_CHUNK or _scan_cells.is_ready
 
 
 def scan_cells(
@@ -191,7 +191,7 @@ def scan_cells(
             spans=spans,
             found=found,
         )
-        rows = _scan(given)
+        rows = _scan_cells(given)
         return int(found[0]), rows
 
     spans, rows = numbering(scan, most + width)

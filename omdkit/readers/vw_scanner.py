@@ -76,7 +76,7 @@ def _zero_bytes(word: int) -> int:
 
 @Routine
 @kernel
-def _scan(given: Tokens) -> int:
+def _scan_tokens(given: Tokens) -> int:
     """The number of distinct tokens. The data's last newline bounds every scan."""
     data, table = given.data, given.table
     i = count = 0
@@ -162,6 +162,6 @@ def scan_tokens(chunk: Chunk) -> tuple[NDArray[np.int64], Tokens]:
             spans=spans,
         )
         given.places[0] = 0
-        return _scan(given), given
+        return _scan_tokens(given), given
 
     return numbering(scan, most // 40)

@@ -30,7 +30,7 @@ def _parts(classes: Any) -> list[Any]:
     return [part for cls in classes for part in (cls(), *(cls(**own) for own in cls.examples))]
 
 
-def _routines() -> Iterator[Unit]:
+def routines() -> Iterator[Unit]:
     package = Path(__file__).parents[1]
     for path in sorted(package.rglob("*.py")):
         if "\n@Routine\n" in path.read_text(encoding="utf-8"):
@@ -62,7 +62,7 @@ def _units_of_parts() -> Iterator[Unit]:
 @cache
 def units() -> list[Unit]:
     """The largest come first, so that no core is left waiting for one at the end."""
-    every = dict.fromkeys([*_routines(), *_units_of_parts()])
+    every = dict.fromkeys([*routines(), *_units_of_parts()])
     return sorted(every, key=lambda unit: -len(survey(*unit.kernels).helpers))
 
 

@@ -15,14 +15,14 @@ from omdkit.theorems import Mistakes
 BUILT_IN = cases("omdkit")
 
 
-COMPILING = {
-    *("kernels_match_the_maths", "scoring_changes_nothing", "sparse_equals_dense"),
-    *("state_round_trip", "merge_keeps_the_weights", "theorems_hold", "holds_under_its_premises"),
+SLOW = {
+    *("scoring_changes_nothing", "sparse_equals_dense", "state_round_trip"),
+    *("merge_keeps_the_weights", "theorems_hold", "holds_under_its_premises"),
 }
 
 
 def is_quick(case):
-    return case.name not in COMPILING or case.part in (regularizers.Robust(), rules.Newton())
+    return case.name not in SLOW or case.part in (regularizers.Robust(), rules.Newton())
 
 
 @pytest.mark.parametrize("case", few_of(BUILT_IN + cases("omdkit-sample"), is_quick), ids=str)

@@ -14,7 +14,7 @@ from omdkit.engine.native.fingerprint import Survey
 from omdkit.engine.native.units import shape_of
 from omdkit.engine.plan import run_plan
 from omdkit.plugin import kernel
-from omdkit.readers.cell_scanner import _scan
+from omdkit.readers.cell_scanner import _scan_cells
 from omdkit.readers.svmlight import scan_lines
 
 pytestmark = pytest.mark.full
@@ -127,7 +127,7 @@ def test_an_edit_to_anything_that_a_kernel_reads_takes_effect(tmp_path):
 def test_every_built_in_kernel_is_covered_by_the_key():
     for part in (part for kind in KINDS for part in every(kind)):
         assert Survey(shape_of(getattr(part, "kernels", part)).kernels).is_whole, part
-    assert Survey([own.function for own in (run_plan, scan_lines, _scan)]).is_whole
+    assert Survey([own.function for own in (run_plan, scan_lines, _scan_cells)]).is_whole
 
 
 def test_code_is_not_stored_once_a_constant_has_changed_in_the_process():

@@ -1,7 +1,6 @@
 """No bound is ever violated."""
 
 import os
-import random
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,6 @@ from streams import data_file, load, svmlight
 from support import (
     WITH_TREES,
     builtins,
-    compiles,
     covering_sample,
     defined,
     every,
@@ -24,7 +22,7 @@ import omdkit
 from omdkit.models.model import driver_of
 from omdkit.spec.building import label
 
-# Without it the worst u is not searched for, and only a quarter of the solver's cases run.
+# Without it the worst u is not searched for.
 SEARCH_EVERYWHERE = bool(os.environ.get("OMDKIT_EXHAUSTIVE"))
 
 
@@ -65,8 +63,6 @@ def assert_holds(spec, X, y, u, engine="reference"):
 @pytest.mark.usefixtures("unchecked_types")
 def test_every_composition(reg):
     for seed, spec in enumerate(defined(reg)):
-        if not (compiles(**spec) or SEARCH_EVERYWHERE or random.Random(seed).random() < 0.25):
-            continue
         X, y = adversarial(spec, 8, seed) if seed % 2 else stream_for(spec, 8, seed)
         # Where the run ends is the worst u for Lemma 1, from which all the others follow.
         model = omdkit.compose(**spec, classes=classes_of(spec), engine="reference")

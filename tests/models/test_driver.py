@@ -125,3 +125,18 @@ def test_each_kind_of_bad_row(kind, x, y, weight):
     with pytest.raises(omdkit.RowError) as caught:
         model.learn_one(x, y, weight)
     assert caught.value.kind == kind
+
+
+@pytest.mark.parametrize("options", [{"hash_bits": 6}, {"max_names": 3}, {}])
+@pytest.mark.parametrize("members", [None, ["auto", {"mix": ["auto", "forest"]}]])
+def test_after_each_single_row_the_model_is_that_of_the_batch(members, options):
+    rows = [{"a": 1.0, f"new{k // 2}": k - 3.0} for k in range(12)]
+
+    def blank():
+        return omdkit.mix(members, **options) if members else first_order(**options)
+
+    single = blank()
+    for k, x in enumerate(rows):
+        single.learn_one(x, k % 2)
+        (whole := blank()).learn(rows[: k + 1], np.arange(k + 1) % 2)
+        assert state_of(single) == state_of(whole), k
