@@ -37,14 +37,13 @@ def warm(
     if not jit_is_on():
         raise SpecError("NUMBA_DISABLE_JIT is set, so there is nothing to compile")
     names = [*models, *preset, *spec] or ["auto"]
-    blanks = [model for name in names for model in _for_each_task(name, tasks)]
     folder, umask = cache_folder(), os.umask(0o022)
     try:
         with file_errors("write", str(folder)):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
         with show_compiling():
-            for model in blanks:
+            for model in [own for name in names for own in _for_each_task(name, tasks)]:
                 driver_of(model).plan.runner.bind()
                 link_loss(driver_of(model).blueprint.loss, True)  # for the metrics
             for unit in routines():

@@ -20,7 +20,6 @@ from omdkit.engine.interfaces import (
 )
 from omdkit.engine.memory import Layout, Memory, StateShape
 from omdkit.engine.native.loader import native_part
-from omdkit.engine.native.units import names_in_kernels
 from omdkit.engine.reference import ReferenceRegularizer
 from omdkit.engine.status import NOT_FINITE, RAISED
 from omdkit.protocols.state import State
@@ -28,6 +27,8 @@ from omdkit.protocols.state import State
 
 class Interpreted:
     """An interface in plain Python. Like machine code, it turns an exception into a status."""
+
+    reads_norm = may_raise = True
 
     def __init__(self, interface: Interface) -> None:
         self.errors: list[Exception] = []
@@ -101,15 +102,8 @@ class Engine:
         round = RoundRecord()
         round.penalty, round.penalized = self._penalty, self.parts.penalty is not None
         round.eta, round.lipschitz = self.parts.rule.eta, self.parts.rule.loss.lipschitz
-        round.wants_norm = self._reads_norm
+        round.wants_norm = any(calls.reads_norm for calls in self.calls)
         return round
-
-    @cached_property
-    def _reads_norm(self) -> bool:
-        if not self.is_native:
-            return True
-        parts = (interface.part for interface in self.interfaces.values())
-        return any({"norm", "chi"} & names_in_kernels(part.__class__) for part in parts)
 
     def state(self, memory: Memory, owner: str) -> Any:
         """A part's fields, as its calls take them."""

@@ -75,7 +75,7 @@ class Runner:
     def __init__(self, plan: Plan) -> None:
         self.plan, self._row, self._stop = plan, plan.cell("row"), plan.cell("stop")
         self.heads: Sequence[Any] = (None,)
-        self.is_bound = self.is_native = False
+        self.is_bound = self.is_native = self._cannot_break = False
         self._undo: Undo | None = None
         self._entries: Sequence[Callable[[], int]] = ()
 
@@ -97,6 +97,11 @@ class Runner:
             owner.loss = link_loss(owner.loss, is_native)
             is_native = is_native and hasattr(owner.loss, "address")
         self.is_native = is_native and run_plan.is_native
+        calls = [own for loop in loops for own in loop.engine.calls]
+        calls += (node.stage.calls for node in seated if node.stage)
+        self._cannot_break = self.is_native and not any(own.may_raise for own in calls)
+        for loop in loops:
+            loop.is_large &= self.is_native  # Python has nothing to gain by fetching ahead
         if self.is_native:
             self._entries = run_plan.bound(plan, brief=False), run_plan.bound(plan, brief=True)
         self.is_bound = True
@@ -119,7 +124,9 @@ class Runner:
             if not self.is_bound:
                 self.bind()
             self._row[0], self._stop[0] = start, stop
-            status = self._entries[stop - start == 1]() if self.is_native else self._interpret()
+            status = (
+                self._entries[stop - start == 1]() if self._cannot_break else self._call_warily()
+            )
             if status == DONE:
                 return status
             if status == EXTREME:
@@ -142,10 +149,10 @@ class Runner:
         with np.errstate(all="ignore"):
             return self._entries[0]() if self.is_native else run_plan.function(self.plan)
 
-    def _interpret(self) -> int:
-        """A part that fails in the middle of a row is taken back, and that row is left to try."""
+    def _call_warily(self) -> int:
+        """For parts that may fail in the middle of a row, which is then taken back to be tried."""
         plan = self.plan
-        if not plan.labels.size:
+        if not plan.labels.size or (plan.weights.size and not plan.weights.any()):
             return self._call()
         self._undo = Undo(plan, False)
         status = self._call()
@@ -187,7 +194,8 @@ class Runner:
             if node.loop and node.input and node.refusal != SET_ASIDE:
                 loop, row = node.loop, node.loop.row
                 slots = max(row.width, row.full_width if loop.has_fixed_width else 0)
-                if slots > loop.first.capacity:
+                room = min(memory.capacity for memory in loop.memories.values())
+                if room < slots <= loop.most_slots:
                     most = loop.most_slots if node.stage else node.input.columns + row.intercept
                     loop.reserve(min(max(2 * slots, _FIRST_ROOM), max(most, slots)))
 

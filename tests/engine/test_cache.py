@@ -45,6 +45,15 @@ print(model.learn([[1.0], [1.0]], [1.0, 1.0])[1])
 """
 
 
+@pytest.fixture
+def with_the_plan(tmp_path):
+    """A cache that has only the plan's code, which takes the longest to compile."""
+    assert run_plan.is_native
+    (folder := tmp_path / "omdkit").mkdir()
+    shutil.copy(cache.cache_folder() / loader._name_in_cache(run_plan.unit), folder)
+    return tmp_path
+
+
 def run(cache, factor=1.0, helper=1.0, strength=1.0, **options):
     # With -c the part has no source file, as in a notebook.
     script = SCRIPT.format(factor=factor, helper=helper, strength=strength)
@@ -55,7 +64,8 @@ def run(cache, factor=1.0, helper=1.0, strength=1.0, **options):
 
 
 @pytest.mark.full
-def test_a_second_process_compiles_nothing_and_edits_take_effect(tmp_path):
+def test_a_second_process_compiles_nothing_and_edits_take_effect(with_the_plan):
+    tmp_path = with_the_plan
     assert run(tmp_path) == (1.0, True)
     assert run(tmp_path) == (1.0, False)
     assert run(tmp_path, strength=8.0) == (0.125, False)
@@ -64,11 +74,11 @@ def test_a_second_process_compiles_nothing_and_edits_take_effect(tmp_path):
 
 
 @pytest.mark.full
-def test_a_damaged_cache_is_compiled_again(tmp_path):
-    run(tmp_path)
-    for file in filter(Path.is_file, tmp_path.rglob("*")):
-        file.write_bytes(file.read_bytes()[:-40])
-    assert run(tmp_path) == (1.0, True)
+def test_a_damaged_cache_is_compiled_again(with_the_plan):
+    run(with_the_plan)
+    (file,) = with_the_plan.glob("omdkit/Mine-*")
+    file.write_bytes(file.read_bytes()[:-40])
+    assert run(with_the_plan) == (1.0, True)
 
 
 def test_an_install_with_nowhere_to_write_works(tmp_path):

@@ -10,7 +10,7 @@ from support import LOGISTIC, builtins, defined, every, stream
 import omdkit
 from omdkit.engine.engines import Engine
 from omdkit.engine.native import loader
-from omdkit.engine.native.units import Unit
+from omdkit.engine.native.units import Unit, may_raise_in_learning
 from omdkit.errors import SpecError
 from omdkit.plugin import DiagonalQuadratic, InputRule, Loss, kernel
 from omdkit.spec.composition import resolve
@@ -96,3 +96,22 @@ def test_a_rule_can_read_more_of_its_loss_than_every_loss_has():
 def test_the_build_has_every_loss_and_penalty():
     titles = {unit.title for unit in units()}
     assert {part.name for kind in ("loss", "penalty") for part in every(kind)} <= titles
+
+
+def test_a_part_inside_a_rule_still_gets_the_rows_norm():
+    @attrs.frozen
+    class Wrapping(InputRule):
+        name, loss = "wrapping", omdkit.losses.Hinge()
+        inner: InputRule = attrs.field(default=omdkit.rules.PassiveAggressive())
+
+        @kernel
+        def step(self, state, round):
+            return self.inner.step(state, round)
+
+    X, y = stream(20)
+    wanted = omdkit.preset("passive_aggressive").learn(X, y)
+    np.testing.assert_array_equal(omdkit.compose("euclidean", Wrapping()).learn(X, y), wanted)
+
+
+def test_no_built_in_part_needs_a_checkpoint_for_raising():
+    assert not any(may_raise_in_learning(unit.part) for unit in units() if unit.part)

@@ -305,22 +305,47 @@ def test_every_command_takes_a_mix(cli):
     assert "one composition" in cli("certify", data, "--spec", TRACKING, code=2).err
 
 
+@attrs.frozen
+class RaisesAt20(Gradient):
+    name = "brittle"
+
+    @kernel
+    def update(self, state, round):
+        if round.t == 20:
+            raise ValueError
+
+
+BRITTLE = {"reg": "euclidean", "rule": RaisesAt20()}
+
+
+@pytest.mark.parametrize("spec", [BRITTLE, {"mix": {"a": BRITTLE, "b": BRITTLE}}])
+def test_a_row_at_which_every_kernel_raises_changes_nothing(spec):
+    rows, y = [{"a": 0.1, f"new{k}": 0.1} for k in range(30)], np.arange(30.0)
+    model, clean = omdkit.from_spec(spec), omdkit.from_spec(spec)
+    clean.learn(rows[:19], y[:19])
+    with pytest.raises(omdkit.OmdkitError, match="a kernel raised"):
+        model.learn(rows, y)
+    with pytest.raises(omdkit.OmdkitError, match="a kernel raised"):
+        model.learn_one(rows[25], y[25])
+    assert (model.rounds, state_of(model)) == (19, state_of(clean))
+
+
+def test_a_row_too_wide_for_a_full_matrix_grows_nothing_and_fails_that_member_alone():
+    model, wide = omdkit.mix(["perceptron", "arow"]), {f"f{j}": 1.0 for j in range(9000)}
+    model.learn([{"f0": 1.0}, {"f1": 1.0}], [1, 0])
+    assert np.isfinite(model.decision_one(wide))
+    assert model._driver.plan.record.nodes[1].loop.first.capacity < 1000
+    with pytest.warns(DataWarning, match="'arow' is set aside.*past a full matrix's limit"):
+        model.learn_one(wide, 1)
+
+
 def test_a_member_whose_kernel_raises_on_a_single_row_is_set_aside():
-    @attrs.frozen
-    class Brittle(Gradient):
-        name = "brittle"
-
-        @kernel
-        def update(self, state, round):
-            if round.t == 20:
-                raise ValueError
-
-    members = {"sound": "adagrad", "brittle": {"reg": "euclidean", "rule": Brittle()}}
+    members = {"sound": "adagrad", "brittle": BRITTLE}
     rows, y = [{"a": k / 30} for k in range(30)], np.arange(30.0)
     single, whole = omdkit.mix(members), omdkit.mix(members)
     with pytest.warns(DataWarning, match="'brittle' is set aside after 19 rows"):
         scores = list(map(single.learn_one, rows, y))
     with pytest.warns(DataWarning, match="'brittle' is set aside"):
         wanted = whole.learn(rows, y)
-    assert scores[:19] == wanted[:19].tolist()
+    assert scores == wanted.tolist()
     assert (single.rounds, single.shares["brittle"]) == (30, 0)

@@ -21,7 +21,7 @@ from omdkit.engine.memory import StateShape
 from omdkit.engine.native.cache import Code, jit_is_on, read_code, toolchain, write_code
 from omdkit.engine.native.fingerprint import Survey, digest, survey
 from omdkit.engine.native.shipped import shipped_code
-from omdkit.engine.native.units import FAILED, Unit, signature_of
+from omdkit.engine.native.units import FAILED, Unit, may_raise_in_learning, reads_norm, signature_of
 from omdkit.engine.records import Record, address_of, describe
 from omdkit.errors import PluginError
 from omdkit.protocols.state import kernel
@@ -139,6 +139,7 @@ class NativePart:
             else:
                 self._losses.append(loss := native_part(LossCalls(value)))
                 self._block[k] = loss.address if loss else 0
+        self.reads_norm, self.may_raise = reads_norm(unit.part), may_raise_in_learning(unit.part)
         self.is_whole = all(self._losses)
         if type(interface) not in STAND_INS.values():  # for a plan that runs as plain Python
             for name, address in zip(interface.entries, addresses, strict=True):

@@ -1,12 +1,12 @@
 """What is compiled as one piece: a part behind its interface, or a function that Python calls."""
 
 from collections.abc import Iterable
+from dis import opmap
 from functools import cache
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, Literal, get_type_hints
 
 import attrs
-import numpy as np
 
 from omdkit.engine.assembly import LOSS_KERNELS
 from omdkit.engine.interfaces import Interface
@@ -62,7 +62,7 @@ def size_of(kind: Any) -> int:
 
 
 def shape_of(part: Any, named_outside: frozenset[str] = frozenset()) -> PartShape:
-    names = named_outside | names_in_kernels(part.__class__)
+    names = named_outside | _names_in_kernels(part.__class__)
     floats = {field.name for field in attrs.fields(type(part)) if field.type in (float, "float")}
     members: list[tuple[str, Any]] = []
     for name in sorted(names.intersection(dir(part)) - {"kernels"}):
@@ -86,23 +86,40 @@ def _is_plain_loss(value: Any, part: Any, name: str, names: frozenset[str]) -> b
 
 
 @cache
-def names_in_kernels(cls: Any) -> frozenset[str]:
+def _names_in_kernels(cls: Any) -> frozenset[str]:
     """Every attribute that the class's kernels name, or any kernel that they call."""
-    return frozenset(_names_in(kernel_methods(cls).values(), set()))
+    reached = _with_helpers(kernel_methods(cls).values())
+    return frozenset(name for function in reached for name in function.__code__.co_names)
 
 
-def _names_in(functions: Iterable[Any], seen: set[Any]) -> set[str]:
-    names: set[str] = set()
-    for function in functions:
-        if is_kernel(function) and function not in seen:
-            seen.add(function)
-            named = function.__code__.co_names
-            read = [function.__globals__.get(name) for name in named]
+def _with_helpers(kernels: Iterable[FunctionType]) -> set[FunctionType]:
+    reached: set[FunctionType] = set()
+    waiting: list[Any] = list(kernels)
+    while waiting:
+        if is_kernel(function := waiting.pop()) and function not in reached:
+            reached.add(function)
+            names = function.__code__.co_names
+            read: list[Any] = [function.__globals__.get(name) for name in names]
             read += (cell.cell_contents for cell in function.__closure__ or ())
-            modules = [vars(value) for value in read if isinstance(value, type(np))]
-            read += (module.get(name) for module in modules for name in named)
-            names |= {*named, *_names_in(read, seen)}
-    return names
+            modules = [vars(value) for value in read if isinstance(value, ModuleType)]
+            waiting += [*read, *(module.get(name) for module in modules for name in names)]
+    return reached
+
+
+@cache
+def reads_norm(part: PartShape) -> bool:
+    """Whether it, or a part inside it, names the round's norm or χ."""
+    return any({"norm", "chi"} & {*own.__code__.co_names} for own in _with_helpers(part.kernels))
+
+
+@cache
+def may_raise_in_learning(part: PartShape) -> bool:
+    """Whether a kernel that changes state has a `raise` or an `assert`, or calls one that has."""
+    names, reached = {"commit", "update", "learn"}, set[FunctionType]()
+    while (more := _with_helpers(k for k in part.kernels if k.__name__ in names)) != reached:
+        reached = more
+        names.update(name for function in reached for name in function.__code__.co_names)
+    return any(opmap["RAISE_VARARGS"] in own.__code__.co_code[::2] for own in reached)
 
 
 @attrs.frozen
@@ -121,7 +138,7 @@ class Unit:
             interface.name,
             entries,
             kind,
-            shape_of(interface.part, names_in_kernels(kind)),
+            shape_of(interface.part, _names_in_kernels(kind)),
             state,
         )
 
