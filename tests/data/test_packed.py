@@ -11,9 +11,10 @@ from support import LOGISTIC, state_of, write_spec
 import omdkit
 from omdkit.data import hashing, name_index
 from omdkit.data.texts import Texts
+from omdkit.engine.native import loader
 from omdkit.features import Auto, Words
 from omdkit.protocols.stage import Column
-from omdkit.readers import cell_scanner, vw, vw_scanner
+from omdkit.readers import cell_scanner, vw
 from omdkit.readers.source import Chunk
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("unchecked_types")]
@@ -78,8 +79,8 @@ def test_a_file_of_prose_teaches_what_its_dicts_do(cli, tmp_path, monkeypatch, o
 @pytest.mark.parametrize("odd", ["", "colour:red :2", "|a^b c", "|a:2 w1"])
 @pytest.mark.parametrize("compiled", [True, False])
 def test_packed_names_of_vowpal_wabbit_teach_what_its_dicts_do(monkeypatch, odd, compiled):
-    for module in () if compiled else (vw_scanner, name_index):
-        monkeypatch.setattr(module, "native", lambda *_: None)
+    if not compiled:
+        monkeypatch.setattr(loader, "_works", False)
     rng = random.Random(0)
     lines = [
         f"{k % 2} |a "
