@@ -60,13 +60,6 @@ class Rows:
         views = {key: own.take(rows) for key, own in self.views.items()}
         return Rows(matrix, names, cells=cells, views=views)
 
-    def named(self, i: int, view: str) -> dict[Name, float]:
-        """One row's features, after the stages of a view."""
-        own = self.views.get(view, self)
-        assert own.names is not None
-        columns, values = own.matrix.row(i)
-        return dict(zip(map(own.names.__getitem__, columns.tolist()), values.tolist(), strict=True))
-
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
         """Good rows that the schema has not yet read, one after another."""
