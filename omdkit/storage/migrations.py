@@ -13,8 +13,8 @@ Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
 # What format 3 adds to `robust`, by a field of the same shape. Zero means that nothing is known.
 _ROBUST_FIELDS = {
-    "count": ("steps", "run", "last", "forgotten"),
-    "tenure": ("seat_shrinkage", "seat_likeness"),
+    "count": ("steps", "run", "last", "forgotten", "far_values"),
+    "tenure": ("seat_shrinkage", "seat_likeness", "misses"),
     "started": (
         *("shrinkage", "shrinkage_evidence", "block_shrinkage", "has_free_level", "vocabulary"),
         *("squares", "curvature", "run_sum", "run_curvature", "run_squares"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
 from streams import data_file, mean_loss
 
 import omdkit
@@ -191,6 +192,15 @@ def test_long_noisy_texts_do_not_lose_to_the_constant():
     texts = [" ".join(f"w{k}" for k in row) for row in words]
     scores = omdkit.preset("auto").learn(pd.DataFrame({"text": texts}), y)
     assert mean_loss("binary", scores[500:], y[500:]) < np.log(2)
+
+
+def test_tf_idf_of_long_texts_that_say_nothing_costs_no_more_than_the_constant():
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 20_001)
+    words = rng.choice(shares.size, (2000, 400), p=shares / shares.sum())
+    X = TfidfVectorizer().fit_transform(" ".join(f"w{k}" for k in row) for row in words)
+    y = rng.choice([-1.0, 1.0], len(words))
+    scores = omdkit.preset("auto").learn(X, y)
+    assert mean_loss("binary", scores[500:], y[500:]) < 1.02 * np.log(2)
 
 
 @pytest.mark.parametrize("preset", ["forest", "live"])

@@ -182,6 +182,53 @@ def test_cells_that_are_wild_now_and_then_do_not_wear_the_gate_down(share, facto
     scores = auto("regression").learn(np.where(slipped, X * factor, X), y)
     clean = ~slipped.any(axis=1) & (np.arange(8000) > 4000)
     assert mean_loss("regression", scores[clean], y[clean]) < 1.1
+    # With no cell to go by, the best guess is off by that column's whole effect: 5 to 10 here.
+    late = slipped.any(axis=1) & (np.arange(8000) > 4000)
+    assert mean_loss("regression", scores[late], y[late]) < 8
+
+
+def two_modes(rows, share):
+    rng = np.random.default_rng(0)
+    X, is_far = rng.gamma(4, size=(rows, 3)), rng.random(rows) < share
+    y = np.where(is_far, -50, X @ [2, -1, 0.5]) + rng.normal(size=rows)
+    X[is_far, 0] = rng.uniform(150, 3000, is_far.sum())
+    return X, y, is_far
+
+
+@pytest.mark.parametrize("share", [0.005, 0.04, 0.1])
+def test_a_second_mode_far_out_is_learned_and_leaves_the_slope_alone(share):
+    X, y, is_far = two_modes(20_000, share)
+    (model := auto("regression")).learn(X[:16_000], y[:16_000])
+    errors, is_far = model.predict(X[16_000:]) - y[16_000:], is_far[16_000:]
+    assert np.sqrt(np.mean(errors[~is_far] ** 2)) < 1.05
+    assert np.sqrt(np.mean(errors[is_far] ** 2)) < 3  # the other columns' slopes apply there too
+
+
+def test_far_values_that_lie_on_the_line_keep_its_slope():
+    X, _, is_far = two_modes(6000, 0.04)
+    y = X @ [2, -1, 0.5] + np.random.default_rng(1).normal(size=6000)
+    X[is_far, 0] /= 10
+    y[is_far] = X[is_far] @ [2, -1, 0.5]
+    (model := auto("regression")).learn(X[:5000], y[:5000])
+    late = is_far & (np.arange(6000) >= 5000)
+    np.testing.assert_allclose(model.predict(X[late]), y[late], rtol=0.05)
+
+
+def test_after_many_slips_a_new_level_still_gets_in():
+    X, y, _ = two_modes(6000, 0.04)
+    X[3000:, 0] = np.random.default_rng(1).normal(5000, 500, 3000)
+    y[3000:] = X[3000:] @ [0.02, -1, 0.5]
+    assert mean_loss("regression", auto("regression").learn(X, y)[5000:], y[5000:]) < 3
+
+
+@pytest.mark.parametrize("block", [2, 8])
+def test_engines_agree_on_far_values(block):
+    X, y, _ = two_modes(400, 0.05)
+    X[300:, 0] += 1000
+    spec = {"reg": {"name": "robust", "block": block}, "rule": "newton"}
+    wanted = omdkit.from_spec(spec, engine="reference").learn(X, y)
+    np.testing.assert_allclose(omdkit.from_spec(spec).learn(X, y), wanted, atol=1e-6)
+    assert omdkit.certify(omdkit.from_spec(spec), X, y).holds
 
 
 @pytest.mark.parametrize("width", WIDTHS)

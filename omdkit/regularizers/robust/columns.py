@@ -21,6 +21,7 @@ FIELDS = (
     "last",  # the latest value
     "forgotten",  # the count when the record began anew, for a change of scale
     "is_seated",  # in the block of the class that last seated or evicted it
+    "far_values",  # how many have stayed far out; it falls as the range grows
 )
 PLAIN, CENTRED, DISTANT = 0.0, 1.0, 2.0
 """A column is learned about 0; about its mean; or about its mean, with 0 taken for missing."""
@@ -61,7 +62,7 @@ def begin(column: State) -> None:
     column.width, column.mean = max(abs(column.row), NARROWEST), column.row
     column.low = column.high = column.next_low = column.next_high = column.row
     column.size, column.forgotten = column.width, column.count
-    column.steps = column.run = 0.0
+    column.steps = column.run = column.far_values = 0.0
 
 
 @kernel
@@ -92,6 +93,13 @@ def is_word(column: State, t: float, vocabulary: float) -> bool:
 
 
 @kernel
+def is_far(column: State) -> bool:
+    """Whether the row's value would be wild, but for the room that others have made."""
+    outside = max(column.row - column.high, column.low - column.row)
+    return bool(outside > _widths_of_room(column) * column.width and not is_trending(column))
+
+
+@kernel
 def admit(column: State, t: float, may_centre: bool) -> tuple[float, bool]:
     """Take the row's value into the range, and choose the frame. `settle` counts it later.
 
@@ -102,12 +110,10 @@ def admit(column: State, t: float, may_centre: bool) -> tuple[float, bool]:
     count, age = column.count + 1, age_of(column) + 1
     if age > YOUNG and not column.low <= value <= column.high:
         top, bottom = max(column.high, column.next_high), min(column.low, column.next_low)
-        room = (WILD / 4 if _has_light_tails(column) else WILD) * max(width, top - bottom)
+        room = _widths_of_room(column) * max(width, top - bottom)
         beyond = max(value - top, bottom - value)
         if beyond > room:
-            # Each makes more room, so that a new level gets in after a few rows.
-            column.next_high = top + 0.5 * room if value > top else column.next_high
-            column.next_low = bottom - 0.5 * room if value < bottom else column.next_low
+            _make_room(column, room)
             return beyond / room, False
 
     is_common = may_centre and count > (0.4 if frame == PLAIN else 0.2) * TIE * t
@@ -121,15 +127,33 @@ def admit(column: State, t: float, may_centre: bool) -> tuple[float, bool]:
     wanted = span(column.low, column.high, column.frame != PLAIN)
     afresh = (frame == PLAIN != column.frame) or wanted * TIE < width or wanted > LEAP * width
     column.width = wanted if afresh else max(wanted, width)
+    column.far_values *= 0.0 if afresh else width / column.width
     outside = max(value - column.high, column.low - value)
     return max(outside / (WILD * column.width), TIE) if outside > 0 else 0.0, afresh
 
 
 @kernel
-def _has_light_tails(column: State) -> bool:
+def _make_room(column: State, room: float) -> None:
+    """After a wild value, so that a new level gets in after a few rows.
+
+    The more far values there have been, the longer a run it takes, or chance would let them in.
+    """
+    top, bottom = max(column.high, column.next_high), min(column.low, column.next_low)
+    made = (top - column.high) + (column.low - bottom)
+    share = (made + column.width / (1 + column.far_values)) / (made + column.width)
+    if column.row > top:
+        column.next_high = top + 0.5 * share * room
+    else:
+        column.next_low = bottom - 0.5 * share * room
+    column.far_values += is_far(column)
+
+
+@kernel
+def _widths_of_room(column: State) -> float:
     """Many values about the middle of their range leave little chance of an honest one far out."""
     off_centre = abs(column.mean - 0.5 * column.low - 0.5 * column.high)
-    return bool(age_of(column) >= 100 and off_centre < 0.15 * TIE * (column.high - column.low))
+    has_light_tails = age_of(column) >= 100 and off_centre < 0.15 * TIE * (column.high - column.low)
+    return WILD / 4 if has_light_tails else WILD
 
 
 @kernel

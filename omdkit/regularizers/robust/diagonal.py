@@ -31,7 +31,7 @@ def sensitivity(feature: State, value: float, shrinkage: float) -> float:
     """The derivative of its part of the score in the shrinkage."""
     factor = shrink_factor(feature, feature.variance, shrinkage)
     weight, variance = factor * feature.point, factor * feature.variance
-    return float(-likeness(feature) * weight * variance * (value / feature.width))
+    return float(-likeness(feature, shrinkage) * weight * variance * (value / feature.width))
 
 
 @kernel

@@ -16,6 +16,7 @@ from omdkit.regularizers.robust.columns import (
     crowding,
     fill_of,
     is_calm,
+    is_far,
     is_rescaled,
     is_trending,
     is_word,
@@ -24,6 +25,7 @@ from omdkit.regularizers.robust.columns import (
     step_prior,
     trend_variance,
 )
+from omdkit.regularizers.robust.far import is_set_apart, judge_slope
 from omdkit.regularizers.robust.noise import note_residual
 from omdkit.regularizers.robust.reach import carried_share, nearest_in_range, within_reach
 from omdkit.regularizers.robust.shrinkage import (
@@ -120,6 +122,8 @@ class RobustKernels(Kernels):
         chi, score = outside + state.block_chi, state.score + gap_score + state.block_score
         residual = trust * round.c - h * score
         slope, rate = -residual / (1 + h * chi), h / (1 + h * chi)
+        if not state.calm and state.intercept:
+            _judge_slopes(state, x, score, round)
 
         most, bias, is_trusted, per_round = 0.0, 0.0, trust == 1, state.intercept / round.t
         shrinkage, sensitivity, crowd = state.shrinkage, 0.0, 0.0
@@ -130,7 +134,7 @@ class RobustKernels(Kernels):
             feature.theta += round.c * value
             if feature.seat == 0:
                 held = value if is_trusted else within_reach(feature)
-                crowd += likeness(feature)
+                crowd += likeness(feature, shrinkage)
                 sensitivity += diagonal.sensitivity(feature, held, shrinkage)
                 bias += diagonal.learn(feature, held, slope, rate, per_round, shrinkage)
                 most = max(most, feature.count)
@@ -175,6 +179,10 @@ class RobustKernels(Kernels):
                     seats.take_seat(state, feature, j)
             elif not is_calm(feature):
                 own, changed = self._admit(state, feature, t)
+                if is_set_apart(state, feature):
+                    _spread_as_gap(state, feature)
+                    moved = True
+                    continue
                 wildness, value = max(wildness, own), within_reach(feature)
             if feature.seat == 0:
                 own_score, own_chi = diagonal.terms(feature, value, per_round, state.shrinkage)
@@ -260,7 +268,9 @@ def _add_strays(state: State, x: Row, per_round: float) -> None:
             continue
         edge, share = nearest_in_range(feature), trending if is_trending(feature) else ordinary
         held = edge + share * (within_reach(feature) - edge)
-        if feature.seat != 0:
+        if is_set_apart(state, feature):
+            _spread_as_gap(state, feature)
+        elif feature.seat != 0:
             _spread(state, feature, held)
         else:
             score, chi = diagonal.terms(feature, held, per_round, state.shrinkage)
@@ -292,6 +302,20 @@ def _spread(state: State, feature: State, value: float) -> bool:
     old, entry = state.spread[i], (value - state.anchor[i]) / feature.width
     state.spread[i], state.gap[i] = entry, 0.0
     return bool(entry != old)
+
+
+@kernel
+def _judge_slopes(state: State, x: Row, score: float, round: Round) -> None:
+    for j, value in x:
+        feature = state.at(j, value)
+        if value != 0 and feature.seat != 0 and is_far(feature):
+            judge_slope(state, feature, within_reach(feature), score, round)
+
+
+@kernel
+def _spread_as_gap(state: State, feature: State) -> None:
+    _spread(state, feature, feature.mean)
+    state.gap[int(feature.seat) - 1] = 1.0
 
 
 @kernel(fast=True)

@@ -13,7 +13,7 @@ import numpy as np
 from omdkit.plugin import Array, Round, State, Values
 from omdkit.regularizers.block import TIE
 from omdkit.regularizers.metric import Metric
-from omdkit.regularizers.robust import columns, noise, reach, shrinkage
+from omdkit.regularizers.robust import columns, far, noise, reach, shrinkage
 from omdkit.regularizers.robust.columns import DISTANT, PLAIN
 from omdkit.regularizers.robust.diagonal import SUREST
 from omdkit.regularizers.robust.kernels import VAGUEST, sets_level
@@ -50,20 +50,28 @@ def usual_values(state: State) -> Array:
 
 def likenesses(state: State) -> Array:
     """`likeness` for every column."""
-    usual = state.mean * (state.frame == PLAIN) / (state.width + (state.width == 0))
-    return np.asarray(usual**4)
+    square = (state.mean * (state.frame == PLAIN) / (state.width + (state.width == 0))) ** 2
+    return np.asarray(square**2 / (square + shrinkage.leniency(state.shrinkage) * (1 - square)))
 
 
 def shrink_factors(state: State) -> Array:
     return np.asarray(1 / (1 + state.shrinkage * likenesses(state) * state.variance))
 
 
+def _strays(state: State, x: Array) -> Iterator[tuple[int, Any]]:
+    """The columns whose values lie outside their ranges."""
+    for j in np.flatnonzero((x != 0) & (state.width > 0) & ((x < state.low) | (x > state.high))):
+        with column_at(state, int(j), x[j]) as column:
+            yield int(j), column
+
+
 def _ends(state: State, x: Array) -> tuple[Array, Array]:
     """x held to its columns' ranges, and x within their reach."""
     nearest, furthest = x.copy(), x.copy()
-    for j in np.flatnonzero((x != 0) & (state.width > 0) & ((x < state.low) | (x > state.high))):
-        with column_at(state, int(j), x[j]) as column:
-            nearest[j], furthest[j] = reach.nearest_in_range(column), reach.within_reach(column)
+    for j, column in _strays(state, x):
+        nearest[j], furthest[j] = reach.nearest_in_range(column), reach.within_reach(column)
+        if far.is_set_apart(state, column):
+            nearest[j] = furthest[j] = column.mean
     return nearest, furthest
 
 
@@ -92,8 +100,10 @@ def entries(state: State, x: Array, held: Array) -> tuple[Array, Array]:
 
 
 def gaps(state: State, x: Array) -> Values:
-    seats, inside = seating(state)
-    return seats[(state.frame[inside] == DISTANT) & (x[inside] == 0)]
+    (seats, inside), is_gap = seating(state), (state.frame == DISTANT) & (x == 0)
+    for j, column in _strays(state, x):
+        is_gap[j] = far.is_set_apart(state, column)
+    return seats[is_gap[inside]]
 
 
 def _gap_variances(reg: Any, state: State) -> Array:
@@ -186,6 +196,9 @@ class Update:
         score = point @ scored[outside] + state.centre @ spread + state.gap_point[gap].sum()
         residual = trust * round.c - h * score
         slope = -residual / (1 + h * chi)
+        for _, column in _strays(state, x) if state.intercept else ():
+            if column.seat and columns.is_far(column):
+                far.judge_slope(state, column, reach.within_reach(column), score, round)
 
         _, fill = shifts(state)
         usual = usual_values(state) - fill
@@ -278,6 +291,7 @@ class Update:
             else:
                 is_word = columns.is_word(column, t, state.vocabulary)
                 wildness, afresh = columns.admit(column, t, may_centre and not is_word)
+                wildness *= not far.is_set_apart(state, column)
         is_unmoved = (column.frame, column.width, columns.fill_of(column)) == (frame, width, fill)
         if is_unmoved and not afresh:
             return float(wildness)
@@ -295,6 +309,7 @@ class Update:
         elif kept < 1:
             self._tighten(i, reg.a * (1 / kept**2 - 1))
             state.seat_shrinkage[i] *= kept**2
+            state.misses[i] *= kept
             state.centre[i] /= kept
             self.root[:, i] /= kept
             if column.frame != PLAIN and state.seated == reg.block:
@@ -307,7 +322,7 @@ class Update:
         state, move = self.state, (anchor - self.state.anchor[i]) / width
         state.centre[0] += move * state.centre[i]
         self.root[:, 0] += move * self.root[:, i]
-        state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+        state.centre[i] = state.gap_point[i] = state.gap_gain[i] = state.misses[i] = 0.0
         state.seat_shrinkage[i] = state.seat_likeness[i] = 0.0
         self._make_independent(i, variance)
         state.anchor[i] = anchor

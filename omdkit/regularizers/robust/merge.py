@@ -92,6 +92,7 @@ def _merge_columns(merged: State, states: Sequence[State], rounds: float) -> Non
     mean = sum(own.mean * (own.count / (merged.count + ~seen)) for own in states)
     merged.mean = np.clip(mean, merged.low, merged.high)
     merged.size = sum(own.size * (own.count / (merged.count + ~seen)) for own in states)
+    merged.far_values = sum(own.far_values for own in states)
     steps = np.array([own.steps for own in states])
     is_flat = np.array([own.low == own.high for own in states])
     agree = (steps * np.sign(steps.sum(axis=0)) >= columns.TRENDING) | is_flat
@@ -120,4 +121,5 @@ def _add_gaps(merged: State, shard: Shard) -> None:
     is_kept = merged.seat[inside] > 0
     own, joint = seats[is_kept], merged.seat[inside[is_kept]].astype(np.intp) - 1
     merged.gap_point[joint] += shard.share * shard.state.gap_point[own]
+    merged.misses[joint] += shard.share * shard.state.misses[own]
     merged.gap_gain[joint] += shard.state.gap_gain[own]

@@ -7,6 +7,7 @@ import math
 
 from omdkit.plugin import Row, State, kernel
 from omdkit.regularizers.robust.columns import PLAIN, TRENDING, age_of, is_trending
+from omdkit.regularizers.robust.far import is_set_apart
 from omdkit.regularizers.robust.noise import noise_of
 from omdkit.regularizers.robust.shrinkage import shrink_factor
 
@@ -62,7 +63,7 @@ def carried_share(state: State, x: Row, trending: bool) -> float:
         if value == 0 or feature.count == 0 or is_trending(feature) != trending:
             continue
         excess = (within_reach(feature) - nearest_in_range(feature)) / feature.width
-        if excess == 0:
+        if excess == 0 or is_set_apart(state, feature):
             continue
         if feature.seat == 0:
             factor = shrink_factor(feature, feature.variance, state.shrinkage)

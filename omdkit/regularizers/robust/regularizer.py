@@ -68,6 +68,7 @@ class Robust(MovingQuadratic):
             **dict.fromkeys(("anchor", "vacant", "distant", "tenure"), by_seat),
             # A distant seat has a weight of its own for the rows that lack it.
             **dict.fromkeys(("gap_point", "gap_gain"), by_seat),
+            "misses": by_seat,  # how often of late its slope has not explained a far value
             # The shrinkage that each seat has been given, and the likeness that it then had.
             **dict.fromkeys(("seat_shrinkage", "seat_likeness"), by_seat),
             **shrinkage.FIELDS,

@@ -46,7 +46,7 @@ def restart(state: State, i: int, width: float, anchor: float, variance: float) 
         state.column[k], lower[i, k] = lower[i, k], 0.0
     _add_variance(state, i, variances[i])
     variances[i], state.anchor[i] = variance, anchor
-    state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+    state.centre[i] = state.gap_point[i] = state.gap_gain[i] = state.misses[i] = 0.0
     state.seat_shrinkage[i] = state.seat_likeness[i] = 0.0
 
 
@@ -99,7 +99,7 @@ def shrink_block(state: State, a: float) -> None:
     for i in range(int(state.intercept), int(state.seated)):
         if state.holder[i] == 0:
             continue
-        state.seat_likeness[i] = likeness(state.at(int(state.holder[i]) - 1, 0.0))
+        state.seat_likeness[i] = likeness(state.at(int(state.holder[i]) - 1, 0.0), state.shrinkage)
         given, wanted = state.seat_shrinkage[i], state.shrinkage * state.seat_likeness[i]
         if is_off(given, wanted, a):
             _tighten(state, i, precision_to_add(given, wanted, variance_of(state, i), a))
@@ -118,6 +118,7 @@ def widen(state: State, i: int, kept: float, a: float) -> None:
     state.variances[i] /= kept * kept
     state.centre[i] /= kept
     state.seat_shrinkage[i] *= kept * kept
+    state.misses[i] *= kept
 
 
 @kernel
@@ -130,7 +131,7 @@ def take_seat(state: State, feature: State, j: int) -> None:
     factor = shrink_factor(feature, feature.variance, state.shrinkage)
     state.lower[i, i], state.variances[i] = 1.0, factor * feature.variance
     state.centre[i] = factor * feature.point
-    state.seat_likeness[i] = likeness(feature) if j >= state.intercept else 0.0
+    state.seat_likeness[i] = likeness(feature, state.shrinkage) if j >= state.intercept else 0.0
     state.seat_shrinkage[i] = state.shrinkage * state.seat_likeness[i]
     state.centre[0] += feature.point * ((shift_of(feature) - fill_of(feature)) / feature.width)
     feature.seat, feature.variance, feature.point = i + 1.0, 0.0, 0.0

@@ -24,19 +24,30 @@ _LARGEST = 1e130
 
 
 @kernel
-def likeness(column: State) -> float:
+def leniency(shrinkage: float) -> float:
+    """How far uneven columns are spared. Under a tight prior, common words must not be."""
+    return max(1 / (1 + (shrinkage / 20) * (shrinkage / 20)), 0.03)
+
+
+@kernel
+def likeness(column: State, shrinkage: float) -> float:
     """How like a category a column is, from 0 to 1. It gets that share of the shrinkage.
 
-    A sparse column whose usual value is a sliver of its width needs a large weight to matter.
+    A sparse column whose usual value is a sliver of its width needs a large weight to matter. So
+    the share is that ratio's fourth power, or with no leniency its square.
     """
-    usual = column.mean / column.width if column.frame == PLAIN else 0.0
-    return float(usual * usual * usual * usual)
+    if column.frame != PLAIN:
+        return 0.0
+    if column.mean == column.width:  # which spares most entries two divisions
+        return 1.0
+    square = (column.mean / column.width) ** 2
+    return float(square * square / (square + leniency(shrinkage) * (1 - square)))
 
 
 @kernel
 def shrink_factor(column: State, variance: float, shrinkage: float) -> float:
     """What a diagonal feature's stored weight and variance are multiplied by."""
-    return 1 / (1 + shrinkage * likeness(column) * variance)
+    return 1 / (1 + shrinkage * likeness(column, shrinkage) * variance)
 
 
 @kernel
