@@ -65,6 +65,10 @@ def _checkpoints(node: Node, is_one_row: bool) -> list[Checkpoint]:
     return node.loop.checkpoints()
 
 
+def _have_addresses(parts: Sequence[Any]) -> bool:
+    return all(hasattr(part, "address") for part in parts)
+
+
 class Runner:
     """Python can be interrupted between any two steps, and machine code cannot.
 
@@ -90,15 +94,13 @@ class Runner:
         mixers = [mixer for node in seated for mixer in node.mixers]
         loops = [node.loop for node in seated if node.loop]
         loops += (loop for mixer in mixers for loop in mixer.loops)
-        is_native = all(loop.engine.is_native for loop in loops)
-        is_native = is_native and all(node.stage.is_native for node in seated if node.stage)
-        with_a_loss: list[Any] = [*mixers, plan.gate] if plan.gate else list(mixers)
-        for owner in with_a_loss:
-            owner.loss = link_loss(owner.loss, is_native)
-            is_native = is_native and hasattr(owner.loss, "address")
-        self.is_native = is_native and run_plan.is_native
         calls = [own for loop in loops for own in loop.engine.calls]
         calls += (node.stage.calls for node in seated if node.stage)
+        with_a_loss: list[Any] = [*mixers, plan.gate] if plan.gate else list(mixers)
+        for owner in with_a_loss:
+            owner.loss = link_loss(owner.loss, _have_addresses(calls))
+        losses = [owner.loss for owner in with_a_loss]
+        self.is_native = _have_addresses([*calls, *losses]) and run_plan.is_native
         self._cannot_break = self.is_native and not any(own.may_raise for own in calls)
         for loop in loops:
             loop.is_large &= self.is_native  # Python has nothing to gain by fetching ahead

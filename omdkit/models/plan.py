@@ -1,5 +1,6 @@
 """A model's plan: it takes rows through the nodes, and keeps the front in step with them."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -80,7 +81,9 @@ class ModelPlan:
         self.holder: str | None = None
         """The form of single rows whose buffers are in the record, to be used again."""
         self._catch_up: Callable[[int], None] | None = None
-        self._rounds_before, self._warned = 0, set[tuple[int, str]]()
+        self._rounds_before = 0
+        self._unsaid: dict[object, str] = {}
+        """Warnings wait until the model is whole again, since they may be raised."""
         self.settle()
 
     @property
@@ -92,7 +95,6 @@ class ModelPlan:
     def reset(self) -> None:
         """After the learners' state has been replaced from outside."""
         self.record.rounds = self.root.rounds + (self.gate.forgotten if self.gate else 0)
-        self._warned = set(self._set_aside())
         for source in self.sources:
             if cap := source.lower_cap(len(self.front.classes.heads)):
                 source.features.max_names = cap
@@ -138,6 +140,11 @@ class ModelPlan:
     def _drop_names(self, source: Source, cap: int) -> None:
         """Names come about in order of their frequency, so the latest go."""
         self.runner.is_bound = False
+        if len(source.features.names) > cap:
+            self._unsaid["names"] = (
+                f"with {len(self.front.classes.labels):,} classes, only the first {cap:,} features "
+                "keep their names and weights, and others are hashed; max_weights=N keeps more"
+            )
         for learner in self._learners if source.features.names else ():
             if isinstance(learner, Linear) and learner.source is source and learner.loop.memories:
                 learner.drop_features(cap)
@@ -181,7 +188,7 @@ class ModelPlan:
             reach = self._run(rows, scores, arrivals, lesson)
         finally:
             self.settle()
-        self.warn_of_failures()
+        self.warn()
         return reach
 
     def _run(
@@ -202,10 +209,10 @@ class ModelPlan:
             arrivals.add_heads(classes.heads, classes.heads)
         self.set_arrivals(arrivals)
 
-        done = 0
+        done, birth_rows = 0, [*sorted(births), end]
         while done < end and not (done and lesson and lesson.should_stop(done)):
             start = done
-            next_birth = min((row for row in births if row > start), default=end)
+            next_birth = birth_rows[bisect_right(birth_rows, start, hi=len(births))]
             stop = min(start + self._pace.begin(), end, next_birth)
             if start in births:
                 known, classes, stop = classes, classes.with_labels([births[start]]), start + 1
@@ -245,9 +252,13 @@ class ModelPlan:
         if not record.needs_care:
             return
         self.runner.is_bound = False
+        known = self._set_aside()
         self.root.tend(record.row - 1)
         if self.gate and self.gate.is_spoilt:
             self._start_again(self.gate)
+        for (k, name), why in self._set_aside().items():
+            if (k, name) not in known:
+                self._unsaid[k, name] = f"the member {name!r} is set aside {why}"
         record.has_broken = False
         record.needs_care = False
 
@@ -266,8 +277,6 @@ class ModelPlan:
         mixes = [(k, own) for k, own in enumerate(self._learners) if isinstance(own, Mix)]
         return {(k, name): why for k, mix in mixes for name, why in mix.aside.items()}
 
-    def warn_of_failures(self) -> None:
-        for member, why in self._set_aside().items():
-            if member not in self._warned:
-                self._warned.add(member)
-                warn_of_data(f"the member {member[1]!r} is set aside {why}")
+    def warn(self) -> None:
+        while self._unsaid:
+            warn_of_data(self._unsaid.pop(next(iter(self._unsaid))))

@@ -103,7 +103,7 @@ class SingleRow:
             elif status == NEEDS_CARE:
                 plan.take_care()
                 plan.settle()
-                plan.warn_of_failures()
+                plan.warn()
             else:
                 return None
         return self._score[self._shown] if self._shown_is_one else self._scores[self._shown]

@@ -10,8 +10,10 @@ import scipy.sparse
 from support import state_of, stream
 
 import omdkit
-from omdkit.errors import CompositionError
+from omdkit.errors import CompositionError, DataWarning
 from omdkit.models.model import driver_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*keep their names")
 
 
 def texts(rows, classes):
@@ -67,8 +69,9 @@ def test_dropping_names_keeps_the_weights_of_the_others():
         model.learn(first + X[:120] + first * 2, [0, *np.minimum(y[:120], 3), "e", "f"])
     assert 512 < len(capped.feature_names) == len(free.feature_names) <= 1024
     more = [f"class{k}" for k in range(12)]
-    for model in capped, free:
-        model.learn(first * 12, more)
+    free.learn(first * 12, more)
+    with pytest.warns(DataWarning, match="16 classes, only the first 256 features keep"):
+        capped.learn(first * 12, more)
     kept, all_ = capped.named_weights(), free.named_weights()
     assert list(kept) == list(all_)[: len(kept)]
     assert len(kept) < len(all_)
@@ -94,6 +97,7 @@ def test_a_regularizer_that_cannot_drop_features_is_refused():
 @pytest.mark.parametrize(("preset", "task"), [("auto", "regression"), ("live", "multiclass")])
 def test_a_dropped_model_is_freed_at_once_and_keeps_no_rows_alive(preset, task, engine):
     X, y = stream(12)[0], np.arange(12) % 3
+    omdkit.preset(preset, task=task, engine=engine).learn(X.copy(), y)  # numba makes cycles
     gc.disable()
     try:
         model = omdkit.preset(preset, task=task, engine=engine)
