@@ -9,7 +9,7 @@ from setuptools import build_meta
 from setuptools.build_meta import *  # noqa: F403  (a backend's hooks)
 from setuptools.command.build_py import build_py
 
-_TO_COMPILE = ["attrs>=24.1", "numba>=0.68,<0.69", "numpy>=2.0", "pluggy>=1.5"]
+_TO_COMPILE = ["attrs>=24.1", "msgspec>=0.19", "numba>=0.68,<0.69", "numpy>=2.0", "pluggy>=1.5"]
 
 
 def get_requires_for_build_wheel(config_settings: dict[str, str] | None = None) -> list[str]:

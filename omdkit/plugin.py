@@ -1,11 +1,10 @@
 """Everything that the author of a part needs. The built-in parts import nothing else."""
 
 from omdkit.data.dates import Dates, Known, check_format, read_date, read_dates
-from omdkit.data.word_scanner import count_characters, scan_words
+from omdkit.data.encoder.stage import EncodedStage
 from omdkit.engine.search.comparators import best_in_hindsight, minimize_with_regularizer
 from omdkit.errors import DataWarning
 from omdkit.protocols import InputRule, Kernels, Loss, Penalty, Regularizer, Schedule, Theorem
-from omdkit.protocols.chained import taken
 from omdkit.protocols.coordinatewise import CoordinateWise, DiagonalQuadratic
 from omdkit.protocols.domains import Ball, Box, Domain, Simplex, WholeSpace, p_norm
 from omdkit.protocols.fields import FEATURES, Field, nonnegative, positive, within
@@ -14,7 +13,7 @@ from omdkit.protocols.learning_stage import FIRST_FEATURE, LearningStage
 from omdkit.protocols.run import Comparator, Run, Sides
 from omdkit.protocols.shards import Shard, mean_weights, play_the_mean
 from omdkit.protocols.stage import Cell, Column, Entries, FeatureStage, numbered
-from omdkit.protocols.state import Array, Round, Row, State, Values, kernel
+from omdkit.protocols.state import Array, Round, Row, State, Values, is_gap, kernel
 from omdkit.protocols.traits import Trait
 
 __all__ = [
@@ -32,6 +31,7 @@ __all__ = [
     "Dates",
     "DiagonalQuadratic",
     "Domain",
+    "EncodedStage",
     "Entries",
     "FeatureStage",
     "Field",
@@ -56,8 +56,8 @@ __all__ = [
     "WholeSpace",
     "best_in_hindsight",
     "check_format",
-    "count_characters",
     "hookimpl",
+    "is_gap",
     "kernel",
     "mean_weights",
     "minimize_with_regularizer",
@@ -68,7 +68,5 @@ __all__ = [
     "positive",
     "read_date",
     "read_dates",
-    "scan_words",
-    "taken",
     "within",
 ]

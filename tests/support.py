@@ -180,15 +180,12 @@ def presets(*quick, but=()):
 
 
 def features_of(x, *stages, **options):
-    """A row's features, which must be the same from the stages' two forms."""
+    """The features that a new model finds in a row."""
     model = omdkit.compose("hybrid", "newton", features=list(stages), missing="absent", **options)
-    schema = driver_of(model).front.schema
-    given = as_input(x if hasattr(x, "columns") else [x], schema.reading)
-    (block,) = given.blocks
-    rows = schema.read(block, given)
-    if problem := {**rows.problems, **block.problems}.get(0):
+    encoder = driver_of(model).front.encoder
+    (rows,) = as_input(x if hasattr(x, "columns") else [x], encoder.schema.reading).blocks
+    if problem := rows.problems.get(0):
         raise RowError(0, problem.cause)
-    found = {rows.names[j]: value for j, value in zip(*rows.matrix.row(0), strict=True)}
-    cells = {block.cells[j]: value for j, value in zip(*block.matrix.row(0), strict=True)}
-    assert [*schema.read_one(cells).items()] == [*found.items()]
-    return found
+    slots, values = next(encoder.each_row(rows, view := encoder.views[0]))
+    names = view.names_from(0)
+    return {names[j]: value for j, value in zip(slots, values.tolist(), strict=True)}

@@ -81,4 +81,4 @@ def _sizes(batch: Batch) -> Iterator[int]:
     """12 bytes for each value and row, and those of the different texts."""
     for rows in as_input(batch.data, Reading("absent", takes_dates=True)).blocks:
         yield 12 * (rows.matrix.values.size + rows.matrix.rows)
-        yield from (len(str(cell[1])) for cell in rows.cells or () if isinstance(cell, tuple))
+        yield 0 if rows.cells is None else int(rows.cells.text_sizes.sum())

@@ -6,6 +6,7 @@ import numpy as np
 
 from omdkit.data.rows import Rows
 from omdkit.data.tasks import plain_label
+from omdkit.engine.matrix import Matrix
 from omdkit.evaluation.advice import last_label_remark
 from omdkit.evaluation.importance import RowSample, column_effects
 from omdkit.evaluation.progressive import metrics_table
@@ -64,8 +65,9 @@ def heaviest_features(model: Model, sample: list[Rows]) -> list[dict[str, Any]]:
         return []
     if not (sample and (table := np.atleast_2d(model.weights)).size):
         return []
-    names, found = model.feature_names, []
-    used, spreads = _spreads(learner, sample, table.shape[1])
+    names, found = learner.names, []
+    placed = [driver_of(model).encoded(rows, learner.source) for rows in sample]
+    used, spreads = _spreads(placed, table.shape[1])
     effects = np.abs(table[:, used]).max(axis=0) * spreads
     for k in np.argsort(-effects, kind="stable")[: min(_HEAVIEST, np.count_nonzero(effects))]:
         j = int(used[k])
@@ -76,20 +78,23 @@ def heaviest_features(model: Model, sample: list[Rows]) -> list[dict[str, Any]]:
     return found
 
 
-def _spreads(learner: Linear, sample: list[Rows], width: int) -> tuple[Any, Array]:
+def _spreads(placed: list[Matrix], width: int) -> tuple[Any, Array]:
     """The model's features that the first rows have, and their standard deviations there."""
-    placed = [learner.features.place(rows, np.empty(0, np.bool_)).matrix for rows in sample]
     count, values = sum(own.rows for own in placed), np.concatenate([own.values for own in placed])
+    is_known = ~np.isnan(values)
     columns = np.concatenate([own.indices for own in placed])
     columns = np.minimum(columns, width, dtype=np.intp)  # one more column takes the unknown ones
+    gaps = np.bincount(columns[~is_known], minlength=width + 1)
+    columns, values = columns[is_known], values[is_known]
     places = np.bincount(columns)
     (used,) = places.nonzero()
-    zeros, places[used] = np.maximum(count - places[used], 0), np.arange(used.size)
+    counts = count - gaps[used]
+    zeros, places[used] = np.maximum(counts - places[used], 0), np.arange(used.size)
     own = places[columns]
     with np.errstate(all="ignore"):
-        means = np.bincount(own, values) / count
+        means = np.bincount(own, values) / counts
         squares = np.bincount(own, np.square(values - means[own])) + zeros * means * means
-        spreads = np.nan_to_num(np.sqrt(squares / count), posinf=0.0)
+        spreads = np.nan_to_num(np.sqrt(squares / counts), posinf=0.0)
     return used[used < width], spreads[used < width]
 
 

@@ -64,9 +64,9 @@ def _dense_blocks(array: NDArray[Any], reading: Reading) -> Iterator[Rows]:
 def _values(values: NDArray[Any], reading: Reading) -> tuple[Array, int]:
     with np.errstate(over="ignore"):
         floats: Array = np.require(values, np.float64, ["C", "A"]).reshape(-1)
-    if reading.missing == "absent" and (holes := np.isnan(floats)).any():
-        return np.where(holes, 0.0, floats), int(holes.sum())
-    return floats, 0
+    gaps = int(np.count_nonzero(np.isnan(floats))) if reading.missing == "absent" else 0
+    # Under hashing, a gap would hide the values that share its bucket.
+    return np.where(np.isnan(floats), 0.0, floats) if gaps and reading.hash_bits else floats, gaps
 
 
 def sparse_input(X: Any, reading: Reading) -> Input:
@@ -135,5 +135,5 @@ def _hashed(
     indptr: NDArray[np.int64], indices: NDArray[Any], values: Array, absent: int, bits: int
 ) -> Rows:
     matrix = Matrix(indptr.size - 1, 1 << bits, values, indptr, indices)
-    problems = Rows(matrix).not_finite()  # while columns still have their numbers
+    problems = Rows(matrix).not_finite(Reading())  # while columns still have their numbers
     return Rows(attrs.evolve(matrix, indices=hash_positions(indices, bits)), None, problems, absent)

@@ -9,7 +9,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.rows import Input, Name, Parsed, Reading
+from omdkit.data.cells import Name
+from omdkit.data.rows import Input, Parsed, Reading
 from omdkit.errors import Problem, RowError
 
 DATE_ORDERS = b"omdkit.date_orders"
@@ -21,11 +22,14 @@ def place_number(file: int, line: int) -> int:
 
 
 class Records(list[Any]):
-    """Dicts that do the same."""
+    """Dicts that carry what their reader settled, and whether a name that one lacks is 0."""
 
-    def __init__(self, rows: Iterable[Any], date_orders: Mapping[Name, str]) -> None:
+    date_orders: Mapping[Name, str] = {}
+    is_sparse = False
+
+    def __init__(self, rows: Iterable[Any], **about: Any) -> None:
         super().__init__(rows)
-        self.date_orders = date_orders
+        vars(self).update(about)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -63,7 +67,7 @@ class Batch:
         if not self.date_orders:
             return X
         if isinstance(X, list):
-            return Records(X, self.date_orders)
+            return Records(X, date_orders=self.date_orders)
         return X.replace_schema_metadata({DATE_ORDERS: json.dumps(self.date_orders)})
 
     def __len__(self) -> int:

@@ -19,11 +19,11 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
     *("september", "october", "november", "december"),
 )
-_MONTH_OF = {name[:3]: k for k, name in enumerate(_MONTHS, 1)}
+MONTH_OF = {name[:3]: k for k, name in enumerate(_MONTHS, 1)}
 _HOURS_EAST = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8}
 _HOURS_EAST |= {"pdt": -7, "cet": 1, "cest": 2, "bst": 1, "eet": 2, "eest": 3, "jst": 9}
 
-_NAME = rf"(?P<name>{'|'.join(_MONTHS)}|sept|{'|'.join(_MONTH_OF)})\.?"
+_NAME = rf"(?P<name>{'|'.join(_MONTHS)}|sept|{'|'.join(MONTH_OF)})\.?"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?"
 _YEAR, _ANY_YEAR = "(?P<year>0000)", "(?P<year>0000|00)"
 _DAY = r"(?P<day>00?)(?:st|nd|rd|th|\.)?"
@@ -77,13 +77,6 @@ _DIRECTIVES = {
     **dict.fromkeys("bB", _NAME),
     **dict.fromkeys("aA", _WEEKDAY),
 }
-
-
-def shape_of_many(text: str) -> str:
-    """As `translate(ZEROS)`, which is slow on a long text unless all of it is ASCII."""
-    for old, new in ZEROS.items():
-        text = text.replace(chr(old), chr(new))
-    return text
 
 
 class Layout(NamedTuple):
@@ -144,7 +137,7 @@ def layout_of(shape: str, format: str | None) -> Layout | None:
     return Layout(
         readings,
         usual=DAY_FIRST if word["dot"] else None,
-        month=_MONTH_OF.get(word["name"][:3], 0),
+        month=MONTH_OF.get(word["name"][:3], 0),
         half=word["half"],
         zone_seconds=0 if word["sign"] else 3600 * _HOURS_EAST.get(word["zone"], 0),
         zone_sign=-1 if word["sign"] == "-" else 1,

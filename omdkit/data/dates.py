@@ -1,29 +1,41 @@
-"""The moment that a cell stands for. One arithmetic serves a single cell and arrays of them."""
+"""The moment that a cell stands for."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+import struct
+from collections.abc import Sequence
 from enum import IntEnum
-from functools import partial
-from itertools import repeat
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.date_layouts import ORDERS, ZEROS, Layout, Spans, grammar, layout_of, shape_of_many
+from omdkit.data.buffer import Bytes, packed, utf8
+from omdkit.data.date_layouts import ORDERS, ZEROS, Layout, grammar, layout_of
+from omdkit.engine.bits import byte_at, word_at
+from omdkit.engine.native.loader import Routine
+from omdkit.engine.records import Record
 from omdkit.protocols.stage import Cell, Column, Value, numbered
+from omdkit.protocols.state import kernel
 
-_UNITS: dict[str | None, Callable[[Any], Any]] = {
-    **dict.fromkeys(("unix", "%s"), lambda seconds: seconds // 1),
-    "unix_ms": lambda count: count // 1e3,
-    "unix_us": lambda count: count // 1e6,
-    "unix_ns": lambda count: count // 1e9,
-    "excel": lambda days: ((days - 25_569) * 86_400 + 0.5) // 1,
-}
-"""Formats that are a number, each with its whole seconds since 1970."""
+DAY = 86_400
+UNITS: dict[str | None, int] = {"unix": 1, "%s": 1, "excel": DAY}
+UNITS |= {"unix_ms": 10**3, "unix_us": 10**6, "unix_ns": 10**9}
+"""Formats that are a number, with how many make a second; or `DAY` for a spreadsheet's days."""
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 and 9999
 _NUMBER = re.compile(r" *[-+]?[0-9]{1,30}(\.[0-9]*)?(e\+?[0-9]{1,2})? *")
 _WIDTHS = {"%Y": 4, "%j": 3} | dict.fromkeys(("%y", "%m", "%d", "%H", "%M", "%S"), 2)
+_DIGITS = str.maketrans("123456789", "0" * 9)
+
+# A packed layout has these words, and then for each reading its order and its fields' spans.
+_READINGS, _USUAL, _NAMED_MONTH, _HALF, _ZONE_SECONDS, _ZONE_SIGN, _HEAD = range(0, 56, 8)
+_FIELDS = (
+    *("year", "month", "day", "day_of_year"),
+    *("hour", "minute", "second", "zone_hour", "zone_minute"),
+)
+_YEAR, _MONTH, _DAY, _DAY_OF_YEAR, _HOUR, _MINUTE, _SECOND, _ZONE_HOUR, _ZONE_MINUTE = range(9)
+_READING = 8 + 16 * len(_FIELDS)
+_ZERO = ord("0")
 
 
 class Known(IntEnum):
@@ -44,158 +56,207 @@ class Dates(NamedTuple):
 
 
 def check_format(format: str | None) -> None:
-    if format in (None, *_UNITS, *ORDERS):
+    if format in (None, *UNITS, *ORDERS):
         return
     fields = {name.rstrip("0123456789") for name in grammar(format).groupindex}
     if not fields & {"year", "hour"} or (
         "year" not in fields and fields & {"day", "month", "name"}
     ):
-        names = ", ".join(str(name) for name in (*ORDERS[:2], *_UNITS) if name != "%s")
+        names = ", ".join(str(name) for name in (*ORDERS[:2], *UNITS) if name != "%s")
         raise ValueError(
             f"a format is one of {names}, or gives the year or the hour, as %d/%m/%Y %H:%M does; "
             f"not {format!r}"
         )
 
 
+def order_code(order: str | None) -> int:
+    """As kernels know it, with 0 for anything but an order."""
+    return ORDERS.index(order) + 1 if order in ORDERS else 0
+
+
 def read_date(cell: Cell, format: str | None = None) -> Dates:
     """`format` is strptime's, an order such as "day_first", or a unit such as "unix_ms"."""
-    value = cell.value
-    if format in _UNITS and _is_number(value):
-        seconds = _UNITS[format](float(value))  # type: ignore[arg-type]
-        fits = _FIRST_SECOND <= seconds <= _LAST_SECOND
-        return Dates(Known.DATE * fits, int(seconds) if fits else 0, 0)
-    text = value if isinstance(value, str) else _digits_format(format).format(value)
-    if (layout := _layout(text.translate(ZEROS), format)) is None:
-        return Dates(Known.NOTHING, 0, 0)
-    return _chosen(layout, lambda start, stop: int(text[start:stop]), format, cell.date_order)
+    dates = read_dates(Column(cell.column, [cell.value], cell.date_order), format)
+    return Dates(*(int(own[0]) for own in dates))
 
 
 def read_dates(column: Column, format: str | None = None) -> Dates:
     """`read_date` for each of a column's cells."""
-    values = np.array(column.values, object)
-    is_text = np.fromiter(map(isinstance, values, repeat(str)), np.bool_, values.size)
-    table = np.zeros((3, values.size), np.int64)
-    if format in _UNITS:
-        is_number = ~is_text
-        is_number[is_text] = list(map(bool, map(_NUMBER.fullmatch, values[is_text])))
-        with np.errstate(all="ignore"):
-            seconds = _UNITS[format](values[is_number].astype(np.float64))
-        fits = (seconds >= _FIRST_SECOND) & (seconds <= _LAST_SECOND)
-        table[:2, is_number] = Known.DATE * fits, np.where(fits, seconds, 0)
-        values[is_number] = ""
-    else:
-        values[~is_text] = list(map(_digits_format(format).format, values[~is_text]))
-    for rows, layout, digits in _by_layout(values, format):
-        for line, own in zip(
-            table, _chosen(layout, digits, format, column.date_order), strict=True
-        ):
-            line[rows] = own
-    return Dates(*table)
+    texts = [own if isinstance(own, str) else digits_of(own, format) for own in column.values]
+    codes, shapes = numbered([text.translate(_DIGITS) for text in texts])
+    layouts, marks = packed([packed_layout(shape, format) for shape in shapes])
+    data, starts = packed(list(map(utf8, texts)))
+    places = np.where(marks[1:] > marks[:-1], marks[:-1], -1)[codes]
+    table = np.zeros((len(texts), 3), np.int64)
+    orders = order_code(format), order_code(column.date_order)
+    _read_all(_Texts(layouts, places, data, starts, *orders, table))
+    for row, value in enumerate(column.values if format in UNITS else ()):
+        if (count := count_in(value)) is not None:
+            table[row] = date_from_count(count, UNITS[format])
+    return Dates(*table.T)
 
 
 def orders_shown(texts: Sequence[str]) -> dict[str | None, str]:
     """Each order that some text needs, with such a text. None has one that needs to be told."""
-    values = np.array(texts, object)
-    shown: dict[str | None, str] = {}
-    for rows, layout, digits in _by_layout(values, None):
-        if None in layout.readings:
-            continue
-        valid = {k: _reading(layout, own, digits).known > 0 for k, own in layout.readings.items()}
-        needs = {order: own & (sum(valid.values()) == 1) for order, own in valid.items()}
-        needs[None] = _chosen(layout, digits, None, None).known == Known.EITHER_ORDER
-        shown |= {order: values[rows[own][0]] for order, own in needs.items() if own.any()}
-    return shown
+    layouts = (_layout(text.translate(ZEROS), None) for text in texts)
+    pairs = zip(texts, layouts, strict=True)
+    found = [(text, own.readings) for text, own in pairs if own and None not in own.readings]
+    column = Column("", [text for text, _ in found])
+    valid: dict[str | None, Any] = {
+        order: (read_dates(column, order).known > 0) & [order in own for _, own in found]
+        for order in (ORDERS if found else ())
+    }
+    needs = {order: own & (sum(valid.values()) == 1) for order, own in valid.items()}
+    needs[None] = read_dates(column).known == Known.EITHER_ORDER
+    return {order: found[own.argmax()][0] for order, own in needs.items() if own.any()}
 
 
-def _is_number(value: Value) -> bool:
-    return bool(_NUMBER.fullmatch(value)) if isinstance(value, str) else True
+def count_in(value: Value) -> float | None:
+    if isinstance(value, str):
+        return float(value) if _NUMBER.fullmatch(value) else None
+    return value
 
 
-def _digits_format(format: str | None) -> str:
+def digits_of(number: float | None, format: str | None) -> str:
     """Gives a number back the zeros that it lost in front, as 515 did for %H%M."""
-    return f"{{:0{max(sum(n for k, n in _WIDTHS.items() if k in (format or '')), 1)}.15g}}"
-
-
-def _strptime(format: str | None) -> str | None:
-    return None if format in _UNITS or format in ORDERS else format
+    width = sum(size for directive, size in _WIDTHS.items() if directive in (format or ""))
+    return "" if number is None else f"{number:0{max(width, 1)}.15g}"
 
 
 def _layout(shape: str, format: str | None) -> Layout | None:
     """A date from Python comes as ISO text, whatever the format."""
-    if (own := _strptime(format)) is None:
+    if format is None or format in UNITS or format in ORDERS:
         return layout_of(shape, None)
-    layout = layout_of(shape, own) or layout_of(shape, None)
+    layout = layout_of(shape, format) or layout_of(shape, None)
     return layout if layout and None in layout.readings else None
 
 
-def _by_layout(
-    texts: NDArray[Any], format: str | None
-) -> Iterator[tuple[NDArray[np.intp], Layout, Callable[[int, int], Any]]]:
-    """The rows of each shape that has a layout, and a way to read their digits."""
-    (short,) = np.nonzero(np.fromiter(map(len, texts), np.intp, texts.size) < 100)
-    shapes = shape_of_many("\n".join(texts[short])).split("\n")
-    if len(shapes) != short.size:
-        shapes = list(map(str.translate, texts[short], repeat(ZEROS)))
-    codes, distinct = numbered(shapes)
-    fitting = np.zeros(len(distinct), np.bool_)
-    for own in {None, _strptime(format)}:
-        fitting |= np.fromiter(map(bool, map(grammar(own).fullmatch, distinct)), np.bool_)
-    by_shape, ends = short[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))
-    for k in np.flatnonzero(fitting).tolist():
-        if layout := _layout(distinct[k], format):
-            rows = by_shape[ends[k - 1] if k else 0 : ends[k]]
-            letters = np.frombuffer("".join(texts[rows]).encode("utf-32-le"), "<u4")
-            yield rows, layout, partial(_number_in, letters.reshape(rows.size, -1))
+@lru_cache(maxsize=4096)
+def packed_layout(shape: str, format: str | None) -> bytes:
+    """For a text whose digits are all 0. Empty if it has none."""
+    if not (layout := _layout(shape.translate(ZEROS), format)):
+        return b""
+    words = [len(layout.readings), order_code(layout.usual), layout.month]
+    words += ("", "a", "p").index(layout.half), layout.zone_seconds, layout.zone_sign
+    for order, spans in layout.readings.items():
+        words.append(order_code(order))
+        words += (len(utf8(shape[:k])) for name in _FIELDS for k in spans.get(name, (0, 0)))
+    return struct.pack(f"<{len(words)}q", *words)
 
 
-def _number_in(letters: NDArray[Any], start: int, stop: int) -> NDArray[np.int64]:
-    return (letters[:, start:stop].astype(np.int64) - ord("0")) @ 10 ** np.arange(stop - start)[
-        ::-1
-    ]
-
-
-def _chosen(
-    layout: Layout, digits: Callable[[int, int], Any], format: str | None, order: str | None
-) -> Dates:
-    """The reading in the column's order, or else the first that is valid."""
-    if format in layout.readings and format is not None:
-        return _reading(layout, layout.readings[format], digits)
-    order = order if order in layout.readings else layout.usual
-    first, *others = sorted(layout.readings, key=lambda own: own != order)
-    known, clock, offset = _reading(layout, layout.readings[first], digits)
-    for key in others:
-        other = _reading(layout, layout.readings[key], digits)
-        in_doubt = (order is None) & (known > 0) & (other.known > 0) & (other.clock != clock)
-        clock = clock + (known == 0) * (other.clock - clock)
-        known = known + (known == 0) * other.known - in_doubt * (Known.DATE - Known.EITHER_ORDER)
-    return Dates(known, clock, offset)
-
-
-def _reading(layout: Layout, spans: Spans, digits: Callable[[int, int], Any]) -> Dates:
-    own = {name: digits(*span) for name, span in spans.items()}
-    hour, minute, second = (own.get(name, 0) for name in ("hour", "minute", "second"))
-    valid = (minute < 60) & (second <= 60) & (hour <= 12 if layout.half else True)
-    if layout.half:
-        hour = hour % 12 + 12 * (layout.half == "p")
-    clock = 3600 * hour + 60 * minute + second
-    zone = 3600 * own.get("zone_hour", 0) + 60 * own.get("zone_minute", 0)
-    offset = layout.zone_sign * zone + layout.zone_seconds
-    valid &= (clock <= 86400) & (zone < 86400)
-    if "year" not in own:
-        return Dates(Known.TIME * valid, clock, offset)
-    year, month, day = own["year"], own.get("month", layout.month or 1), own.get("day", 1)
-    if spans["year"][1] - spans["year"][0] == 2:
-        year = year + 1900 + 100 * (year < 69)
-    days, end = _days_to(year, month) + day - 1, _days_to(year, month + 1)
-    if "day_of_year" in own:
-        days, end, day = days + own["day_of_year"] - 1, _days_to(year, 13), own["day_of_year"]
-    elif "day" not in own and "month" in own:  # 1234-05 is more likely a code
-        valid &= (year >= 1700) & (year < 2300)
-    valid &= (year > 0) & (month >= 1) & (month <= 12) & (day >= 1) & (days < end)
-    return Dates(Known.DATE * valid, 86400 * days + clock, offset)
-
-
-def _days_to(year: Any, month: Any) -> Any:
+@kernel
+def days_to(year: int, month: int) -> int:
     """From 1970 to a month's first day. Counted from March, a year ends on its leap day."""
     year, month = year + (month - 3) // 12, (month - 3) % 12
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
+
+
+@kernel
+def date_from_count(count: float, unit: int) -> tuple[int, int, int]:
+    seconds = ((count - 25_569) * DAY + 0.5) // 1 if unit == DAY else count // unit
+    if _FIRST_SECOND <= seconds <= _LAST_SECOND:
+        return Known.DATE.value, int(seconds), 0
+    return 0, 0, 0
+
+
+@kernel
+def _size(layouts: Bytes, reading: int, field: int) -> int:
+    return word_at(layouts, reading + 16 + 16 * field) - word_at(layouts, reading + 8 + 16 * field)
+
+
+@kernel
+def _field(layouts: Bytes, reading: int, field: int, data: Bytes, start: int) -> int:
+    first, number = start + word_at(layouts, reading + 8 + 16 * field), 0
+    for i in range(first, first + _size(layouts, reading, field)):
+        number = 10 * number + int(byte_at(data, i)) - _ZERO
+    return number
+
+
+@kernel
+def _days(layouts: Bytes, at: int, reading: int, data: Bytes, start: int) -> tuple[bool, int]:
+    """Whether there is such a date, and the days from 1970 to it."""
+    year, day = _field(layouts, reading, _YEAR, data, start), 1
+    month, has_month = word_at(layouts, at + _NAMED_MONTH) or 1, _size(layouts, reading, _MONTH) > 0
+    if has_month:
+        month = _field(layouts, reading, _MONTH, data, start)
+    if _size(layouts, reading, _YEAR) == 2:
+        year += 2000 if year < 69 else 1900
+    is_valid, end = year > 0 and 1 <= month <= 12, days_to(year, month + 1)
+    if _size(layouts, reading, _DAY_OF_YEAR):
+        day, end = _field(layouts, reading, _DAY_OF_YEAR, data, start), days_to(year, 13)
+    elif _size(layouts, reading, _DAY):
+        day = _field(layouts, reading, _DAY, data, start)
+    elif has_month:  # 1234-05 is more likely a code
+        is_valid = is_valid and 1700 <= year < 2300
+    days = days_to(year, month) + day - 1
+    return is_valid and day >= 1 and days < end, days
+
+
+@kernel
+def _read(layouts: Bytes, at: int, reading: int, data: Bytes, start: int) -> tuple[int, int, int]:
+    hour, half = _field(layouts, reading, _HOUR, data, start), word_at(layouts, at + _HALF)
+    minute = _field(layouts, reading, _MINUTE, data, start)
+    second = _field(layouts, reading, _SECOND, data, start)
+    zone = 3600 * _field(layouts, reading, _ZONE_HOUR, data, start)
+    zone += 60 * _field(layouts, reading, _ZONE_MINUTE, data, start)
+    is_valid = minute < 60 and second <= 60 and (hour <= 12 or not half) and zone < DAY
+    clock = 3600 * (hour % 12 + 12 * (half - 1) if half else hour) + 60 * minute + second
+    offset = word_at(layouts, at + _ZONE_SIGN) * zone + word_at(layouts, at + _ZONE_SECONDS)
+    is_valid = is_valid and clock <= DAY
+    if _size(layouts, reading, _YEAR) == 0:
+        return Known.TIME.value * is_valid, clock, offset
+    is_date, days = _days(layouts, at, reading, data, start)
+    return Known.DATE.value * (is_valid and is_date), DAY * days + clock, offset
+
+
+@kernel
+def _reading_in(layouts: Bytes, at: int, order: int) -> int:
+    """0 if the layout has none in this order."""
+    for k in range(word_at(layouts, at + _READINGS) if order else 0):
+        if word_at(layouts, at + _HEAD + k * _READING) == order:
+            return at + _HEAD + k * _READING
+    return 0
+
+
+@kernel
+def date_in(
+    layouts: Bytes, at: int, data: Bytes, start: int, stated: int, usual: int
+) -> tuple[int, int, int]:
+    """The reading in the `stated` order; or in the column's `usual` one, if that is valid."""
+    forced = _reading_in(layouts, at, stated)
+    wanted = forced or _reading_in(layouts, at, usual)
+    wanted = wanted or _reading_in(layouts, at, word_at(layouts, at + _USUAL))
+    known = clock = offset = 0
+    for k in range(word_at(layouts, at + _READINGS)):
+        reading = at + _HEAD + k * _READING
+        own, own_clock, offset = _read(layouts, at, reading, data, start)
+        if reading == wanted and (own or forced):
+            return own, own_clock, offset
+        if own and not known:
+            known, clock = own, own_clock
+        elif own and own_clock != clock and not wanted:
+            known = Known.EITHER_ORDER.value
+    return known, clock, offset
+
+
+class _Texts(Record):
+    layouts: Bytes
+    places: NDArray[np.int64]
+    """Of each text's layout, or −1."""
+    data: Bytes
+    starts: NDArray[np.int64]
+    stated: int
+    usual: int
+    table: NDArray[np.int64]
+
+
+@Routine
+@kernel
+def _read_all(given: _Texts) -> int:
+    table = given.table
+    for k in range(given.places.size):
+        at, start = int(given.places[k]), int(given.starts[k])
+        if at >= 0:
+            date = date_in(given.layouts, at, given.data, start, given.stated, given.usual)
+            table[3 * k], table[3 * k + 1], table[3 * k + 2] = date
+    return 0

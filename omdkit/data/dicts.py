@@ -1,58 +1,68 @@
-"""Named input: one mapping a row."""
+"""Named input: one mapping a row, which MessagePack turns into bytes."""
 
 import math
+import struct
 import sys
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time
-from itertools import count
 from typing import Any
 
 import numpy as np
+from msgspec import EncodeError
+from msgspec.msgpack import Encoder
 
+from omdkit.data.buffer import utf8
+from omdkit.data.cells import ITEM, NUMBER, TEXT, Name, name_bytes
 from omdkit.data.labels import NUMBERS, as_number
-from omdkit.data.rows import Cell, Name, Reading, Rows, value_problem
-from omdkit.engine.matrix import Matrix
+from omdkit.data.messages import cut_messages
+from omdkit.data.rows import Reading, Rows
 from omdkit.errors import Problem, RowError, brief
+from omdkit.protocols import limits
 
-_BLOCK_ROWS = 4096
+PLAIN = frozenset((float, int, bool, str, type(None)))
+_OF_NUMPY = frozenset((np.float64, np.float32, np.int64, np.int32, np.bool_, np.str_))
+PACKABLE = PLAIN | _OF_NUMPY
+"""The values whose meaning MessagePack keeps."""
 FOR_DATES = "; features='auto' reads dates"
+_BLOCK_ROWS = 4096
 
 
-def cells_of(x: Any, reading: Reading) -> tuple[dict[Cell, float], int]:
-    """A row's cells and the count of its missing values, or a `RowError` with the cause."""
-    if type(x) is not dict and not isinstance(x, Mapping):
+def _from_numpy(value: Any) -> Any:
+    if type(value) not in _OF_NUMPY:
+        raise TypeError(type(value))
+    return float(value) if type(value) is np.float64 else value.item()
+
+
+pack = Encoder(enc_hook=_from_numpy).encode
+UNPACKABLE = OverflowError, UnicodeError, TypeError, RecursionError, EncodeError
+
+
+def flattened(x: Mapping[Any, Any]) -> dict[Name, Any]:
+    """The values of nested objects get dotted names."""
+    row: dict[Name, Any] = {}
+    for name, value in _leaves(x, None, 1):
+        if name in row:
+            raise RowError(0, f"two of its values would be called {name!r}; rename one")
+        row[name] = value
+    return row
+
+
+def flat_row(x: Any, reading: Reading) -> dict[Name, Any]:
+    """With values that are plain or lists of texts, or else a `RowError` with the cause."""
+    if not isinstance(x, Mapping):
         raise RowError(0, f"expected a dict like the other rows, not {brief(x)}")
-    cells: dict[Cell, float] = {}
-    absent, coded = 0, reading.categorical
+    return {name: _plain(name, value, reading) for name, value in flattened(x).items()}
+
+
+def _leaves(x: Mapping[Any, Any], outer: Name | None, depth: int) -> Iterator[tuple[Name, Any]]:
+    if depth > limits.NESTING:
+        raise RowError(0, f"{brief(outer)} is nested more than {limits.NESTING} deep")
     for key, value in x.items():
-        if type(value) is float and type(key) is str and value - value == 0.0 and key not in coded:
-            cells[key] = value  # a finite number, as most cells are
-            continue
-        name = key if type(key) is str else _name(key)
-        if type(value) is not float and type(value) is not str:
-            value = _plain(name, value, reading)
-        if value != value or value == "":
-            if reading.missing == "error":
-                raise _refusal(value_problem(name, math.nan))
-            absent += 1
-            continue
-        if type(value) is str or name in coded:
-            cells[name, value] = 1.0
-        elif math.isfinite(value := value if type(value) is float else as_number(value)):
-            cells[name] = value
+        name = _name(key) if outer is None else f"{outer}.{_name(key)}"
+        if type(value) not in PLAIN and isinstance(value, Mapping):
+            yield from _leaves(value, name, depth + 1)
         else:
-            raise _refusal(value_problem(name, value))
-    return cells, absent
-
-
-def plain_cells(cells: Mapping[Cell, float]) -> list[list[Any]]:
-    """A row's names and values as JSON can hold them."""
-    return [list(cell) if type(cell) is tuple else [cell, own] for cell, own in cells.items()]
-
-
-def _refusal(problem: Problem) -> RowError:
-    return RowError(0, problem.cause, kind=problem.kind)
+            yield name, value
 
 
 def _name(key: object) -> Name:
@@ -63,20 +73,34 @@ def _name(key: object) -> Name:
     raise RowError(0, f"a feature's name is text or a whole number, not {brief(key)}")
 
 
-def _plain(name: Name, value: object, reading: Reading) -> int | float | str:
+def _plain(name: Name, value: Any, reading: Reading) -> Any:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, int | np.integer):
         return int(value)  # as a category, a long identifier must keep its digits
     if isinstance(value, NUMBERS):
-        return as_number(value)
+        return None if math.isnan(number := as_number(value)) else number
     if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
-        return math.nan
+        return None
+    if isinstance(value, list | tuple | set | frozenset) or np.ndim(value) == 1:
+        return _items(name, value)
     is_date = isinstance(value, date | time | np.datetime64)
     if is_date and reading.takes_dates:
-        return math.nan if value != value else iso_text(value)
+        return None if value != value else iso_text(value)
     cause = f"feature {name!r} is {brief(value)}, which is neither a number nor text"
     raise RowError(0, cause + (FOR_DATES if is_date else ""))
+
+
+def _items(name: Name, values: Any) -> list[str]:
+    """Each once. A set has no order of its own, so none counts."""
+    items = [own for own in values if own is not None]
+    for item in (own for own in items if not isinstance(own, str)):
+        raise RowError(
+            0,
+            f"feature {name!r} is a list that holds {brief(item)}, and a list may hold only texts; "
+            "write codes as text, and give each amount a key of its own",
+        )
+    return sorted(set(map(str, items)) - {""})
 
 
 def iso_text(value: Any) -> str:
@@ -85,28 +109,51 @@ def iso_text(value: Any) -> str:
     return value.isoformat(" ") if isinstance(value, datetime) else str(value.isoformat())
 
 
-def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
+def pack_any(x: Any, reading: Reading) -> bytes:
+    """For any row: a list of names and values, in which all but floats and None are bytes."""
+    message: list[Any] = []
+    for name, value in flat_row(x, reading).items():
+        is_list = type(value) is list
+        for own in value if is_list else [value]:
+            message += name_bytes(name), _packable(own, ITEM if is_list else TEXT)
+    return pack(message)
+
+
+def _packable(value: Any, kind: int) -> bytes | float | None:
+    if isinstance(value, str):
+        return bytes([kind]) + utf8(value)
+    if isinstance(value, int) and abs(value) >= 2**53:
+        number = as_number(value)
+        digits = b"%d" % value if math.isfinite(number) else b""
+        return bytes([NUMBER]) + struct.pack("<d", number) + digits
+    return None if value is None else float(value)
+
+
+def dict_blocks(rows: Sequence[Any], reading: Reading, is_sparse: bool) -> Iterator[Rows]:
     for start in range(0, len(rows), _BLOCK_ROWS):
-        columns: dict[Cell, int] = defaultdict(count().__next__)
-        indptr, problems, absent = [0], {}, 0
-        indices: list[int] = []
-        values: list[float] = []
-        for i, x in enumerate(rows[start : start + _BLOCK_ROWS]):
-            try:
-                cells, missing = cells_of(x, reading)
-            except RowError as error:
-                problems[i] = Problem(error.kind, error.cause)
-            else:
-                indices += map(columns.__getitem__, cells)
-                values += cells.values()
-                absent += missing
-            indptr.append(len(values))
-        matrix = Matrix(
-            len(indptr) - 1,
-            len(columns),
-            np.array(values, np.float64),
-            np.array(indptr, np.int64),
-            np.array(indices, np.uint32),
-            distinct=True,
-        )
-        yield Rows(matrix, None, problems, absent, list(columns))
+        block = rows[start : start + _BLOCK_ROWS]
+        found = _plain_block(block, is_sparse) or _any_block(block, reading, is_sparse)
+        yield found.screened(reading)
+
+
+def _plain_block(rows: Sequence[Any], is_sparse: bool) -> Rows | None:
+    if not all(type(x) is dict and PACKABLE.issuperset(map(type, x.values())) for x in rows):
+        return None
+    try:
+        cut = cut_messages(list(map(pack, rows)), is_sparse)
+    except UNPACKABLE:
+        return None
+    return cut and Rows(*cut)
+
+
+def _any_block(rows: Sequence[Any], reading: Reading, is_sparse: bool) -> Rows:
+    messages, problems = [], {}
+    for i, x in enumerate(rows):
+        try:
+            messages.append(pack_any(x, reading))
+        except RowError as error:
+            messages.append(pack([]))
+            problems[i] = Problem(error.kind, error.cause)
+    cut = cut_messages(messages, is_sparse)
+    assert cut
+    return Rows(*cut, problems)

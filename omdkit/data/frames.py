@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from omdkit.data.batch import DATE_ORDERS
+from omdkit.data.cells import CODE, NUMBER, Cells, Name
+from omdkit.data.codes import spelled
 from omdkit.data.dicts import FOR_DATES, iso_text
-from omdkit.data.grid import grid_rows
-from omdkit.data.rows import BLOCK_CELLS, Cell, Input, Name, Reading, Rows
+from omdkit.data.rows import BLOCK_CELLS, Input, Reading, Rows, table_rows
 from omdkit.errors import DataError
 
 _NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
@@ -109,7 +110,8 @@ def _from_pandas(name: object, series: Any, reading: Reading) -> Any:
     if may_hold_dates and isinstance(next(iter(series.dropna()), None), date | time):
         series = series.map(_iso_if_date, na_action="ignore")  # Arrow would give all one zone
     try:
-        return pa.chunked_array([pa.array(series, from_pandas=True)])
+        column = pa.array(series, from_pandas=True)
+        return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
     except (pa.ArrowException, OverflowError) as error:
         raise DataError(f"column {name!r} must be all numbers or all text: {error}") from None
 
@@ -126,35 +128,56 @@ def _blocks(count: int, names: list[Any], columns: list[Any], reading: Reading) 
 
 
 def _rows(count: int, names: list[Name], columns: list[Any], reading: Reading) -> Rows:
-    by_column = np.empty((len(names), count))
-    indices = np.empty((count, len(names)), np.uint32)
-    cells: list[Cell] = []
-    firsts, codes = [], {}
+    """The first cells are the columns themselves, for their numbers and their gaps."""
+    by_column, size = np.empty((len(names), count)), len(names)
+    indices = np.tile(np.arange(size, dtype=np.uint32), (count, 1))
+    tables = [Cells.of([(NUMBER, name, "") for name in names])]
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
-        firsts.append(len(cells))
         if is_text(column.type) or is_date(column.type) or name in reading.categorical:
-            written = _as_iso_text(name, column) if is_date(column.type) else column
-            codes[j], values = encoded(written)
-            known = [np.nan if v is None or v == "" or v != v else 1.0 for v in values]
-            by_column[j] = np.take(known, codes[j])
-            cells += [(name, v if type(v) is str else _code(v)) for v in values[:-1]]
+            codes, cells = _cut(
+                name, _as_iso_text(name, column) if is_date(column.type) else column
+            )
+            is_gap = np.append(cells.text_sizes == 0, True)[codes]
+            by_column[j] = np.where(is_gap, np.nan, 1.0)
+            indices[:, j], size = np.where(is_gap, j, size + codes), size + len(cells)
+            tables.append(cells)
         else:
             floats = (
                 column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
             )
             by_column[j] = floats.to_numpy()
-            cells.append(name)
-    indices[:] = np.array(firsts, np.uint32)
-    for j, own in codes.items():
-        indices[:, j] += own
-
-    return grid_rows(names, cells, np.ascontiguousarray(by_column.T), indices, reading)
+    return table_rows(np.ascontiguousarray(by_column.T), indices, Cells.joined(tables), reading)
 
 
-def _code(value: Any) -> Any:
-    if value is None or isinstance(value, str | float):
-        return "" if value is None else value
-    return int(value) if isinstance(value, int) else str(value)
+def _cut(name: Name, column: Any) -> tuple[NDArray[np.int64], Cells]:
+    """Each row's index into the distinct cells, or their number for a null."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if is_numeric(kind):
+        codes, values = encoded(column)
+        return codes.astype(np.int64), Cells.of([(CODE, name, _code(own)) for own in values[:-1]])
+    chunks = [_as_large_string(chunk) for chunk in column.chunks]
+    coded = pc.dictionary_encode(pa.concat_arrays(chunks))
+    texts = coded.dictionary
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid as error:
+        raise DataError(f"column {name!r} is damaged: {error}") from None
+    _, offsets, data = texts.buffers()
+    marks = np.frombuffer(offsets or bytes(8), np.int64, len(texts) + 1)
+    cells = Cells.of_texts(name, np.frombuffer(data or b"", np.uint8), marks[:-1], marks[1:])
+    return coded.indices.fill_null(len(texts)).to_numpy().astype(np.int64), cells
+
+
+def _as_large_string(chunk: Any) -> Any:
+    if pa.types.is_dictionary(chunk.type):
+        chunk = _without_views(chunk.dictionary).take(chunk.indices)
+    return chunk.cast(pa.large_string())
+
+
+def _code(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    return spelled(int(value) if isinstance(value, int) else value, "")
 
 
 def encoded(column: Any) -> tuple[NDArray[np.uint32], list[Any]]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from omdkit.data.arrays import dense_input, sparse_input
 from omdkit.data.batch import Batch, Records
+from omdkit.data.cells import TEXT, Name
 from omdkit.data.dicts import dict_blocks
 from omdkit.data.labels import as_column
-from omdkit.data.rows import Input, Name, Parsed, Reading
+from omdkit.data.rows import Input, Parsed, Reading
 from omdkit.errors import DataError
 
 
@@ -47,8 +48,9 @@ def as_input(X: Any, reading: Reading) -> Input:
 
         return frame_input(X, reading)
     if isinstance(X, list | tuple) and (not X or any(isinstance(x, Mapping) for x in X)):
-        orders = X.date_orders if isinstance(X, Records) else {}
-        return Input(len(X), "named", 0, dict_blocks(X, reading), None, orders)
+        about = X if isinstance(X, Records) else Records(())
+        blocks = dict_blocks(X, reading, about.is_sparse)
+        return Input(len(X), "named", 0, blocks, None, about.date_orders)
     if reading.categorical:
         raise DataError("`categorical` needs columns with names: a frame, dicts or a table file")
     return sparse_input(X, reading) if is_sparse(X) else dense_input(X, reading)
@@ -90,9 +92,10 @@ def as_one_row(x: Any) -> Any:
 
 def texts_of(X: Any) -> dict[Name, list[str]]:
     """The distinct values of each column's text, in a file's batch."""
-    texts: dict[Name, list[str]] = {}
-    blocks = as_input(X, Reading("absent", takes_dates=True)).blocks
-    for cell in chain.from_iterable(rows.cells or () for rows in blocks):
-        if isinstance(cell, tuple) and isinstance(cell[1], str):
-            texts.setdefault(cell[0], []).append(cell[1])
-    return texts
+    texts: dict[Name, dict[str, None]] = {}
+    for rows in as_input(X, Reading("absent", takes_dates=True)).blocks:
+        if cells := rows.cells:
+            codes = np.flatnonzero((cells.kinds == TEXT) & (cells.text_sizes > 0))
+            for name, text in zip(cells.names(codes), cells.texts(codes), strict=True):
+                texts.setdefault(name, {})[text] = None
+    return {name: list(own) for name, own in texts.items()}

@@ -1,4 +1,4 @@
-"""A block of rows after any input form has been read, and the options that say how to read it."""
+"""A block of rows after any input form has been cut up, and the options that say how to read it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,13 +8,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.cells import Cells, Name
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import Problem, SpecError, brief
-from omdkit.protocols.chained import taken
+from omdkit.protocols.state import Array
 
-Name: TypeAlias = str | int
-Cell: TypeAlias = Name | tuple[Name, str | int | float]
-"""A number's column; or a column with the text or the code that it holds, whose entry is 1."""
 Form: TypeAlias = Literal["dense", "sparse", "named"]
 
 BLOCK_CELLS = 2**18
@@ -23,7 +21,7 @@ BLOCK_CELLS = 2**18
 
 @attrs.frozen
 class Reading:
-    """The options of a spec that turn values into features."""
+    """The options of a spec that say how input is cut up."""
 
     missing: str = "error"
     categorical: tuple[Name, ...] = ()
@@ -35,53 +33,60 @@ class Reading:
 @attrs.frozen(eq=False)
 class Rows:
     matrix: Matrix
-    names: Sequence[Name] | None = None
-    """The feature in each of the matrix's columns, once the schema has read their `cells`."""
+    cells: Cells | None = None
+    """What the matrix's columns stand for. None if they are positions or their hashes."""
     problems: Mapping[int, Problem] = attrs.Factory(dict)
     """Why each row that cannot be used cannot."""
     absent: int = 0
-    """How many missing values were left out."""
-    cells: Sequence[Cell] | None = None
-    """None if the columns are positions or hashes."""
-    views: Mapping[str, "Rows"] = attrs.Factory(dict)
-    """The same rows after other feature stages, for the members of a mix that have those."""
-    shared: dict[object, Any] = attrs.field(factory=dict, init=False)
-    """Work that one model has done on these rows, for others that would do the same."""
+    """How many of its values are gaps."""
 
     def take(self, rows: slice | NDArray[np.intp]) -> "Rows":
-        """Some good rows, with few enough cells that the work on them is in proportion."""
+        """Some good rows."""
         if isinstance(rows, slice) and rows.stop - rows.start == self.matrix.rows:
             return self
-        matrix, names, cells = self.matrix.take(rows), self.names, self.cells
-        if cells is not None and matrix.indices.size < len(cells):
-            used, indices = np.unique(matrix.indices, return_inverse=True)
-            matrix = attrs.evolve(matrix, columns=used.size, indices=indices.astype(np.uint32))
-            names, cells = names and taken(names, used), taken(cells, used)
-        views = {key: own.take(rows) for key, own in self.views.items()}
-        return Rows(matrix, names, cells=cells, views=views)
+        return Rows(self.matrix.take(rows), self.cells)
+
+    def trimmed(self) -> "Rows":
+        """With few enough cells that the work on them is in proportion to the rows."""
+        matrix = self.matrix
+        if self.cells is None or matrix.indices.size >= len(self.cells):
+            return self
+        used, indices = np.unique(matrix.indices, return_inverse=True)
+        matrix = attrs.evolve(matrix, columns=used.size, indices=indices.astype(np.uint32))
+        return attrs.evolve(self, matrix=matrix, cells=self.cells.take(used.astype(np.intp)))
 
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
-        """Good rows that the schema has not yet read, one after another."""
+        """Good rows, one after another."""
         if parts[0].cells is None:
             return Rows(Matrix.joined([own.matrix for own in parts]))
-        places: dict[Cell, int] = {}
-        matrices = []
-        for own in parts:
-            new = [places.setdefault(cell, len(places)) for cell in own.cells or ()]
-            indices = np.array(new, np.uint32)[own.matrix.indices]
-            matrices.append(attrs.evolve(own.matrix, columns=len(places), indices=indices))
-        return Rows(Matrix.joined(matrices), cells=list(places))
+        matrices, tables, count = [], [], 0
+        for own in map(Rows.trimmed, parts):
+            assert own.cells is not None
+            indices, count = own.matrix.indices + np.uint32(count), count + len(own.cells)
+            matrices.append(attrs.evolve(own.matrix, columns=count, indices=indices))
+            tables.append(own.cells)
+        return Rows(Matrix.joined(matrices), Cells.joined(tables))
 
-    def not_finite(self) -> dict[int, Problem]:
-        """The rows that hold NaN or infinity."""
+    def screened(self, reading: Reading) -> "Rows":
+        """With its gaps counted, and problems for the rows whose values may not be."""
+        if np.isfinite(self.matrix.values).all():
+            return self
+        absent = np.isnan(self.matrix.values).sum() if reading.missing == "absent" else 0
+        problems = self.not_finite(reading) | dict(self.problems)
+        return attrs.evolve(self, problems=problems, absent=int(absent))
+
+    def not_finite(self, reading: Reading) -> dict[int, Problem]:
+        """The rows that hold infinity, or a gap where there may be none."""
         matrix = self.matrix
-        entries = np.flatnonzero(~np.isfinite(matrix.values))
+        is_bad = np.isinf if reading.missing == "absent" else lambda own: ~np.isfinite(own)
+        entries = np.flatnonzero(is_bad(matrix.values))
         rows, firsts = np.unique(matrix.rows_of(entries), return_index=True)
+        entries = entries[firsts]
         columns = entries % matrix.columns if matrix.dense else matrix.indices[entries]
-        found = zip(rows.tolist(), columns[firsts].tolist(), entries[firsts], strict=True)
-        cells = self.cells
-        return {i: value_problem(cells[j] if cells else j, matrix.values[k]) for i, j, k in found}
+        names = self.cells.names(columns.astype(np.intp)) if self.cells else columns.tolist()
+        found = zip(rows.tolist(), names, matrix.values[entries].tolist(), strict=True)
+        return {i: value_problem(name, value) for i, name, value in found}
 
 
 @attrs.frozen(eq=False)
@@ -111,6 +116,13 @@ class Parsed(ABC):
     @abstractmethod
     def export(self) -> Any:
         """The same rows in a type that users know."""
+
+
+def table_rows(values: Array, indices: NDArray[np.uint32], cells: Cells, reading: Reading) -> Rows:
+    """From a line of values and of cells for each row."""
+    indptr = np.arange(len(values) + 1, dtype=np.int64) * values.shape[1]
+    matrix = Matrix(len(values), len(cells), values.ravel(), indptr, indices.ravel(), True)
+    return Rows(matrix, cells).screened(reading)
 
 
 def value_problem(name: object, value: float) -> Problem:

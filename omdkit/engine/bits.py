@@ -6,6 +6,8 @@ import numpy as np
 
 from omdkit.protocols.state import kernel
 
+ODD = 0x1E3779B97F4A7C15
+
 
 @kernel
 def byte_at(data: Any, i: int) -> int:
@@ -21,6 +23,18 @@ def word_at(data: Any, i: int) -> int:
 @kernel
 def set_word(data: Any, i: int, word: int) -> None:
     data[i : i + 8].view("<i8")[0] = word
+
+
+@kernel
+def swapped(word: int) -> int:
+    """With its bytes in the other order."""
+    return int.from_bytes(int(word).to_bytes(8, "little", signed=True), "big", signed=True)
+
+
+@kernel
+def scrambled(word: int) -> int:
+    """For hashing: the low 63 bits of a product. numba takes its own `*` never to overflow."""
+    return int(word) * ODD & 2**63 - 1
 
 
 @kernel

@@ -22,6 +22,7 @@ class Example(Record):
     """False while a binary model has had only one label."""
     is_new_class: bool = False
     """Whether the row brings the last head's class."""
+    row: int = 0
     label: float = 0.0
     """A number, or the place of the head whose class it is."""
     weight: float = 0.0

@@ -5,6 +5,8 @@ address, so neither knows the other, and a part's code serves every composition.
 """
 
 import math
+from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -153,6 +155,30 @@ class PenaltyCalls(Interface):
     @kernel
     def prox(self, theta: float, curvature: float, amount: float) -> float:
         return float(self.part.prox(theta, curvature, amount))
+
+
+class RowMaker(Interface):
+    """Stands in front of the plan's inputs, and gives each the example's row as its only one."""
+
+    entries = ("load", "keep")
+
+    @abstractmethod
+    @kernel
+    def load(self) -> int:
+        """Changes nothing that lasts."""
+
+    @abstractmethod
+    @kernel
+    def keep(self) -> int:
+        """What the row has shown, now that it is learned."""
+
+    @abstractmethod
+    def help(self) -> None:
+        """With what made `load` give NEEDS_HELP."""
+
+    @abstractmethod
+    def checkpoint(self) -> Callable[[], None]:
+        """The way back from rows that are yet to be kept."""
 
 
 STAND_INS: dict[Any, type[Interface]] = {Loss: LossCalls, Penalty: PenaltyCalls}

@@ -21,6 +21,7 @@ from omdkit.engine.gate import (
     held_back,
     note_label,
 )
+from omdkit.engine.interfaces import RowMaker
 from omdkit.engine.loop import Loop, commit_heads, fetch_lines, score_head, step_head
 from omdkit.engine.matrix import NO_ENTRIES, NO_POINTERS
 from omdkit.engine.memory import LINE
@@ -75,6 +76,7 @@ class Plan(Record):
     nodes: list[Node]
     example: Example
     gate: GateNode | None = None
+    encoder: RowMaker | None = None
     inputs: list[Input] = []
     labels: Array = NO_ENTRIES
     """As `Example` has them. Without any, the rows are only scored."""
@@ -118,10 +120,12 @@ def run_plan(plan: Plan) -> int:
 @kernel
 def _score(plan: Plan, i: int) -> int:
     example, gate, at = plan.example, plan.gate, np.uint64(i)
+    example.row, encoder = i, plan.encoder
+    status = encoder.load() if encoder else DONE
     for given in plan.inputs:
-        status = load_row(given, i)
-        if status:
-            return status
+        status = status or load_row(given, 0 if encoder else i)
+    if status:
+        return status
     label = weight = 0.0
     if plan.labels.size:
         label, weight = plan.labels[at], plan.weights[at] if plan.weights.size else 1.0
@@ -138,7 +142,7 @@ def _score(plan: Plan, i: int) -> int:
         example.is_late = bool(plan.is_late[at])
 
     for node in plan.nodes:
-        node.status = node.refusal or _score_node(node, example, i)
+        node.status = node.refusal or _score_node(node, example, 0 if encoder else i + 1)
         if node.status == NEEDS_ROOM:
             return NEEDS_ROOM
         if node.note >= 0:
@@ -156,15 +160,16 @@ def _score(plan: Plan, i: int) -> int:
 
 
 @kernel
-def _score_node(node: Node, example: Example, i: int) -> int:
+def _score_node(node: Node, example: Example, coming: int) -> int:
+    """`coming` is the furthest row whose lines can be fetched ahead."""
     below, loop, stage, given = node.below, node.loop, node.stage, node.input
     if below and math.isnan(below.values[0]):
         return NO_SCORE_BELOW
     if stage:
         return score_stage(stage, example, below, node.scores.values)
     if loop and given:
-        if loop.is_large and i + 2 < given.indptr.size:
-            _fetch_next_row(loop, given, i)
+        if loop.is_large and coming + 1 < given.indptr.size:
+            _fetch_row(loop, given, coming)
         return _score_composition(loop, example, below, node.scores.values)
     return _score_mix(node, example)
 
@@ -188,9 +193,9 @@ def _score_composition(loop: Loop, example: Example, below: Floats | None, score
 
 
 @kernel
-def _fetch_next_row(loop: Loop, given: Input, i: int) -> None:
+def _fetch_row(loop: Loop, given: Input, i: int) -> None:
     table, shared = loop.heads[0].table, loop.shared
-    for k in range(np.uint64(given.indptr[i + 1]), np.uint64(given.indptr[i + 2])):
+    for k in range(np.uint64(given.indptr[i]), np.uint64(given.indptr[i + 1])):
         slot = int(np.int64(given.indices[k])) + loop.row.intercept
         prefetch(table, slot * loop.columns)
         if shared.size:
@@ -233,11 +238,11 @@ def _learn(plan: Plan, i: int) -> None:
         stage = node.stage
         if node.status != SET_ASIDE and (node.status or (stage and stage.host[IS_STALE] != 0)):
             plan.needs_care = True
-    for given in plan.inputs:
-        given.learned_width = max(given.learned_width, given.row.width - given.row.intercept)
     if gate and gate.state[IS_SPOILT]:
         forget_rounds(gate.state, 1.0)
         return
+    if plan.encoder:
+        plan.encoder.keep()
     plan.rounds += 1
     if gate:
         note_label(gate, plan.labels[i])

@@ -48,9 +48,10 @@ class _Reference:
 
     def __init__(self, name: str, at: int, dtype: np.dtype[Any] | None) -> None:
         self._name, self._at, self._dtype = name, at, dtype
+        self._holder = f"_{name}_addresses"
 
     def __set__(self, record: Any, value: Any) -> None:
-        kept = record.__dict__
+        kept, held = record.__dict__, None
         if self._dtype is not None:
             if value.dtype != self._dtype or not value.flags.c_contiguous:
                 raise TypeError(f"{self._name} must be contiguous {self._dtype}")
@@ -58,12 +59,17 @@ class _Reference:
             address, length = address_of(value), value.size
         elif isinstance(value, list):
             addresses = np.array([record.address for record in value], np.int64)
-            kept[f"_{self._name}_addresses"] = addresses
-            address, length = address_of(addresses), len(value)
+            address, length, held = address_of(addresses), len(value), addresses
         else:  # what only Python can run has no address
             address, length = getattr(value, "address", 0), 0
-        kept["_integers"][self._at], kept["_integers"][self._at + 1] = address, length
-        kept[self._name] = value
+        # One statement with no call in it, which an interrupt cannot split.
+        words, at = kept["_integers"], self._at
+        words[at], words[at + 1], kept[self._name], kept[self._holder] = (
+            address,
+            length,
+            value,
+            held,
+        )
 
 
 @dataclass_transform(eq_default=False)

@@ -38,14 +38,14 @@ class Input(Record):
     """A matrix, and its current row."""
 
     row: RowBuffer
+    gap: float = math.nan
+    """What NaN becomes: 0, or −0.0 for a part that takes gaps. Left as NaN, it is refused."""
     columns: int = 0
     min_width: int = 0
     is_distinct: bool = False
     indptr: NDArray[np.int64] = NO_POINTERS
     indices: NDArray[np.uint32] = NO_INDICES
     values: Array = NO_ENTRIES
-    learned_width: int = 0
-    """The columns that the matrix's learned rows have reached."""
 
     def bind(self, matrix: Matrix) -> None:
         self.columns, self.min_width = matrix.columns, matrix.min_width
@@ -91,7 +91,12 @@ def load_row(given: Input, i: int) -> int:
             return UNSORTED
     row.size, row.is_dense = first + end - begin, is_dense
     row.width, row.full_width = first + width, first + given.min_width
-    return _judge(row, _copy_values(given.values, begin, end, row.values, first))
+    squares = _copy_values(given.values, begin, end, row.values, first)
+    if math.isnan(squares):
+        for k in range(first, row.size):
+            row.values[k] = given.gap if math.isnan(row.values[k]) else row.values[k]
+        return check_values(row)
+    return _judge(row, squares)
 
 
 @kernel
@@ -116,14 +121,13 @@ def _copy_values(values: Array, begin: int, end: int, copy: Array, first: int) -
     """Gives the sum of their squares."""
     source, target, squares = np.uint64(begin), np.uint64(first), 0.0
     for k in range(np.uint64(end - begin)):
-        copy[target + k] = value = values[source + k]
+        copy[target + k] = value = values[source + k] + 0.0  # which turns −0.0 into 0
         squares += value * value
     return squares
 
 
 @kernel
 def check_values(row: RowBuffer) -> int:
-    """For a row that a node has made."""
     return _judge(row, _sum_of_squares(row.values, row.size))
 
 

@@ -19,12 +19,14 @@ from omdkit.engine.status import (
     DONE,
     EXTREME,
     NEEDS_CARE,
+    NEEDS_HELP,
     NEEDS_ROOM,
     NOT_FINITE,
     SET_ASIDE,
     UNSORTED,
 )
 from omdkit.protocols.state import Array
+from omdkit.protocols.traits import Trait
 
 _FIRST_ROOM = 256
 
@@ -38,6 +40,7 @@ class Undo:
         arrays += (mixer.form for node in plan.nodes for mixer in node.mixers)
         arrays += [plan.gate.state] if plan.gate else []
         self._copies = [(array, array.copy()) for array in arrays]
+        self._restore_encoder = plan.encoder.checkpoint() if plan.encoder else None
 
     def overflowed(self) -> list[Node]:
         compositions = ((node, own) for node, own in self.by_node if node.loop)
@@ -49,6 +52,8 @@ class Undo:
                 checkpoint.restore()
         for array, copy in self._copies:
             array[:] = copy
+        if self._restore_encoder:
+            self._restore_encoder()
 
 
 def _checkpoints(node: Node, is_one_row: bool) -> list[Checkpoint]:
@@ -138,6 +143,8 @@ class Runner:
                     continue
             if status == NEEDS_ROOM:
                 self._make_room()
+            elif status == NEEDS_HELP and plan.encoder:
+                plan.encoder.help()
             elif status == UNSORTED:
                 for given in (given for given in plan.inputs if not given.is_distinct):
                     given.bind(given.matrix.canonical())
@@ -198,8 +205,9 @@ class Runner:
                 slots = max(row.width, row.full_width if loop.has_fixed_width else 0)
                 room = min(memory.capacity for memory in loop.memories.values())
                 if room < slots <= loop.most_slots:
-                    most = loop.most_slots if node.stage else node.input.columns + row.intercept
-                    loop.reserve(min(max(2 * slots, _FIRST_ROOM), max(most, slots)))
+                    is_endless = node.stage or self.plan.encoder
+                    most = loop.most_slots if is_endless else node.input.columns + row.intercept
+                    loop.reserve(min(max(slots + slots // 4, _FIRST_ROOM), max(most, slots)))
 
 
 class LoneLoop:
@@ -208,7 +216,9 @@ class LoneLoop:
     def __init__(
         self, engine: Engine, memory: Memory, matrix: Matrix, y: Array = NO_ENTRIES
     ) -> None:
-        given = Input(RowBuffer(int(engine.parts.intercept)))
+        takes_gaps = Trait.TAKES_GAPS in engine.parts.reg.provides
+        self.gap = -0.0 if takes_gaps else 0.0
+        given = Input(RowBuffer(int(engine.parts.intercept)), self.gap)
         given.bind(matrix)
         loop = Loop(engine, given.row)
         loop.memories, self.scores = {None: memory}, np.zeros(matrix.rows)

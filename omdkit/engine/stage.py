@@ -18,7 +18,7 @@ from omdkit.engine.status import DONE, EXTREME, NEEDS_ROOM
 from omdkit.protocols import Loss
 from omdkit.protocols.fields import Field
 from omdkit.protocols.learning_stage import FIRST_FEATURE, LearningStage
-from omdkit.protocols.state import Array, State, kernel
+from omdkit.protocols.state import Array, State, is_gap, kernel
 
 _HOST_FIELDS = dict.fromkeys(("lowest", "highest", "low", "high", "is_stale"), Field())
 LOWEST, HIGHEST, LOW, HIGH, IS_STALE = range(5)
@@ -128,12 +128,12 @@ def learn_stage(stage: Stage, example: Example, is_above: bool) -> int:
 
 @kernel
 def _spread(row: RowBuffer, work: StageRow) -> None:
-    """Put a row into x in place of the last, and list in order where it is not 0."""
+    """Put a row into x in place of the last, and list in order where it has a gap or is not 0."""
     x, held, count = work.x, work.held, 0
     for k in range(work.held_count):
         x[np.uint64(held[k])] = 0.0
     for k in range(row.size):
-        if row.values[k] != 0:
+        if row.values[k] != 0 or is_gap(row.values[k]):
             held[np.uint64(count)] = place = FIRST_FEATURE + slot_at(row, k)
             x[np.uint64(place)] = row.values[k]
             count += 1

@@ -12,13 +12,15 @@ NOT_CONVEX = 6  # the rule gave no c, and an h below 0
 RAISED = 7  # a part raised an exception
 NO_SCORE_BELOW = 8  # the member that it learns above has failed
 SET_ASIDE = 9
+BAD_CELL = 10  # the Encoder refuses it
 
 # Nothing has changed, and the row is to come again once Python has helped.
-NEEDS_ROOM = 10
-UNSORTED = 11
-EXTREME = 12  # the update might overflow
+NEEDS_ROOM = 11
+NEEDS_HELP = 12  # the Encoder does
+UNSORTED = 13
+EXTREME = 14  # the update might overflow
 
-NEEDS_CARE = 13
+NEEDS_CARE = 15
 """The row is learned, and has set a member aside or asked for a fresh start."""
 
 CALM = 1e120

@@ -7,9 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from omdkit.data.cells import Name
 from omdkit.data.labels import LabelColumn
 from omdkit.data.notation import MISSING_NUMBERS
-from omdkit.data.rows import Name, Rows
+from omdkit.data.rows import Rows
 from omdkit.evaluation.metrics import NAMES, Tally
 
 _ENOUGH_ROWS = 50
@@ -127,15 +128,13 @@ def last_label_remark(order: LabelOrder, figures: dict[str, Any], tracks: bool) 
 
 def _never_repeating(sample: Sequence[Rows], names: Sequence[Name], rows: int) -> list[Name]:
     """Text columns whose first values are all different, and that went on so."""
-    times: Counter[Any] = Counter()
+    filled, texts = Counter[Name](), set[tuple[Name, str]]()
     for own in sample:
-        counts = np.bincount(own.matrix.indices, minlength=len(own.cells or ())).tolist()
-        times.update({c: n for c, n in zip(own.cells or (), counts, strict=False) if n})
-    distinct = Counter(cell[0] for cell in times if isinstance(cell, tuple))
-    filled = Counter[Name]()
-    for cell, count in times.items():
-        if isinstance(cell, tuple):
-            filled[cell[0]] += count
+        if (cells := own.cells) is not None:
+            codes = own.matrix.indices[cells.text_sizes[own.matrix.indices] > 0].astype(np.intp)
+            filled.update(columns := cells.names(codes))
+            texts.update(zip(columns, cells.texts(codes), strict=True))
+    distinct = dict.fromkeys(filled, 0) | Counter(name for name, _ in texts)
     lone = [name for name, n in distinct.items() if n >= max(_ENOUGH_ROWS, 0.95 * filled[name])]
     learned = Counter(str(name).partition("=")[0] for name in names) if lone else Counter()
     sampled = max(sum(own.matrix.rows for own in sample), 1)

@@ -10,12 +10,11 @@ from itertools import chain
 from time import thread_time
 from typing import Any, Literal
 
-import attrs
 import numpy as np
 
 from omdkit.data.batch import Batch
 from omdkit.data.feed import Feed
-from omdkit.data.inputs import as_input, batches_of
+from omdkit.data.inputs import batches_of
 from omdkit.data.rows import skips_bad_rows
 from omdkit.data.tasks import infer_task
 from omdkit.engine.threads import core_count
@@ -28,7 +27,7 @@ from omdkit.evaluation.progressive import with_times
 from omdkit.evaluation.ranking import Ranking, Result
 from omdkit.models.factory import as_blank_model
 from omdkit.models.linear import Linear
-from omdkit.models.model import Model, driver_of
+from omdkit.models.model import Model, driver_of, linear_of
 from omdkit.models.steps import Step
 from omdkit.protocols.fields import FEATURES
 from omdkit.spec.blueprint import Blueprint
@@ -106,16 +105,22 @@ def _named_models(specs: Sequence[Any] | Mapping[str, Any], task: str | None) ->
     return models
 
 
+def _width_of(first: Batch, auto: Blueprint) -> int:
+    """The features of the first rows, as a Perceptron with `auto`'s stages finds them."""
+    options = {key: getattr(auto, key) for key in ("features", "categorical", "hash_bits")}
+    model = Model(resolve_preset("omdkit:perceptron", {**options, "missing": "absent"}))
+    with suppress(DataError):  # it comes again, with the place
+        list(driver_of(model).learn(Feed(first.data, np.ones(len(first)), batch=first), True))
+    return linear_of(model, "has a width").source.width
+
+
 def suitable_presets(task: str, first: Batch, options: Mapping[str, Any]) -> dict[str, Blueprint]:
     """Each preset that can take any features, with the task's usual loss if it takes one."""
     loss = "omdkit:squared" if task == "regression" else "omdkit:logistic"
     # All get auto's features, so that it is the learners that are compared.
     auto = resolve_preset("omdkit:auto", {**options, "task": task, "missing": "absent"})
     options = {"features": auto.features, "max_names": auto.max_names, **options}
-    schema = driver_of(Model(auto)).front.schema
-    given = attrs.evolve(as_input(first.data, schema.reading), date_orders=first.date_orders)
-    rows = next(iter(given.blocks))
-    width = schema.read(rows.take(slice(0, schema.stages.stop(rows, 0))), given).matrix.columns
+    width = _width_of(first, auto)
     found: dict[str, Blueprint] = {}
     for entry in registry().of_kind("preset"):
         takes_loss = "loss" in inspect.signature(entry.target).parameters

@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.cells import Name
 from omdkit.data.feed import Feed
-from omdkit.data.rows import Input, Name, Parsed, Reading, Rows
-from omdkit.data.schema import column_of
+from omdkit.data.rows import Input, Parsed, Reading, Rows
 from omdkit.models.driver import Driver
 from omdkit.protocols.state import Array
 
@@ -74,7 +74,7 @@ def column_effects(driver: Driver, sample: RowSample, most: int) -> dict[Name, f
         return {}
     rows = _affordable(rows, len(driver.front.classes.shown))
     used, of_entry = np.unique(rows.matrix.indices, return_inverse=True)
-    names = [column_of(rows.cells[k]) if rows.cells else k for k in used.tolist()]
+    names = used.tolist() if rows.cells is None else rows.cells.names(used.astype(np.intp))
     columns = {name: k for k, name in enumerate(sorted(set(names), key=repr))}
     of_entry = np.array([columns[name] for name in names], int)[of_entry]
     before = _scores(driver, rows)
@@ -95,8 +95,9 @@ def column_effects(driver: Driver, sample: RowSample, most: int) -> dict[Name, f
 
 
 def _affordable(rows: Rows, heads: int) -> Rows:
-    sizes = np.array([1 + len(str(cell)) // 24 for cell in rows.cells or ()], int)
-    size = sizes[rows.matrix.indices].sum() if sizes.size else rows.matrix.indices.size
+    size = rows.matrix.indices.size
+    if rows.cells is not None:
+        size += int((rows.cells.text_sizes // 16)[rows.matrix.indices].sum())
     count = min(_MOST_SCORES // heads, rows.matrix.rows * _MOST_SIZE // max(size, 1))
     return rows.take(np.arange(min(max(count, _FEWEST_ROWS), rows.matrix.rows)))
 

@@ -53,7 +53,7 @@ class Record:
             return
         entries = _SAMPLE_ENTRIES - sum(own.matrix.values.size for own in self.sample)
         if room := min(room, int(np.searchsorted(rows.matrix.indptr, entries)), rows.matrix.rows):
-            self.sample.append(rows.take(np.arange(room)))
+            self.sample.append(rows.take(np.arange(room)).trimmed())
             self.sample_places += batch.places[step.good_rows[:room]].tolist()
 
     def count(self, step: Step) -> None:

@@ -1,17 +1,20 @@
 """A leaf's candidate splits "x_j ≥ v": drawing them, tallying rows, and choosing one."""
 
 import math
+import sys
 
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.plugin import Array, Field, State, kernel
+from omdkit.plugin import Array, Field, State, is_gap, kernel
 
 CANDIDATES, REDRAWN = 16, 4
 COLUMN, THRESHOLD, HEAD, SLOPE, CURVATURE, SQUARE, RIGHT_SLOPE, RIGHT_CURVATURE, LINES = range(9)
 """Lines with an entry for each candidate. The last five are its head's sums since it was drawn."""
 SCRATCH = dict.fromkeys(("entry", "slope", "curvature", "gain"), Field((CANDIDATES,), "scratch"))
 
+GAP_SPLIT = sys.float_info.max
+"""In place of a threshold: gaps go right, and all values left. Other splits take a gap for 0."""
 _RIDGE = 0.1
 _TIE = 1e-9
 """Rounding, which depends on the order of a row's keys, must not decide anything."""
@@ -22,6 +25,12 @@ def _random_below(state: State, count: int) -> int:
     """Park and Miller's generator, whose state fits a float."""
     state.random = own = int(state.random) * 48271 % (2**31 - 1)
     return own * count >> 31
+
+
+@kernel
+def beyond(value: float, threshold: float) -> float:
+    """How far to the right of a split a value lies."""
+    return (1.0 if is_gap(value) else -1.0) if threshold == GAP_SPLIT else value - threshold
 
 
 @kernel
@@ -40,7 +49,7 @@ def draw(
         column, threshold = head, x[head] - _TIE * (state.usual + 1e-5 * abs(x[head]))
     else:
         column = int(held[_random_below(state, held.size)])
-        threshold = x[column]
+        threshold = GAP_SPLIT if is_gap(x[column]) else x[column]
     for line in range(LINES):
         own[line, k] = 0.0
     own[COLUMN, k], own[THRESHOLD, k], own[HEAD, k] = column, threshold, head
@@ -58,7 +67,7 @@ def tally(state: State, own: Array, x: Array, slopes: Array, curvatures: Array) 
         state.slope[k], state.curvature[k] = slopes[head], curvatures[head]
     for k in range(CANDIDATES):
         slope, curvature = state.slope[k], state.curvature[k]
-        is_right = 1.0 * (state.entry[k] >= own[THRESHOLD, k])
+        is_right = 1.0 * (beyond(state.entry[k], own[THRESHOLD, k]) >= 0)
         own[SLOPE, k] += slope
         own[CURVATURE, k] += curvature
         own[SQUARE, k] += slope * slope

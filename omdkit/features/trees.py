@@ -30,6 +30,7 @@ class Trees(LearningStage):
     name = "trees"
     examples = ({"count": 3, "leaves": 4, "depth": 3},)
     needs = (Trait.CURVED,)
+    provides = (Trait.TAKES_GAPS,)
 
     count: int = attrs.field(default=24, validator=within("from 1 to 512", lambda n: 1 <= n <= 512))
     leaves: int = attrs.field(default=256, validator=within("at least 2", lambda n: n >= 2))
@@ -82,7 +83,7 @@ class Trees(LearningStage):
             node, gap = indices[done], values[done]
             ramp, child = nodes[node, RAMP], int(nodes[node, CHILD])
             values[done] = min(gap * ramp, _HIGHEST) if ramp != 0 else 1.0
-            beyond = x[np.uint64(int(nodes[node, COLUMN]))] - nodes[node, THRESHOLD]
+            beyond = splits.beyond(x[np.uint64(int(nodes[node, COLUMN]))], nodes[node, THRESHOLD])
             indices[count], values[count] = child + int(beyond >= 0), abs(beyond)
             state.reached[leaves], state.gaps[leaves] = node, gap
             done, count = done + one, count + np.uint64(child != 0)

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.feed import Feed
-from omdkit.engine.matrix import NO_ENTRIES, Matrix
+from omdkit.engine.matrix import Matrix
 from omdkit.errors import CompositionError, DataError, brief, suggest
 from omdkit.guarantees.replay import Ledger, replay_rows
 from omdkit.guarantees.report import Report
 from omdkit.guarantees.verdicts import evaluate
+from omdkit.models.driver import Driver
 from omdkit.models.factory import as_blank_model
 from omdkit.models.game import MirrorDescent, next_round, parts_of
 from omdkit.models.linear import Linear
@@ -59,7 +60,7 @@ def rehearse(blank: Model, feeds: Iterable[Feed], skip_bad: bool) -> Iterator[St
     for feed in feeds:
         with feed.named_in_errors():
             given = feed.input(learner.composition.reading)
-        rows, width = rows + given.count, max(given.width, learner.features.width)
+        rows, width = rows + given.count, max(given.width, learner.source.width)
         # The width counts only for a full matrix, until it is known which features are in use.
         work = rows * width**2 if learner.loop.engine.layout.matrices else 0
         _check_limits(rows, entries + (given.count * width if given.form == "dense" else 0), work)
@@ -88,12 +89,12 @@ def certify_steps(
     """For a model and the steps of its rehearsal."""
     learner = linear_of(model, "can be certified")
     composition, intercept = learner.composition, int(learner.composition.parts.intercept)
-    X, y = _design(learner, steps)
+    X, y = _design(driver_of(model), learner, steps)
     given = None if u is None or isinstance(u, str) else _ordered(learner, u)
 
     # Columns that no row has change nothing, unless the regularizer counts or weighs them.
     used = np.arange(X.shape[1])
-    if not (composition.parts.fixed_width or learner.features.by_position):
+    if not (composition.parts.fixed_width or learner.source.view.sorts_names):
         used = np.union1d(X.indices, np.flatnonzero(given[intercept:]) if given is not None else [])
         used = used.astype(np.intp)
     X = type(X)((X.data, np.searchsorted(used, X.indices), X.indptr), (y.size, used.size))
@@ -111,6 +112,7 @@ def certify_steps(
 
     indptr, indices = X.indptr.astype(np.int64), X.indices.astype(np.uint32)
     matrix = Matrix(y.size, used.size, X.data, indptr, indices, True, min_width=used.size)
+    X.data = np.nan_to_num(X.data)  # only the engine tells a gap from a 0
     with np.errstate(all="ignore"):
         run = replay_rows(
             learner.loop.engine, matrix, _with_intercept(X, intercept), y, composition.traits
@@ -120,7 +122,7 @@ def certify_steps(
         )
 
 
-def _design(learner: Linear, steps: list[Step]) -> tuple[Any, Array]:
+def _design(driver: Driver, learner: Linear, steps: list[Step]) -> tuple[Any, Array]:
     """The rows in the model's columns, and the labels as numbers."""
     from scipy.sparse import csr_array, vstack
 
@@ -131,13 +133,13 @@ def _design(learner: Linear, steps: list[Step]) -> tuple[Any, Array]:
         assert step.rows is not None
         assert step.targets is not None
         labels.append(classes.numbers(step.targets.y, classes.shown[0]))
-        m = learner.features.place(step.rows, NO_ENTRIES > 0).matrix
+        m = driver.encoded(step.rows, learner.source)
         if m.dense:
             piece = csr_array(m.values.reshape(m.rows, m.columns))
             arrays: Any = piece.data, piece.indices, piece.indptr
         else:
             arrays = m.values, m.indices.astype(np.int32), m.indptr
-        pieces.append(csr_array(arrays, shape=(m.rows, learner.features.width), copy=True))
+        pieces.append(csr_array(arrays, shape=(m.rows, learner.source.width), copy=True))
     X = vstack(pieces, format="csr")
     X.sum_duplicates()
     X.eliminate_zeros()
@@ -155,9 +157,9 @@ def _with_intercept(X: Any, intercept: int) -> Any:
 
 def _ordered(learner: Linear, u: Any) -> Array:
     """A given comparator, with the intercept first."""
-    intercept, columns = int(learner.composition.parts.intercept), learner.features.columns
+    intercept, columns = int(learner.composition.parts.intercept), dict.fromkeys(learner.names)
     if isinstance(u, Mapping):
-        keys = [*learner.features.names, None] if intercept else learner.features.names
+        keys = [*learner.names, None] if intercept else list(learner.names)
         if unknown := [
             key for key in u if key not in columns and (key is not None or not intercept)
         ]:

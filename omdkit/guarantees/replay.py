@@ -88,6 +88,7 @@ class _Replay:
         memory.buffer[:] = self.memory.buffer
         memory.shared.lines[:] = self.memory.shared.lines
         columns, values = self._matrix.row(row)
+        values = np.where(np.isnan(values), self.loop.gap, values + 0.0)
         x[: parts.intercept], x[parts.intercept :][columns] = 1.0, values
         round, w = begin_round(parts, memory, x)
         return Moment(parts.reg, memory.state("reg", self.width), round, x.shape), w

@@ -13,18 +13,22 @@ from typing import Any
 import attrs
 import numpy as np
 
+from omdkit.data.cells import Name
+from omdkit.data.encoder.encoder import Encoder
 from omdkit.data.feed import Feed
 from omdkit.data.inputs import as_input
-from omdkit.data.rows import Input, Name, Reading
+from omdkit.data.rows import Input, Reading, Rows
 from omdkit.data.schema import Schema
 from omdkit.data.staging import Stages
 from omdkit.engine.locks import fork_safe_lock
+from omdkit.engine.matrix import Matrix
 from omdkit.errors import CompositionError, DataError, brief, warn_of_data
 from omdkit.models.classes import Classes
 from omdkit.models.learner import Front
 from omdkit.models.plan import Lesson, ModelPlan, never
 from omdkit.models.screening import Block, Piece
 from omdkit.models.single_row import SingleRow
+from omdkit.models.sources import Source, with_names_once
 from omdkit.models.steps import STEP_SCORES, Step
 from omdkit.protocols import limits
 from omdkit.spec.blueprint import Blueprint
@@ -38,9 +42,8 @@ class Driver:
         self.blueprint, self.wanted_engine = blueprint, engine
         stages = Stages(blueprint.features, blueprint.categorical)
         most_columns = limits.HASHED_COLUMNS if blueprint.hash_bits else blueprint.max_names
-        views = [Stages(own, blueprint.categorical) for own in blueprint.stage_sets]
-        schema = Schema(blueprint.reading, stages, most_columns, views if len(views) > 1 else ())
-        self.front = Front(schema, Classes.blank(blueprint))
+        schema = Schema(blueprint.reading, stages, most_columns)
+        self.front = Front(schema, Classes.blank(blueprint), Encoder(schema))
         self.plan = ModelPlan(blueprint, self.front, engine)
         self.learner, self.gate = self.plan.root, self.plan.gate
         self.lock = fork_safe_lock()
@@ -53,16 +56,27 @@ class Driver:
         return self.plan.record.rounds
 
     def prepare(self, X: Any, date_orders: Mapping[Name, str]) -> dict[Reading, Input]:
-        """Convert and stage rows ahead of their turn. It needs no lock, and changes no result."""
-        schema, heads = self.front.schema, len(self.front.classes.heads)
+        """Cut rows up ahead of their turn. It needs no lock, and changes no result."""
+        reading = self.front.schema.reading
         with suppress(Exception):  # it comes again in its turn, with the place
-            given = as_input(X, schema.reading)
-            given = attrs.evolve(given, blocks=list(given.blocks), date_orders=date_orders)
-            for rows in given.blocks:
-                if rows.cells and not rows.problems and rows.matrix.rows * heads <= STEP_SCORES:
-                    schema.read_ahead(rows, given)
-            return {schema.reading: given}
+            given = as_input(X, reading)
+            return {
+                reading: attrs.evolve(given, blocks=list(given.blocks), date_orders=date_orders)
+            }
         return {}
+
+    def encoded(self, rows: Rows, source: Source) -> Matrix:
+        """Good rows in a source's columns. Names that it has not learned come after those."""
+        if rows.cells is None:
+            return rows.matrix
+        with self.whole() as front:
+            self.plan.is_open = True
+            found = list(front.encoder.each_row(rows, source.view))
+        slots = np.concatenate([np.empty(0, np.intp), *(own for own, _ in found)])
+        values = np.concatenate([np.empty(0), *(own for _, own in found)])
+        indptr = np.cumsum([0, *(own.size for own, _ in found)])
+        columns = max(int(slots.max(initial=-1)) + 1, source.width)
+        return Matrix(len(found), columns, values, indptr, slots.astype(np.uint32), True)
 
     def check_not_frozen(self) -> None:
         if self.is_frozen:
@@ -134,11 +148,7 @@ class Driver:
     ) -> Step:
         schema, classes = self.front.schema, self.front.classes
         stop = min(stop, start + STEP_SCORES // len(classes.heads))
-        stop = min(stop, block.start + schema.stages.stop(block.rows, start - block.start))
         piece = block.piece(start, stop, classes)
-        if piece.targets:
-            news, count = schema.preview(piece.rows, piece.targets.loop_weights)
-            piece = piece.first(count)
         arrivals, blind = block.feed.arrivals, 0
         if not self.rounds:
             waiting = _rows_before_a_label(piece)
@@ -146,20 +156,19 @@ class Driver:
             if self.gate and arrivals and waiting:
                 # Scores made before any label say nothing, so they are not noted for their labels.
                 piece, arrivals = piece.first(waiting), None
-        if (rows := schema.read(piece.rows, block.given)).problems:
-            good = start + np.flatnonzero(~piece.is_bad)
-            block.mark({int(good[i]): problem for i, problem in rows.problems.items()})
-            return Step(start, start, [], 0, None, None, {}, classes)
+        rows = piece.rows
         heads = classes.with_labels(list(piece.firsts)).heads
         scores, lesson = np.empty((len(heads), rows.matrix.rows)), None
         if arrivals:
             arrivals = arrivals.take(start + np.flatnonzero(~piece.is_bad))
         if piece.targets:
             targets = piece.targets.scaled(self._class_weights)
+            bits = schema.reading.hash_bits
+            width = 1 << bits if bits else rows.matrix.columns
             lesson = Lesson(
-                targets, piece.firsts, block.given, news, lambda n: should_stop(start + n)
+                targets, piece.firsts, block.given, width, lambda n: should_stop(start + n)
             )
-        done, problem = self.plan.run(rows, scores, arrivals, lesson)
+        done, problem = self.plan.run(rows, block.given.date_orders, scores, arrivals, lesson)
         if piece.firsts and not self.front.classes.room:
             self.remark_on_class_weights()
 
@@ -169,7 +178,7 @@ class Driver:
         piece = piece.first(done)
         stop = start + piece.is_bad.size
         if problem:
-            block.refuse(stop, problem)
+            block.refuse(stop, problem, schema.reading)
         errors = [block.error(start + i, classes) for i in np.flatnonzero(piece.is_bad).tolist()]
         absent, rows = block.rows.absent if stop == block.stop else 0, rows.take(slice(0, done))
         found = errors, absent, rows, piece.targets, by_head, self.front.classes
@@ -207,7 +216,7 @@ class Driver:
             **({"frozen": True} if is_frozen else {}),
         }
         gate = {"gate": self.gate.state.copy()} if self.gate else {}
-        return Snapshot(header | own.header, {**own.arrays, **gate})
+        return Snapshot(header | with_names_once(own.header, []), {**own.arrays, **gate})
 
     def restore(self, snapshot: Snapshot) -> None:
         header, front = snapshot.header, self.front
@@ -218,6 +227,7 @@ class Driver:
             raise ValueError("its classes do not match its learners")
         front.classes = Classes(front.classes.task, labels, heads)
         arrays, is_old = snapshot.arrays, header.get("format", 1) < 3
+        self.learner.restore_names(header)
         self.learner.restore(Snapshot(header, to_format_3(arrays) if is_old else arrays))
         if self.gate and not is_old:
             self.gate.restore(arrays["gate"], self.learner.rounds)

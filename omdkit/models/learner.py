@@ -7,10 +7,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from omdkit.data.features import Features, too_wide
-from omdkit.data.rows import Name
+from omdkit.data.cells import Name
+from omdkit.data.encoder.encoder import Encoder
+from omdkit.data.encoder.view import View
 from omdkit.data.schema import Schema
-from omdkit.data.staging import key_of
+from omdkit.data.staging import Stages
 from omdkit.engine.engines import Engine
 from omdkit.engine.loop import Loop
 from omdkit.engine.native.cache import jit_is_on
@@ -26,8 +27,7 @@ from omdkit.errors import (
     suggest,
 )
 from omdkit.models.classes import Classes
-from omdkit.models.sources import Source
-from omdkit.protocols import limits
+from omdkit.models.sources import Source, too_wide
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.composition import Composition
 from omdkit.storage.archive import Snapshot
@@ -41,12 +41,26 @@ class Front:
 
     schema: Schema
     classes: Classes
+    encoder: Encoder
     sources: dict[object, Source] = attrs.Factory(dict)
 
-    def source(self, blueprint: Blueprint, by_position: bool, max_weights: int | None) -> Source:
-        view, max_names = key_of(blueprint.features), blueprint.max_names
-        blank = Source(view, Features(limits.FEATURES, by_position, max_names), max_weights)
-        return self.sources.setdefault((view, by_position, max_names, max_weights), blank)
+    def source(
+        self, blueprint: Blueprint, by_position: bool, takes_gaps: bool, max_weights: int | None
+    ) -> Source:
+        """`by_position` is for a part that treats columns differently.
+
+        Files hold such a member's features in an order of its own, and only trees, which take
+        gaps, can be renumbered to share that of the others.
+        """
+        stages, max_names = blueprint.features, blueprint.max_names
+        key = repr(stages), max_names, max_weights, takes_gaps, by_position and not takes_gaps
+        if key not in self.sources:
+            bits = blueprint.hash_bits or 0
+            view = View(Stages(stages, blueprint.categorical), bits, max_names or 0, takes_gaps)
+            self.sources[key] = Source(view, max_weights, blueprint.missing == "absent")
+            self.encoder.add_view(view)
+        self.sources[key].view.sorts_names |= by_position
+        return self.sources[key]
 
 
 class Learner(ABC):
@@ -102,6 +116,10 @@ class Learner(ABC):
         """From its own arguments, those and the snapshot of what to use once labels stop."""
         return arguments, self.snapshot()
 
+    def restore_names(self, header: Mapping[str, Any]) -> None:
+        """Before `restore`, for a member whose features cannot be renumbered."""
+        return
+
     @abstractmethod
     def restore(self, snapshot: Snapshot) -> None:
         """Fill a blank learner, once the front is restored. The snapshot is not to be trusted."""
@@ -123,16 +141,12 @@ class Leaf(Learner):
         return self.loop.engine.name
 
     @property
-    def features(self) -> Features:
-        return self.source.features
-
-    @property
     def names(self) -> Sequence[Name]:
-        return self.features.names
+        return self.source.names
 
     @property
     def max_names(self) -> int | None:
-        return self.features.max_names
+        return self.source.max_names
 
     def set_aside(self) -> None:
         super().set_aside()
@@ -150,12 +164,12 @@ class Leaf(Learner):
             curvature = f"the {loss.name} loss has a negative curvature here"
             return Problem("domain", f"{curvature}, and {parts.rule.name} needs a convex loss")
         if status == NEW_FEATURE:
-            return Problem("new_feature", self._why_no_new_feature(row))
+            return Problem("new_feature", self._why_no_new_feature())
         given = self.node.input
         assert given
         return overflow(given.row.values[given.row.intercept : given.row.size])
 
-    def _why_no_new_feature(self, row: int) -> str:
+    def _why_no_new_feature(self) -> str:
         loop, given = self.loop, self.node.input
         assert given
         name, first = loop.engine.parts.reg.name, loop.row.intercept
@@ -163,7 +177,7 @@ class Leaf(Learner):
             return too_wide(loop.row.width - first, loop.most_slots - first)
         if not (width := max(loop.first.width - first, 0)):
             return f"{name} needs at least one feature"
-        new = self.source.names_beyond(width, row)
+        new = self.source.view.names_from(width)
         found = f"{new[0]!r} is new" if new else f"this row has {given.columns:,}"
         return f"{name} keeps the {width:,} features of its first row; {found}"
 

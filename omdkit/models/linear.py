@@ -1,5 +1,8 @@
 """The learner that is one composition over the features as they come."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from omdkit.engine.example import Floats
@@ -13,6 +16,7 @@ from omdkit.models.learner import Front, Leaf, choose_engine
 from omdkit.protocols import Regularizer
 from omdkit.protocols.parts import overrides
 from omdkit.protocols.state import Array
+from omdkit.protocols.traits import Trait
 from omdkit.spec.composition import Composition
 from omdkit.spec.explanation import explain
 from omdkit.storage.archive import Snapshot, grouped, stored_count
@@ -31,7 +35,8 @@ class Linear(Leaf):
         max_weights = composition.max_weights if composition.task == "multiclass" else None
         if max_weights and not overrides(reg, Regularizer, "drop_features"):
             raise CompositionError(f"{reg.name} cannot drop features", ("max_weights",))
-        self.source = front.source(composition, layout.preset_features > 0, max_weights)
+        by_position, takes_gaps = layout.preset_features > 0, Trait.TAKES_GAPS in reg.provides
+        self.source = front.source(composition, by_position, takes_gaps, max_weights)
         given = self.source.input(composition.parts.intercept)
         self.loop = Loop(engine, given.row)
         self.loop.blank(front.classes.heads)
@@ -43,7 +48,7 @@ class Linear(Leaf):
 
     @property
     def slots(self) -> int:
-        return self.features.width + self.composition.parts.intercept
+        return self.source.width + self.composition.parts.intercept
 
     def describe(self) -> str:
         return explain(self.composition, self.engine)
@@ -85,6 +90,13 @@ class Linear(Leaf):
         header = {"rounds": self.rounds, "slots": self.loop.first.width, **self.source.export()}
         memories = [self.loop.memories[head] for head in self.front.classes.heads]
         return Snapshot(header, export_heads(memories))
+
+    def restore_names(self, header: Mapping[str, Any]) -> None:
+        if "names" in header:
+            is_first = not self.source.width
+            self.source.restore(header, self.front.schema)
+            if not is_first and self.source.places_of(header):
+                raise ValueError("its members' features differ")
 
     def restore(self, snapshot: Snapshot) -> None:
         header, heads = snapshot.header, self.front.classes.heads

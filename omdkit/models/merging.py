@@ -2,12 +2,14 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.data.cells import Name
 from omdkit.data.schema import Schema
 from omdkit.engine.memory import Memory
 from omdkit.engine.reference import begin_round
@@ -92,7 +94,9 @@ def _match_schemas(merged: Schema, schemas: Sequence[Schema]) -> None:
     if len({own.named for own in schemas}) > 1:
         raise DataError("some models have named features and others positional ones")
     merged.named, merged.input_width = schemas[0].named, max(own.input_width for own in schemas)
-    merged.columns = {name: own for s in reversed(schemas) for name, own in s.columns.items()}
+    columns = {name: own for s in reversed(schemas) for name, own in s.columns.items()}
+    counts = sum((Counter(own.known.counts()) for own in schemas), Counter())
+    merged.known.fill(columns, counts, sum(own.known.rows for own in schemas))
     merged.date_orders = {k: own for s in reversed(schemas) for k, own in s.date_orders.items()}
     if memos := [own.table for own in schemas if own.table]:
         header = list(dict.fromkeys(name for memo in memos for name in memo["header"]))
@@ -103,13 +107,16 @@ def _match_schemas(merged: Schema, schemas: Sequence[Schema]) -> None:
 
 def _match_features(merged: Linear, learners: Sequence[Linear]) -> list[NDArray[np.intp]]:
     """Fill in the merged features, and give each learner's slots in the merged state."""
-    features, parts = merged.features, merged.composition.parts
+    features, parts = merged.source, merged.composition.parts
     if merged.front.schema.named and not merged.composition.hash_bits:
-        features.add(list(dict.fromkeys(name for own in learners for name in own.features.names)))
-        columns = [np.array([features.columns[n] for n in own.features.names]) for own in learners]
+        places: dict[Name, int] = {}
+        columns = [
+            np.array([places.setdefault(n, len(places)) for n in own.names]) for own in learners
+        ]
+        features.names.extend(list(places))
     else:
-        features.width = max(own.features.width for own in learners)
-        columns = [np.arange(own.features.width) for own in learners]
+        features.positions = max(own.source.width for own in learners)
+        columns = [np.arange(own.source.width) for own in learners]
     features.check_limit(features.width)
     if parts.fixed_width and any(own.size != features.width for own in columns):
         raise DataError(f"{parts.reg.name} needs the same features in every model")

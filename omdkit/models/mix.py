@@ -7,7 +7,7 @@ for good if the row is learned, and left out of that row alone if it is only sco
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from omdkit.data.rows import Name
+from omdkit.data.cells import Name
 from omdkit.engine.example import Floats
 from omdkit.engine.mixer import NOTES
 from omdkit.engine.plan import Node
@@ -159,6 +159,10 @@ class Mix(Learner):
             headers[name] = member.header
             arrays |= {f"member{place}/{key}": array for key, array in member.arrays.items()}
         return Snapshot({"rounds": self.rounds, "members": headers}, arrays)
+
+    def restore_names(self, header: Mapping[str, Any]) -> None:
+        for name, member in zip(self._names, self._members, strict=True):
+            member.restore_names(header["members"][name])
 
     def restore(self, snapshot: Snapshot) -> None:
         rounds, groups = stored_count(snapshot.header, "rounds", 2**53), grouped(snapshot.arrays)

@@ -8,11 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.arrivals import Arrivals, Notes
+from omdkit.data.arrivals import Notes
+from omdkit.data.cells import Name
 from omdkit.data.feed import Feed
 from omdkit.data.inputs import as_input, as_one_row, listed
 from omdkit.data.labels import Label
-from omdkit.data.rows import Name, skips_bad_rows
+from omdkit.data.rows import skips_bad_rows
 from omdkit.errors import CompositionError, DataError, RowError, brief
 from omdkit.models.classes import log_probabilities
 from omdkit.models.driver import Driver
@@ -21,7 +22,14 @@ from omdkit.models.mix import Mix
 from omdkit.models.single_row import SCORE_ONLY
 from omdkit.models.steps import Scores, Step
 from omdkit.models.stored import Stored
-from omdkit.models.tickets import Ticket, arrivals_of, new_tickets, read_tickets, stacked
+from omdkit.models.tickets import (
+    Ticket,
+    arrivals_of,
+    new_ticket,
+    new_tickets,
+    read_tickets,
+    stacked,
+)
 from omdkit.protocols.state import Array
 from omdkit.spec.blueprint import Blueprint
 from omdkit.spec.resolving import resolve_mapping
@@ -38,7 +46,7 @@ class Model(Stored):
 
     def __init__(self, composition: Blueprint, engine: str | None = None) -> None:
         self._driver = Driver(composition, engine)
-        self._lock = self._driver.lock
+        self._lock, self._take = self._driver.lock, self._driver.single_row.take
 
     def learn(
         self, X: Any, y: Any = None, weight: Any = None, on_bad: Literal["raise", "skip"] = "raise"
@@ -69,18 +77,15 @@ class Model(Stored):
 
     def learn_one(self, x: Any, y: Any = None, weight: float = 1.0) -> Any:
         """`learn` for one dict or 1-D array. Gives its score, or one a class."""
-        return self._learn_row(x, y, weight, None)
-
-    def _learn_row(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None) -> Any:
-        driver = self._driver
         with self._lock:
-            score = None if driver.is_frozen else driver.single_row.take(x, y, weight, arrivals)
-        if score is not None:
-            return score
+            score = None if self._driver.is_frozen else self._take(x, y, weight)
+        return self._learn_as_batch(x, y, weight, {}) if score is None else score
+
+    def _learn_as_batch(self, x: Any, y: Any, weight: Any, notes: Notes) -> Any:
         if np.ndim(y) or np.ndim(weight):
             raise DataError(f"one row has one label and weight, not {brief((y, weight))}")
         label = self._driver.blueprint.loss.default_label if y is None else y
-        feed = Feed(as_one_row(x), [label], [weight], arrivals=arrivals)
+        feed = Feed(as_one_row(x), [label], [weight], arrivals=arrivals_of(notes, 1, True))
         return _only(self._collect(feed, self._driver.learn(feed, False)))
 
     def issue(self, x: Any) -> Ticket:
@@ -93,30 +98,31 @@ class Model(Stored):
             >>> model.predict_one({"amount": 1250.0})
             'fraud'
         """
-        return self.issue_many(as_one_row(x))[0]
+        with self._lock:
+            notes = Notes()
+            if (score := self._take(x, SCORE_ONLY, 0.0, notes)) is None:
+                return self._issue_as_batch(as_one_row(x))[0]
+            front, loss = self._driver.front, self._driver.blueprint.loss
+            prediction = front.classes.prediction(score, loss) if front.classes.shown else None
+            return new_ticket(x, front.schema.reading, score, prediction, notes)
 
     def issue_many(self, X: Any) -> list[Ticket]:
         """`issue` for each row of X."""
-        driver, X = self._driver, listed(X)
+        X = listed(X)
+        is_one = type(X) is list and len(X) == 1 and type(X[0]) is dict
+        return [self.issue(X[0])] if is_one else self._issue_as_batch(X)
+
+    def _issue_as_batch(self, X: Any) -> list[Ticket]:
+        driver = self._driver
         with driver.whole() as front:
-            is_one = type(X) is list and len(X) == 1 and type(X[0]) is dict
-            is_one = is_one or (type(X) is np.ndarray and X.ndim == 2 and len(X) == 1)
-            notes, count = Notes(), 1 if is_one else as_input(X, front.schema.reading).count
+            notes, count = Notes(), as_input(X, front.schema.reading).count
             if size := driver.learner.note_count:
                 notes = {head: np.full((count, size), np.nan) for head in front.classes.heads}
-            arrivals = arrivals_of(notes, count, False)
-            score = driver.single_row.take(X[0], SCORE_ONLY, 0.0, arrivals) if is_one else None
-            if score is not None:
-                return self._tickets(X, np.array([score]), notes)
-            feed = Feed(X, arrivals=arrivals)
-            return self._tickets(X, self._collect(feed, driver.score(feed, False)), notes)
-
-    def _tickets(self, X: Any, scores: Array, notes: Notes) -> list[Ticket]:
-        front, loss = self._driver.front, self._driver.blueprint.loss
-        predictions = [None] * len(scores)
-        if front.classes.shown:
-            predictions = front.classes.predictions(scores, loss).tolist()
-        return new_tickets(X, front.schema.reading, scores.tolist(), predictions, notes)
+            feed = Feed(X, arrivals=arrivals_of(notes, count, False))
+            scores, predictions = self._collect(feed, driver.score(feed, False)), [None] * count
+            if front.classes.shown:
+                predictions = front.classes.predictions(scores, driver.blueprint.loss).tolist()
+            return new_tickets(X, front.schema.reading, scores.tolist(), predictions, notes)
 
     def redeem(self, ticket: Mapping[str, Any], y: Any = None, weight: float = 1.0) -> None:
         """Learn a ticket's row. Tickets may come back in any order, and after a save and load.
@@ -124,7 +130,10 @@ class Model(Stored):
         A mix judges its members by the scores that they gave when the ticket was issued.
         """
         (x,), notes = read_tickets([ticket], self._driver.learner.note_count)
-        self._learn_row(x, y, weight, arrivals_of(notes, 1, True))
+        with self._lock:
+            score = None if self._driver.is_frozen else self._take(x, y, weight, notes)
+        if score is None:
+            self._learn_as_batch(x, y, weight, notes)
 
     def redeem_many(
         self, tickets: Iterable[Mapping[str, Any]], y: Any = None, weight: Any = None
@@ -150,7 +159,7 @@ class Model(Stored):
     def decision_one(self, x: Any) -> Any:
         """`decision_function` for one dict or 1-D array."""
         with self._lock:
-            score = self._driver.single_row.take(x, SCORE_ONLY, 0.0)
+            score = self._take(x, SCORE_ONLY, 0.0)
         return _only(self.decision_function(as_one_row(x))) if score is None else score
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -232,9 +241,7 @@ class Model(Stored):
         with self._driver.whole() as front:
             learner, schema = self._driver.learner, front.schema
             has_names = schema.named and not schema.reading.hash_bits
-            return (
-                list(learner.features.names) if has_names and isinstance(learner, Linear) else None
-            )
+            return list(learner.names) if has_names and isinstance(learner, Linear) else None
 
     @property
     def shares(self) -> dict[str, float]:

@@ -1,24 +1,24 @@
 """A model's plan: it takes rows through the nodes, and keeps the front in step with them."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import attrs
 import numpy as np
 
 from omdkit.data.arrivals import Arrivals
+from omdkit.data.cells import Name
 from omdkit.data.labels import Label
-from omdkit.data.rows import Input, Name, Rows
-from omdkit.data.schema import Column
+from omdkit.data.rows import Input, Rows
 from omdkit.data.targets import Targets
 from omdkit.engine import plan
 from omdkit.engine.example import Example, Floats
 from omdkit.engine.gate import forget_rounds
-from omdkit.engine.matrix import NO_ENTRIES, NO_POINTERS
+from omdkit.engine.matrix import NO_ENTRIES, NO_POINTERS, NO_ROWS
 from omdkit.engine.native.loader import kernel_error
 from omdkit.engine.runner import Runner
-from omdkit.engine.status import BAD_INDEX, DONE, NEEDS_CARE, NOT_FINITE, SET_ASIDE
+from omdkit.engine.status import BAD_CELL, BAD_INDEX, DONE, NEEDS_CARE, NOT_FINITE, SET_ASIDE
 from omdkit.errors import Problem, warn_of_data
 from omdkit.models.classes import REST, Classes
 from omdkit.models.gate import LabelGate
@@ -27,6 +27,7 @@ from omdkit.models.linear import Linear
 from omdkit.models.mix import Mix, new_learner
 from omdkit.models.pace import Pace
 from omdkit.models.sources import Source
+from omdkit.protocols import limits
 from omdkit.protocols.state import Array
 from omdkit.spec.blueprint import Blueprint
 
@@ -43,8 +44,8 @@ class Lesson:
     firsts: Mapping[Label, int]
     """The row that brings each new class."""
     given: Input
-    news: Sequence[tuple[int, Name, Column]]
-    """What the schema gains, each with its row."""
+    width: int
+    """The rows' columns, if their features have no names."""
     should_stop: Callable[[int], bool]
     """To be asked now and then, with the number of rows done."""
 
@@ -53,7 +54,10 @@ class Lesson:
         weights = self.targets.loop_weights
         last = int(np.flatnonzero(weights)[learned - 1]) if weights.size else learned - 1
         front.classes = classes.with_labels([c for c, row in self.firsts.items() if row <= last])
-        front.schema.keep(self.given, {name: own for row, name, own in self.news if row <= last})
+        front.schema.keep(self.given)
+        if self.given.form != "named" or front.schema.reading.hash_bits:
+            for source in front.sources.values():
+                source.positions = max(source.positions, self.width)
 
 
 class ModelPlan:
@@ -67,7 +71,7 @@ class ModelPlan:
         self.front, self.root = front, new_learner(blueprint, front, engine)
         self._learners = list(self.root.walk())
         if isinstance(self.root, Linear):  # in a mix, only the member that is too wide fails
-            self.root.features.limit = self.root.loop.engine.layout.max_features
+            self.root.source.limit = self.root.loop.engine.layout.max_features
         has_amounts = blueprint.task == "regression" and blueprint.loss.default_label is None
         self.gate = LabelGate(blueprint.loss) if has_amounts and blueprint.gates_labels else None
         self.record = plan.Plan(
@@ -76,10 +80,11 @@ class ModelPlan:
             gate=self.gate.node if self.gate else None,
             note_count=self.root.note_count,
         )
+        front.encoder.example = self.record.example
         self.runner, self._pace = Runner(self.record), Pace()
         self.is_open = True
-        self.holder: str | None = None
-        """The form of single rows whose buffers are in the record, to be used again."""
+        self.holder: type | None = None
+        """The type of the single rows whose buffers are in the record, to be used again."""
         self._catch_up: Callable[[int], None] | None = None
         self._rounds_before = 0
         self._unsaid: dict[object, str] = {}
@@ -97,7 +102,7 @@ class ModelPlan:
         self.record.rounds = self.root.rounds + (self.gate.forgotten if self.gate else 0)
         for source in self.sources:
             if cap := source.lower_cap(len(self.front.classes.heads)):
-                source.features.max_names = cap
+                source.view.max_names = cap
         self.runner.is_bound, self.is_open = False, True
         self.settle()
 
@@ -106,16 +111,8 @@ class ModelPlan:
         self._rounds_before, self._catch_up = self.record.rounds, catch_up
         self.is_open = True
 
-    def finish(self) -> None:
-        """End a piece of work that brought no class, and leave its arrays in the record."""
-        self._keep_what_was_learned()
-        self.set_arrivals(None)
-        self.is_open = False
-
     def _keep_what_was_learned(self) -> None:
         if self._catch_up and (learned := self.record.rounds - self._rounds_before):
-            for source in self.front.sources.values():
-                source.keep_names()
             self._catch_up(learned)
         self._catch_up = None
 
@@ -124,31 +121,34 @@ class ModelPlan:
             return
         self.is_open, self.holder = True, None
         self.runner.take_back()
+        self.front.encoder.take_back()
         self._tend()
         self._keep_what_was_learned()
         self._select(self.front.classes)
         for learner in self._learners:
             if isinstance(learner, Leaf):
                 learner.loop.keep_only(self.front.classes.heads)
+        self.front.encoder.release()
         for source in self.front.sources.values():
-            source.release()
+            source.bind(NO_ROWS)  # so that a model does not keep its caller's arrays alive
             if cap := source.lower_cap(len(self.front.classes.heads)):
                 self._drop_names(source, cap)
         self.set_targets(NO_ENTRIES, NO_ENTRIES, NO_ENTRIES)
-        self.finish()
+        self.set_arrivals(None)
+        self.is_open = False
 
     def _drop_names(self, source: Source, cap: int) -> None:
         """Names come about in order of their frequency, so the latest go."""
         self.runner.is_bound = False
-        if len(source.features.names) > cap:
+        if len(source.names) > cap:
             self._unsaid["names"] = (
                 f"with {len(self.front.classes.labels):,} classes, only the first {cap:,} features "
                 "keep their names and weights, and others are hashed; max_weights=N keeps more"
             )
-        for learner in self._learners if source.features.names else ():
+        for learner in self._learners if source.names else ():
             if isinstance(learner, Linear) and learner.source is source and learner.loop.memories:
                 learner.drop_features(cap)
-        source.features.lower_max_names(cap)
+        source.keep_first(cap)
 
     def set_targets(self, labels: Array, weights: Array, scores: Array) -> None:
         record = self.record
@@ -176,7 +176,12 @@ class ModelPlan:
         example.first_counted = REST in heads if classes.task == "multiclass" else len(heads) - 1
 
     def run(
-        self, rows: Rows, scores: Array, arrivals: Arrivals | None, lesson: Lesson | None = None
+        self,
+        rows: Rows,
+        date_orders: Mapping[Name, str],
+        scores: Array,
+        arrivals: Arrivals | None,
+        lesson: Lesson | None,
     ) -> tuple[int, Problem | None]:
         """Fill a line of `scores` for each head that there will be, and learn any lesson.
 
@@ -185,11 +190,29 @@ class ModelPlan:
         front, classes, self.holder = self.front, self.front.classes, None
         self.begin(partial(lesson.catch_up, front, classes) if lesson else None)
         try:
+            self.load(rows, date_orders)
+            if lesson and rows.cells is not None:
+                self._check_width(rows)
             reach = self._run(rows, scores, arrivals, lesson)
         finally:
             self.settle()
         self.warn()
         return reach
+
+    def load(self, rows: Rows, date_orders: Mapping[Name, str]) -> None:
+        encoder = self.front.encoder
+        self.record.encoder = None if rows.cells is None else encoder
+        if rows.cells is not None:
+            encoder.bind(rows, date_orders)
+        for source in self.sources if rows.cells is None else ():
+            source.bind(rows.matrix)
+
+    def _check_width(self, rows: Rows) -> None:
+        """A full matrix would take minutes to learn its way up to its limit."""
+        for source in (own for own in self.sources if own.limit == limits.MATRIX_FEATURES):
+            is_few = source.width + len(rows.cells or ()) <= source.limit
+            if source.view.stages.all or not is_few:
+                source.check_limit(self.front.encoder.count_names(source.view, source.limit))
 
     def _run(
         self, rows: Rows, scores: Array, arrivals: Arrivals | None, lesson: Lesson | None
@@ -201,9 +224,6 @@ class ModelPlan:
             births = {row: label for label, row in lesson.firsts.items()}
             labels = classes.with_labels(list(lesson.firsts)).targets(lesson.targets.y)
             weights = lesson.targets.loop_weights
-        is_learned = (lesson.targets.weights if lesson and rows.names else NO_ENTRIES) > 0
-        for source in self.sources:
-            end = min(end, source.load(rows, is_learned) or end)
         self.set_targets(labels, weights, scores)
         if arrivals:
             arrivals.add_heads(classes.heads, classes.heads)
@@ -233,12 +253,14 @@ class ModelPlan:
         return done, None
 
     def _problem(self, status: int, row: int) -> Problem:
-        given = self.record.inputs[0]
+        given, at = self.record.inputs[0], 0 if self.record.encoder else row
+        if status == BAD_CELL:
+            return self.front.encoder.refusal
         if status == BAD_INDEX:
             outside = f"an index is outside its {given.columns} columns"
             return Problem("unreadable", f"the sparse matrix is damaged: {outside}")
-        if status == NOT_FINITE and not np.isfinite(values := given.matrix.row(row)[1]).all():
-            return overflow(values)
+        if status == NOT_FINITE and np.isinf(values := given.matrix.row(at)[1]).any():
+            return overflow(values[~np.isnan(values)])
         return self.root.failure(row)
 
     def take_care(self) -> None:

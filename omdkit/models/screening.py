@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from omdkit.data.feed import Feed
 from omdkit.data.labels import Label
-from omdkit.data.rows import Input, Rows
+from omdkit.data.rows import Input, Reading, Rows
 from omdkit.data.targets import Targets
 from omdkit.errors import Problem, RowError
 from omdkit.models.classes import Classes
@@ -90,10 +90,10 @@ class Block:
         firsts = {c: i - int(bad[:i].sum()) for c, i in firsts.items() if i < bad.size}
         return Piece(bad, self.rows.take(rows), targets and targets.take(good), firsts)
 
-    def refuse(self, row: int, problem: Problem) -> None:
+    def refuse(self, row: int, problem: Problem, reading: Reading) -> None:
         """The loops find NaN and infinity in passing. Once there is one, all are looked for."""
         if not self._is_scanned:
-            self._mark(self.rows.not_finite())
+            self._mark(self.rows.not_finite(reading))
         self.mark({row: self._blaming_the_label(row, problem)})
         self._pace, self._is_scanned = _RESTART, True
 
@@ -101,7 +101,7 @@ class Block:
         """For an overflow in a row whose label is larger than any of its features."""
         if problem.kind == "overflow" and self.targets:
             label, values = self.targets.y.numbers[row], self.rows.matrix.row(row - self.start)[1]
-            if abs(label) > max(np.abs(values).max(initial=0), _HUGE_LABEL):
+            if abs(label) > max(np.abs(np.nan_to_num(values)).max(initial=0), _HUGE_LABEL):
                 cause = f"the numbers overflow, with a label of {label:.3g}"
                 return Problem("overflow", f"{cause}. Rescale the target")
         return problem

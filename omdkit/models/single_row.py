@@ -1,9 +1,9 @@
-"""Reads one dict or array straight into a plan's inputs, with none of a batch's arrays.
+"""Puts one dict or array where the plan reads it, in buffers that serve row after row.
 
 It declines a row that is not ordinary, having changed nothing, and the driver then reads that row.
 """
 
-import struct
+import math
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,57 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from omdkit.data.arrivals import Arrivals
-from omdkit.data.dicts import cells_of
-from omdkit.data.features import Placed
-from omdkit.data.hashing import hash_name
+from omdkit.data.arrivals import Arrivals, Notes, notes_of
+from omdkit.data.buffer import SLACK
+from omdkit.data.dicts import PACKABLE, UNPACKABLE, pack, pack_any
 from omdkit.data.labels import Label
-from omdkit.data.rows import Name
+from omdkit.data.messages import Cutter
+from omdkit.data.rows import Reading, Rows
 from omdkit.engine.matrix import Matrix
-from omdkit.engine.status import NEEDS_CARE
+from omdkit.engine.status import BAD_CELL, NEEDS_CARE
 from omdkit.errors import DataError
-from omdkit.models.classes import Classes
 from omdkit.models.plan import ModelPlan
-from omdkit.models.sources import Source
 from omdkit.protocols import limits
 
 SCORE_ONLY = object()
 """In place of a label."""
 _NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 _LABELS = _NUMBERS | {str, np.str_}
-_FIRST_ROOM = 64
-
-
-class _Buffers:
-    """One source's row. Python's struct fills it several times as fast as NumPy would."""
-
-    def __init__(self, source: Source, room: int) -> None:
-        self.source, self.values = source, np.zeros(room)
-        self._indices, self._indptr = np.zeros(room, np.uint32), np.zeros(2, np.int64)
-        self._bytes = self.values.data.cast("B"), self._indices.data.cast("B")
-        self.matrix = Matrix(1, 0, self.values, self._indptr, self._indices, distinct=True)
-
-    def fill(self, row: dict[Name, float], hash_bits: int | None) -> list[Name]:
-        """Gives the names that get the next columns if the row is learned."""
-        features, new_names = self.source.features, list[Name]()
-        if hash_bits:
-            summed: dict[int, float] = {}
-            for name, value in row.items():
-                column = hash_name(name, hash_bits)
-                summed[column] = summed.get(column, 0.0) + value
-            columns = sorted(summed)
-            values = [summed[column] for column in columns]
-        else:
-            columns, values, new_names = features.place_one(row)
-        self._indptr[1] = len(columns)
-        self.packer(len(values))(*values)
-        struct.pack_into(f"{len(columns)}I", self._bytes[1], 0, *columns)
-        for given in self.source.inputs.values():
-            given.columns, given.learned_width = features.width + len(new_names), 0
-        return new_names
-
-    def packer(self, count: int) -> Callable[..., None]:
-        return partial(struct.Struct(f"{count}d").pack_into, self._bytes[0], 0)
+_FIRST_BYTES, _FIRST_CELLS = 8192, 32
+_NO_TICKET = -1
+_UNUSUAL = *UNPACKABLE, DataError, ValueError
+"""The last is for a message that does not fit."""
 
 
 class SingleRow:
@@ -70,127 +39,126 @@ class SingleRow:
         self._needs_care, self._target = plan.record.cell("needs_care"), np.zeros(2)
         self._label_and_weight: Any = self._target.data
         self._largest_label = limits.GATED_LABEL if plan.gate else sys.float_info.max
-        self._classes: Classes | None = None
-        self._buffers: list[_Buffers] = []
-        self._packers: list[Callable[..., None]] = []
-        self._keys: list[Name] | None = None
-        """Those whose columns are in place. Most streams repeat them."""
+        self._arrivals = Arrivals({}, np.array([_NO_TICKET]), np.zeros(1, np.bool_))
+        self._ticket: Any = self._arrivals.tickets.data
+        self._buffer: Any = None
+        """For the message or the array, as the plan's `holder` says."""
+        self._cutter: Cutter | None = None
+        self._pack: Callable[[Any], bytes] = pack
+        """Until a row has text, no value can be mistaken for one, and none needs checking."""
 
-    def take(self, x: Any, y: Any, weight: Any, arrivals: Arrivals | None = None) -> Any:
-        """The row's score, or one a class. None if the row was declined."""
-        plan = self._plan
-        if plan.is_open or self._needs_care[0]:
-            plan.settle()
-        if plan.front.classes is not self._classes:
-            self._learn_classes(plan.front.classes)
-        if not self._set_target(y, weight):
+    def take(self, x: Any, y: Any, weight: Any, notes: Notes | None = None) -> Any:
+        """The row's score, or one a class. None if the row was declined.
+
+        `notes` are filled in for a row that is only scored, and read for one that is learned.
+        A call of Python's costs as much as a short row does, so the usual way makes few.
+        """
+        plan, target = self._plan, self._label_and_weight
+        is_held = plan.holder is type(x) and not (plan.is_open or self._needs_care[0])
+        if not (is_held or self._hold(x, 0)):
             return None
-        try:
-            is_loaded = self._load_dict(x) if type(x) is dict else self._load_array(x)
-        except DataError:
-            is_loaded = False
-        if not is_loaded:
+        if y is SCORE_ONLY:
+            target[0] = target[1] = 0.0
+        elif type(weight) not in _NUMBERS or not 0 <= weight < 1e300:
             return None
-        if arrivals:
-            plan.is_open = True
-            arrivals.add_heads(plan.front.classes.heads, plan.front.classes.heads)
-            plan.set_arrivals(arrivals)
-        status = plan.runner.run(0, 1)
-        if status or plan.is_open:
-            plan.is_open = True
-            if not status:
-                plan.finish()
-            elif status == NEEDS_CARE:
-                plan.take_care()
-                plan.settle()
-                plan.warn()
-            else:
+        elif type(y) in _LABELS and y in self._targets:
+            target[0], target[1] = self._targets[y][0], self._targets[y][1] * weight
+        elif self._is_regression and type(y) in _NUMBERS and abs(y) <= self._largest_label:
+            target[0], target[1] = float(y), float(weight)
+        else:
+            return None
+        if plan.holder is not dict:
+            if x.shape != self._buffer.shape or x.dtype != np.float64:
                 return None
+            self._buffer[:] = x
+        else:
+            try:
+                message = self._pack(x)
+                self._buffer[: len(message)] = message
+            except _UNUSUAL:
+                if not self._load_any(x):
+                    return None
+        status = plan.runner.run(0, 1) if notes is None else self._run_with(notes, y)
+        if status == BAD_CELL and self._load_any(x):
+            status = plan.runner.run(0, 1) if notes is None else self._run_with(notes, y)
+        if status == NEEDS_CARE:
+            plan.is_open = True
+            plan.take_care()
+            plan.settle()
+            plan.warn()
+        elif status:
+            return None
         return self._score[self._shown] if self._shown_is_one else self._scores[self._shown]
 
-    def _learn_classes(self, classes: Classes) -> None:
+    def _run_with(self, notes: Notes, y: Any) -> int:
+        plan, own = self._plan, self._arrivals
+        if not own.notes:
+            return plan.runner.run(0, 1)
+        plan.is_open = True
+        own.is_late[0], self._ticket[0] = y is not SCORE_ONLY, 0
+        for head, line in own.notes.items():
+            line[:] = math.nan if y is SCORE_ONLY else notes_of(notes, head)
+        status = plan.runner.run(0, 1)
+        if y is SCORE_ONLY:
+            notes.update(own.notes)
+        self._ticket[0], plan.is_open = _NO_TICKET, False
+        return status
+
+    def _hold(self, x: Any, size: int) -> bool:
+        """Leave buffers for such rows in the plan, with room for a message of this size."""
+        plan, schema = self._plan, self._plan.front.schema
+        plan.settle()
+        plan.holder = None
+        if type(x) is dict and schema.named:
+            room = np.zeros(max(2 * size, _FIRST_BYTES) + SLACK, np.uint8)
+            self._buffer, self._cutter = room.data[:-SLACK], Cutter(room, 1, _FIRST_CELLS)
+            self._cutter.takes_text = self._pack is not pack
+            plan.record.encoder = plan.front.encoder
+            plan.front.encoder.bind_cutter(self._cutter)
+        elif type(x) is np.ndarray and schema.named is False and not schema.reading.hash_bits:
+            if x.shape != (schema.input_width,):
+                return False
+            self._buffer = np.zeros(x.size)
+            plan.load(Rows(Matrix(1, x.size, self._buffer)), {})
+        else:
+            return False
+        self._hold_targets()
+        plan.holder = type(x)
+        return True
+
+    def _hold_targets(self) -> None:
+        plan, classes = self._plan, self._plan.front.classes
         heads = {head: k for k, head in enumerate(classes.heads)}
-        self._places = {label: float(heads.get(label, -1)) for label in classes.labels}
+        self._targets = {
+            label: (float(heads.get(label, -1)), self._class_weights.get(label, 1.0))
+            for label in classes.labels
+        }
         self._scores = np.zeros(len(heads))
         self._score, self._shown_is_one = self._scores.data, classes.task != "multiclass"
         shown = [heads[head] for head in classes.shown]
         self._shown: Any = shown[0] if self._shown_is_one else np.array(shown, np.intp)
         self._is_regression = classes.task == "regression"
-        self._plan.holder, self._classes = None, classes
-
-    def _set_target(self, y: Any, weight: Any) -> bool:
-        target = self._label_and_weight
-        if y is SCORE_ONLY:
-            target[0] = target[1] = 0.0
-            return True
-        if type(weight) not in _NUMBERS or not 0 <= weight < 1e300:
-            return False
-        if self._is_regression:
-            if type(y) not in _NUMBERS or not abs(y) <= self._largest_label:
-                return False
-            target[0], target[1] = float(y), float(weight)
-        elif type(y) in _LABELS and y in self._places:
-            target[0], target[1] = self._places[y], weight * self._class_weights.get(y, 1.0)
-        else:
-            return False
-        return True
-
-    def _hold(self, form: str, entries: int) -> None:
-        """Leave buffers for so many entries in the plan, unless they are there already."""
-        plan = self._plan
-        if plan.holder == form and entries <= self._buffers[0].values.size:
-            return
-        plan.holder, self._keys = None, None
-        room = entries if form == "array" else max(2 * entries, _FIRST_ROOM)
-        self._buffers = [_Buffers(source, room) for source in plan.sources]
-        for own in self._buffers:
-            dense = Matrix(1, room, own.values, min_width=room)
-            own.source.bind(dense if form == "array" else own.matrix)
         plan.set_targets(self._target[:1], self._target[1:], self._scores[:, None])
-        plan.holder = form
+        self._ticket[0] = _NO_TICKET
+        self._arrivals.notes.clear()
+        if count := plan.record.note_count:
+            self._arrivals.notes.update((head, np.zeros((1, count))) for head in heads)
+            plan.set_arrivals(self._arrivals)
 
-    def _load_array(self, x: Any) -> bool:
-        schema = self._plan.front.schema
-        is_plain = type(x) is np.ndarray and x.dtype == np.float64 and not schema.reading.hash_bits
-        if not (is_plain and schema.named is False and x.shape == (schema.input_width,)):
+    def _load_any(self, x: Any) -> bool:
+        """For a dict that has text, is nested, or is longer than any before."""
+        reading = self._plan.front.schema.reading
+        try:
+            message = pack_any(x, reading)
+        except DataError:
             return False
-        self._hold("array", x.size)
-        for own in self._buffers:
-            own.values[:] = x
+        self._pack = partial(_pack_checked, reading)
+        if len(message) > len(self._buffer):
+            self._hold(x, len(message))
+        assert self._cutter
+        self._buffer[: len(message)], self._cutter.takes_text = message, True
         return True
 
-    def _load_dict(self, x: dict[Any, Any]) -> bool:
-        plan, schema = self._plan, self._plan.front.schema
-        if plan.holder == "dict" and [*x] == self._keys:
-            try:
-                for pack in self._packers:
-                    pack(*x.values())
-            except (struct.error, OverflowError):  # text or a gap
-                pass
-            else:
-                return True
-        if not schema.named or schema.views:
-            return False
-        cells, bits = cells_of(x, schema.reading)[0], schema.reading.hash_bits
-        row, news = schema.read_one(cells), schema.news(cells) if self._target[1] else {}
-        self._hold("dict", len(row))
-        self._keys = None
-        new_names = [own.fill(row, bits) for own in self._buffers]
-        if news or any(new_names):
-            plan.begin(lambda learned: schema.columns.update(news))
-            for own, names in zip(self._buffers, new_names, strict=True):
-                width = own.source.features.width
-                own.source.placed = Placed(own.matrix, width, names) if names else None
-        elif [*row] == [*x] and x.keys() <= schema.columns.keys() and self._keeps_order:
-            self._packers = [own.packer(len(x)) for own in self._buffers]
-            self._keys = [*x]
-        return True
 
-    @property
-    def _keeps_order(self) -> bool:
-        """Whether a row of numbers has its entries as they are given."""
-        schema = self._plan.front.schema
-        is_hashed = schema.reading.hash_bits or any(
-            b.source.features.is_full for b in self._buffers
-        )
-        return not (is_hashed or schema.stages.named)
+def _pack_checked(reading: Reading, x: dict[Any, Any]) -> bytes:
+    return pack(x) if PACKABLE.issuperset(map(type, x.values())) else pack_any(x, reading)

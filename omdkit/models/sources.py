@@ -5,32 +5,45 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
-import numpy as np
-from numpy.typing import NDArray
 
-from omdkit.data.features import Features, Placed
-from omdkit.data.rows import Name, Rows
+from omdkit.data.encoder.view import View
 from omdkit.data.schema import Schema
-from omdkit.engine.matrix import NO_ROWS, Matrix
+from omdkit.data.vocabulary import Names
+from omdkit.engine.matrix import Matrix
 from omdkit.engine.rows import Input, RowBuffer
+from omdkit.errors import DataError
+from omdkit.protocols import limits
 from omdkit.storage.archive import stored_count
 
 
 @attrs.define(eq=False)
 class Source:
-    view: str
-    """The feature stages that its rows have been through."""
-    features: Features
+    view: View
+    """What named input comes through."""
     max_weights: int | None
+    allows_gaps: bool
+    limit: int = limits.FEATURES
+    positions: int = 0
+    """The features that it has learned, if they have no names."""
     inputs: dict[bool, Input] = attrs.Factory(dict)
     """With the intercept and without."""
-    rows: Rows | None = None
-    placed: Placed | None = None
-    """The rows that the inputs hold, until their names are kept."""
+
+    @property
+    def names(self) -> Names:
+        return self.view.names
+
+    @property
+    def width(self) -> int:
+        return self.view.vocabulary.kept or self.positions
+
+    @property
+    def max_names(self) -> int | None:
+        return self.view.max_names or None
 
     def input(self, intercept: bool) -> Input:
         if intercept not in self.inputs:
             self.inputs[intercept] = Input(RowBuffer(int(intercept)))
+            self.view.inputs = list(self.inputs.values())
         return self.inputs[intercept]
 
     def lower_cap(self, heads: int) -> int | None:
@@ -41,52 +54,69 @@ class Source:
         if not self.max_weights:
             return None
         cap = 1 << max(self.max_weights // (2 * heads), 1).bit_length() - 1
-        return cap if cap < (self.features.max_names or math.inf) else None
+        return cap if cap < (self.max_names or math.inf) else None
 
-    def load(self, rows: Rows, is_learned: NDArray[np.bool_]) -> int | None:
-        """Gives the number of rows after which its names are full, if they fill."""
-        self.rows = rows.views.get(self.view, rows)
-        self.placed = self.features.place(self.rows, is_learned)
-        self.bind(self.placed.matrix)
-        return self.placed.filled_at
+    def keep_first(self, count: int) -> None:
+        """Only so many names stay. It is safe to do twice."""
+        self.view.vocabulary.kept = min(self.view.vocabulary.kept, count)
+        self.view.max_names = count
+
+    def check_limit(self, count: int) -> None:
+        if count > self.limit:
+            raise DataError(too_wide(count, self.limit))
 
     def bind(self, matrix: Matrix) -> None:
+        """To rows whose features have no names."""
+        self.check_limit(matrix.columns)
+        matrix = attrs.evolve(matrix, min_width=matrix.columns)
         for given in self.inputs.values():
             given.bind(matrix)
-            given.learned_width = 0
-
-    def keep_names(self) -> None:
-        """Those of the rows that were learned. Doing so twice changes nothing."""
-        if self.placed:
-            reached = max(given.learned_width for given in self.inputs.values())
-            self.features.keep(self.placed, reached)
-
-    def release(self) -> None:
-        """So that a model does not keep its caller's arrays alive."""
-        self.rows = self.placed = None
-        self.bind(NO_ROWS)
-
-    def names_beyond(self, width: int, row: int) -> Sequence[Name]:
-        """Those of a row that are not among the first so many features."""
-        new = self.placed.new_names if self.placed else ()
-        known = set([*self.features.names, *new][:width])
-        if self.rows and self.rows.names:
-            new = [self.rows.names[j] for j in self.rows.matrix.row(row)[0]]
-        return [name for name in new if name not in known]
+            given.gap = math.nan if not self.allows_gaps else -0.0 if self.view.takes_gaps else 0.0
 
     def export(self) -> dict[str, Any]:
-        return {"width": self.features.width, "names": list(self.features.names)}
+        """`with_names_once` spells the names out."""
+        return {"width": self.width, "names": self.names}
 
     def restore(self, header: Mapping[str, Any], schema: Schema) -> None:
-        features = self.features
-        width, bits = stored_count(header, "width", features.limit), schema.reading.hash_bits
-        if features.width:
-            if (width, header["names"]) != (features.width, features.names):
+        """A header has no names if an earlier member's had them."""
+        width, bits = stored_count(header, "width", self.limit), schema.reading.hash_bits
+        if not schema.named or bits:
+            if width > (1 << bits if bits else schema.input_width):
+                raise ValueError("its width is more than that of its input")
+            if self.positions not in (0, width):
                 raise ValueError("its members' features differ")
-        elif schema.named and not bits:
-            features.add(list(header["names"]))
-            if len(features.columns) != width or {type(n) for n in features.names} - {str, int}:
-                raise ValueError("its names do not match its width")
-        elif width > (1 << bits if bits else schema.input_width):
-            raise ValueError("its width is more than that of its input")
-        features.width = width
+            self.positions = width
+            return
+        if not self.width and width:
+            if {*map(type, header["names"])} - {str, int}:
+                raise ValueError("its names are not all texts or whole numbers")
+            self.names.extend(header["names"])
+        if self.width != width:
+            raise ValueError("its names do not match its width")
+
+    def places_of(self, header: Mapping[str, Any]) -> Sequence[int] | None:
+        """Where each name of a restored member is, unless it has them in this very order."""
+        if "names" not in header or header["names"] == (names := list(self.names)):
+            return None
+        if len(header["names"]) != len(names) or set(header["names"]) != set(names):
+            raise ValueError("its members' features differ")
+        places = {name: k for k, name in enumerate(names)}
+        return [places[name] for name in header["names"]]
+
+
+def with_names_once(header: Mapping[str, Any], written: list[object]) -> dict[str, Any]:
+    """Of the members that share a vocabulary, the first lists it."""
+    own = dict(header)
+    if "members" in own:
+        own["members"] = {k: with_names_once(h, written) for k, h in own["members"].items()}
+    elif (names := own.pop("names", None)) is not None and names.vocabulary not in written:
+        own["names"] = list(names)
+        written.append(names.vocabulary)
+    return own
+
+
+def too_wide(count: int, limit: int) -> str:
+    if limit == limits.MATRIX_FEATURES:
+        way_out = "a diagonal regularizer, the preset 'auto', or hash_bits of at most 13"
+        return f"{count:,} features are past a full matrix's limit of {limit:,}; use {way_out}"
+    return f"{count:,} features are past the limit of {limit:,}; hash_bits folds any number in"

@@ -1,5 +1,6 @@
 """A prediction made now, with all that is needed to learn its label later."""
 
+import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
@@ -9,14 +10,15 @@ import attrs
 import numpy as np
 
 from omdkit.data.arrivals import Arrivals, Notes
-from omdkit.data.dicts import cells_of, plain_cells
+from omdkit.data.cells import CODE, NUMBER, TEXT, Cells
+from omdkit.data.codes import code_of
+from omdkit.data.dicts import PLAIN, flat_row
 from omdkit.data.inputs import as_input, as_one_row, is_sparse
 from omdkit.data.rows import Reading
 from omdkit.errors import DataError, brief
 from omdkit.protocols.state import Array
 
 _FORMAT = 1
-_PLAIN = {float, int, bool, str, type(None)}
 
 
 class Ticket(dict[str, Any]):
@@ -33,6 +35,14 @@ class Ticket(dict[str, Any]):
     def prediction(self) -> Any:
         """As `predict_one` gave it, or None if the model knew no class yet."""
         return self["prediction"]
+
+
+def new_ticket(x: Any, reading: Reading, score: Any, prediction: Any, notes: Notes) -> Ticket:
+    """For a dict or a 1-D array of floats."""
+    row = {"cells": _plain_dict(x, reading)} if type(x) is dict else {"values": _plain(x)}
+    lines = [[head, _plain(own[0])] for head, own in notes.items()]
+    score = score if type(score) is float else score.tolist()
+    return Ticket(ticket=_FORMAT, score=score, prediction=prediction, notes=lines, **row)
 
 
 def new_tickets(
@@ -52,10 +62,10 @@ def new_tickets(
 
 
 def _plain(numbers: Array) -> list[Any]:
-    is_finite = np.isfinite(numbers)
-    plain: list[Any] = (
-        numbers if is_finite.all() else np.where(is_finite, numbers, np.array(None))
-    ).tolist()
+    """JSON has no NaN."""
+    plain: list[Any] = numbers.tolist()
+    if numbers.ndim > 1 or not math.isfinite(sum(plain)):
+        plain = np.where(np.isfinite(numbers), numbers, np.array(None)).tolist()
     return plain
 
 
@@ -73,17 +83,29 @@ def _plain_rows(X: Any, reading: Reading) -> Iterator[dict[str, Any]]:
                 if block.cells is None:
                     yield {"values": _plain(values)}
                 else:
-                    cells = map(block.cells.__getitem__, columns.tolist())
-                    yield {"cells": plain_cells(dict(zip(cells, values.tolist(), strict=True)))}
+                    yield {"cells": _plain_cells(block.cells, columns, values, reading)}
+
+
+def _plain_cells(cells: Cells, codes: Any, values: Array, reading: Reading) -> list[list[Any]]:
+    """Names and values from which a dict gives the same cells."""
+    pairs = []
+    found = cells.kinds[codes].tolist(), cells.names(codes), cells.texts(codes), _plain(values)
+    for kind, name, text, value in zip(*found, strict=True):
+        if kind == CODE and name in reading.categorical and code_of(text) is not None:
+            value = code_of(text)
+        elif kind != NUMBER:
+            value = text if kind == TEXT else [text]
+        pairs.append([name, value])
+    return pairs
 
 
 def _plain_dict(x: Mapping[Any, Any], reading: Reading) -> Any:
     """A copy, where JSON would keep it as it is."""
     values = x.values()
-    is_plain = _PLAIN.issuperset(map(type, values)) and all(map(operator.eq, values, values))
-    return (
-        dict(x) if is_plain and {*map(type, x)} == {str} else plain_cells(cells_of(x, reading)[0])
-    )
+    is_plain = PLAIN.issuperset(map(type, values)) and all(map(operator.eq, values, values))
+    if is_plain and {*map(type, x)} == {str}:
+        return dict(x)
+    return list(map(list, flat_row(x, reading).items()))
 
 
 def arrivals_of(notes: Notes, count: int, is_late: bool) -> Arrivals | None:
@@ -93,10 +115,12 @@ def arrivals_of(notes: Notes, count: int, is_late: bool) -> Arrivals | None:
 def read_tickets(tickets: Sequence[Any], note_count: int) -> tuple[list[Any], Notes]:
     """Their rows and their notes."""
     for ticket in tickets:
-        if not (isinstance(ticket, Mapping) and ticket.get("ticket") == _FORMAT):
+        if not (isinstance(ticket, (dict, Mapping)) and ticket.get("ticket") == _FORMAT):
             raise DataError(f"redeem takes a ticket from `issue`, not {brief(ticket)}")
     try:
         rows, each = list(map(_row_of, tickets)), [dict(own["notes"]) for own in tickets]
+        if not (note_count or any(each)):
+            return rows, {}
         wanted, unmade = {note_count} if note_count else set(), [None] * note_count
         if all(set(map(len, own.values())) == wanted for own in each):
             # A class that came after a ticket was issued starts from the head that stood for it.

@@ -16,6 +16,7 @@ from omdkit.protocols.traits import Trait
 from omdkit.spec.explanation import explain_staged
 from omdkit.spec.staged import StagedComposition
 from omdkit.storage.archive import Snapshot, grouped, stored_count
+from omdkit.storage.migrations import renumber_trees
 from omdkit.storage.state import export_heads, export_stage, import_heads, import_stage
 
 
@@ -29,7 +30,7 @@ class Trees(Leaf):
                 f"{engine.parts.reg.name} takes {most:,}; use a diagonal regularizer",
                 ("features",),
             )
-        self.source = front.source(blueprint, by_position=True, max_weights=None)
+        self.source = front.source(blueprint, True, Trait.TAKES_GAPS in part.provides, None)
         given = self.source.input(intercept=False)
         self._stage = Stage(part, engine, given.row, _kind_of_scores(blueprint))
         self.loop = self._stage.loop
@@ -75,13 +76,17 @@ class Trees(Leaf):
 
     def restore(self, snapshot: Snapshot) -> None:
         header, groups, part = snapshot.header, grouped(snapshot.arrays), self._stage.part
+        is_first = not self.source.width
         self.source.restore(header, self.front.schema)
         grown = import_stage(self._stage.memory.layout, groups["stage"])
-        used = stored_count(header, "used", self.features.width)
+        used = stored_count(header, "used", self.source.width)
         grown.set_counts(stored_count(header, "rounds", 2**53), used)
         is_sound = part.is_sound(grown.state("stage"), FIRST_FEATURE + used)
         if grown.state("host").is_stale or not is_sound:
             raise ValueError(f"{part.name} cannot have this state")
+        if not is_first and (places := self.source.places_of(header)):
+            renumber_trees(grown.state("stage"), places)
+            grown.set_counts(grown.rounds, self.source.width)
         heads, counts = self.front.classes.heads, []
         for k in range(len(heads)):
             stored = dict(zip(("rounds", "slots"), groups[str(k)]["counts"].tolist(), strict=True))

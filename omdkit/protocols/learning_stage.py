@@ -48,9 +48,9 @@ class LearningStage(Part, Protocol):
     ) -> bool:
         """Take in the row that was just expanded. True starts it and the weights afresh.
 
-        `held` lists in order where the row's own features are not 0. `slopes` and `curvatures` have
-        each head's ℓ' and ℓ'' at the score that was made, times the row's weight. `own_head` is
-        that of the row's class.
+        `held` lists in order where the row's own features are gaps or not 0. `slopes` and
+        `curvatures` have each head's ℓ' and ℓ'' at the score that was made, times the row's weight.
+        `own_head` is that of the row's class.
         """
 
     def is_sound(self, state: State, size: int) -> bool:

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.protocols.chained import chained
 from omdkit.protocols.parts import Part
 from omdkit.protocols.state import Array
 
@@ -61,7 +60,7 @@ class Entries(NamedTuple):
             np.concatenate([piece.rows for piece in pieces]),
             np.concatenate([p.features + k for p, k in zip(pieces, firsts, strict=False)]),
             np.concatenate([piece.values for piece in pieces]),
-            chained(piece.names for piece in pieces),
+            list(chain.from_iterable(piece.names for piece in pieces)),
             list(chain.from_iterable(piece.bad_rows for piece in pieces)),
         )
 

@@ -40,6 +40,15 @@ def is_kernel(function: object) -> bool:
     return isinstance(getattr(function, "omdkit_kernel", None), str)
 
 
+@kernel
+def is_gap(value: Values) -> Values:
+    """A part that provides `Trait.TAKES_GAPS` gets −0.0 for a gap, and never for a 0.
+
+    So any arithmetic that does not ask takes it for 0.
+    """
+    return (value == 0) & (np.copysign(1.0, value) < 0)
+
+
 class State:
     """A part's fields, by name. Assigning to one writes into the model's own array.
 

@@ -14,6 +14,9 @@ class Trait(StrEnum):
     SQUARE_MATRICES = "a space of square matrices, as in MirrorDescent(shape=(n, n))"
     NO_PENALTY = "no penalty"
 
+    # Provided by regularizers, and by stages that learn.
+    TAKES_GAPS = "a part that tells a gap from a 0"
+
     # Provided by regularizers.
     FIXED = "a regularizer that does not change between rounds"
     GROWING = "a regularizer that never falls from one round to the next"

@@ -4,19 +4,19 @@ What those mean is then worked out in Python, once for each distinct one.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.numbering import code_of, key_of, numbering
-from omdkit.data.texts import Texts
+from omdkit.data.cells import Cells
 from omdkit.engine.bits import byte_at
 from omdkit.engine.native.loader import Routine
 from omdkit.engine.records import Record
 from omdkit.protocols.state import Array, kernel
 from omdkit.readers.decimals import scan_number
+from omdkit.readers.numbering import code_of, key_of, numbering
 from omdkit.readers.source import Chunk, whole_lines
 
 SKIP = -1
@@ -39,7 +39,7 @@ class _Arguments(Record):
     found: NDArray[np.int64]
 
 
-class Cells(NamedTuple):
+class Scanned(NamedTuple):
     lines: NDArray[np.int64]
     numbers: Array
     """One row a row of the table, and one column a slot. A cell that is no plain number has 1."""
@@ -47,8 +47,8 @@ class Cells(NamedTuple):
     """The slot of a plain number. Higher codes count through `others`."""
     others: list[tuple[int, Any]]
     """The distinct other cells, with their slots."""
-    prose: Mapping[int, Texts] = {}
-    """The slots whose cells are packed. Their codes follow those of `others`."""
+    prose: Sequence[Cells] = ()
+    """Cells that Python has not looked at. Their codes follow those of `others`."""
 
 
 @kernel
@@ -166,7 +166,7 @@ def is_worth_scanning(chunk: Chunk) -> bool:
 
 def scan_cells(
     chunk: Chunk, slots: Sequence[int], numeric: Sequence[bool], delimiter: str, decimal: str
-) -> tuple[Cells, NDArray[np.int64]] | None:
+) -> tuple[Scanned, NDArray[np.int64]] | None:
     """With no `others` yet, and their spans. None if some row is not whole.
 
     `slots` has one entry a column, and `numeric` one a slot.
@@ -195,4 +195,4 @@ def scan_cells(
         return int(found[0]), rows
 
     spans, rows = numbering(scan, most + width)
-    return (Cells(lines[:rows], numbers[:rows], codes[:rows], []), spans) if rows >= 0 else None
+    return (Scanned(lines[:rows], numbers[:rows], codes[:rows], []), spans) if rows >= 0 else None

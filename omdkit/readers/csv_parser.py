@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.data.batch import Batch
-from omdkit.data.grid import Grid
+from omdkit.data.cells import NUMBER, TEXT, Cells
 from omdkit.data.notation import CellKind, Kind, Notation
 from omdkit.errors import DataError
-from omdkit.readers.cell_scanner import SKIP, Cells, is_worth_scanning, scan_cells
+from omdkit.readers.cell_scanner import SKIP, Scanned, is_worth_scanning, scan_cells
 from omdkit.readers.columns import Columns, label_array
 from omdkit.readers.dialect import Record, records
+from omdkit.readers.grid import Grid
 from omdkit.readers.prose import with_values
 from omdkit.readers.source import NOT_UTF8, Chunk, is_undecoded
 
@@ -55,7 +56,7 @@ class CsvParser:
 
     def _scanned(
         self, chunk: Chunk, kinds: Mapping[str, Any], notation: Notation, packed: Sequence[str] = ()
-    ) -> Cells:
+    ) -> Scanned:
         names = list(kinds)
         slot_of = {name: slot for slot, name in enumerate(names)}
         slots = [slot_of.get(name, SKIP) for name in self.columns.names]
@@ -72,7 +73,7 @@ class CsvParser:
             text = text[1:-1].replace('""', '"').strip() if written.startswith(b'"') else text
             return notation.value(text, kinds[name], name)
 
-        texts = {slot_of[name] for name in packed if kinds[name] == "text"}
+        texts = {slot_of[name]: name for name in packed if kinds[name] == "text"}
         return with_values(found[0], chunk.data, found[1], texts, notation.na, value_of)
 
     def _by_cell(self, chunk: Chunk) -> Batch:
@@ -100,7 +101,7 @@ class CsvParser:
         }
         lines = np.array([record.line for record in found], np.int64)
         codes = len(kinds) + np.arange(len(others)).reshape(len(found), len(kinds))
-        return self._batch(Cells(lines, np.ones(codes.shape), codes, others), problems, kept)
+        return self._batch(Scanned(lines, np.ones(codes.shape), codes, others), problems, kept)
 
     def _check(self, record: Record, lines: list[str]) -> None:
         text, width = "\n".join(lines), len(self.columns.names)
@@ -113,7 +114,7 @@ class CsvParser:
             hint = f"; quote any cell that holds {self.delimiter!r}" if is_long else ""
             raise DataError(f"it has {len(record.cells)} cells and the table has {width}{hint}")
 
-    def _batch(self, cells: Cells, problems: dict[int, str], kept: dict[str, Any]) -> Batch:
+    def _batch(self, cells: Scanned, problems: dict[int, str], kept: dict[str, Any]) -> Batch:
         columns, kinds = self.columns, self.columns.kinds
         y, weight = (
             None if name is None else _column(cells, list(kinds).index(name), kinds[name])
@@ -125,24 +126,26 @@ class CsvParser:
         )
 
 
-def _grid(cells: Cells, names: list[str], kinds: list[Kind]) -> Grid:
-    width, slots = len(names), cells.codes.shape[1]
-    entries: dict[tuple[int, str | None], int] = {}
+def _grid(scanned: Scanned, names: list[str], kinds: list[Kind]) -> Grid:
+    """The first cells are the columns themselves, for their numbers and their gaps."""
+    width, slots = len(names), scanned.codes.shape[1]
+    cells = [(NUMBER, name, "") for name in names]
     indices, factors = [], []  # for each code
-    for slot, value in [*((slot, 1.0) for slot in range(slots)), *cells.others]:
-        text = value if isinstance(value, str) else None
-        is_feature = slot < width and (text is not None or kinds[slot] != "text")
-        indices.append(entries.setdefault((slot, text), len(entries)) if is_feature else 0)
-        factors.append(1.0 if slot >= width or text else math.nan if value is None else value)
-    values = np.ascontiguousarray(cells.numbers[:, :width])
-    if any(factor != 1 for factor in factors):  # every packed cell's is the last
-        values *= np.array([*factors, 1.0]).take(cells.codes, mode="clip")[:, :width]
-    packed = len(entries) + np.arange(sum(map(len, cells.prose.values())))
-    each = np.append(indices, packed).astype(np.uint32).take(cells.codes, mode="clip")[:, :width]
-    return Grid(names, kinds, list(entries), values, np.ascontiguousarray(each), cells.prose)
+    for slot, value in [*((slot, 1.0) for slot in range(slots)), *scanned.others]:
+        is_text = slot < width and isinstance(value, str)
+        indices.append(len(cells) if is_text else slot)
+        cells += [(TEXT, names[slot], str(value))] if is_text else []
+        factors.append(1.0 if slot >= width or is_text else math.nan if value is None else value)
+    values = np.ascontiguousarray(scanned.numbers[:, :width])
+    if any(factor != 1 for factor in factors):  # that of all prose is the last
+        values *= np.array([*factors, 1.0]).take(scanned.codes, mode="clip")[:, :width]
+    prose = len(cells) + np.arange(sum(map(len, scanned.prose)))
+    each = np.append(indices, prose).astype(np.uint32).take(scanned.codes, mode="clip")[:, :width]
+    table = Cells.joined([Cells.of(cells), *scanned.prose])
+    return Grid(names, kinds, values, np.ascontiguousarray(each), table)
 
 
-def _column(cells: Cells, slot: int, kind: Kind) -> NDArray[Any]:
+def _column(cells: Scanned, slot: int, kind: Kind) -> NDArray[Any]:
     own = [value if at == slot else None for at, value in cells.others]
     meanings = label_array([1.0] * cells.codes.shape[1] + own, kind)
     column: NDArray[Any] = meanings.take(cells.codes[:, slot])

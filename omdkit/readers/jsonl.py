@@ -1,8 +1,8 @@
-"""JSON Lines: one flat object a line. Keys may come and go, but each keeps its kind."""
+"""JSON Lines: one object a line. Keys may come and go, but each keeps its kind."""
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from omdkit.data.batch import Batch, Work
+from omdkit.data.dicts import flattened
 from omdkit.data.labels import as_number
 from omdkit.data.notation import BOOLS, Kind, Notation
-from omdkit.errors import DataError, brief
+from omdkit.errors import DataError, RowError, brief
 from omdkit.protocols import limits
 from omdkit.readers.columns import (
     TableState,
@@ -48,7 +49,8 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
 
 
-def _object(line: str) -> dict[str, Any]:
+def _object(line: str, whole: Collection[object] = ()) -> dict[str, Any]:
+    """Flattened, but for the keys that are to stay `whole`."""
     if is_undecoded(line):
         raise DataError(NOT_UTF8)
     try:
@@ -62,7 +64,17 @@ def _object(line: str) -> dict[str, Any]:
         ) from None
     if not isinstance(row, dict):
         raise DataError(f"JSON Lines has one object a line, not {brief(row)}")
-    return row
+    if dict not in map(type, row.values()):
+        return row
+    try:
+        flat = flattened({key: None if key in whole else value for key, value in row.items()})
+    except RowError as error:
+        raise DataError(error.cause) from None
+    return {str(key): row[key] if key in whole else value for key, value in flat.items()}
+
+
+def _dropped(options: ReadOptions, state: TableState) -> set[object]:
+    return {*options.drop, *(state.memo["drop"] if state.memo else ())}
 
 
 def _lines(chunk: Chunk) -> Iterator[tuple[int, str]]:
@@ -70,13 +82,13 @@ def _lines(chunk: Chunk) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in numbered if line.strip())
 
 
-def _sample(chunk: Chunk) -> tuple[dict[str, list[Any]], int]:
+def _sample(chunk: Chunk, whole: Collection[object]) -> tuple[dict[str, list[Any]], int]:
     """Each key's first values; and the first object's keys, whose last is the usual target."""
     sample: dict[str, list[Any]] = {}
     opening = 0
     for _, line in islice(_lines(chunk), _SAMPLE):
         with suppress(DataError):
-            for key, value in _object(line).items():
+            for key, value in _object(line, whole).items():
                 sample.setdefault(key, []).append(value)
             opening = opening or len(sample)
     return sample, opening
@@ -88,7 +100,8 @@ def _is_blank(values: list[Any]) -> bool:
 
 def _shows_kinds(options: ReadOptions, state: TableState, head: bytes) -> bool:
     """Whether a few lines have each key that an option names, and a value for each new one."""
-    sample, known = _sample(Chunk(head, 1, 0))[0], state.memo["header"] if state.memo else ()
+    sample = _sample(Chunk(head, 1, 0), _dropped(options, state))[0]
+    known = state.memo["header"] if state.memo else ()
     named = {options.target, options.weight, *options.drop, *options.categorical, *options.keep}
     named.update(options.staged if state.memo is None else ())
     has_values = bool(state.memo) or not any(map(_is_blank, sample.values()))
@@ -99,7 +112,8 @@ class _Parser:
     def __init__(self, source: str, first: Chunk, options: ReadOptions, state: TableState) -> None:
         self._source, self._state, self._predicting = source, state, options.predicting
         self._notation = Notation(options.decimal or ".", options.na)
-        sample, opening = _sample(first)
+        self._whole = _dropped(options, state)
+        sample, opening = _sample(first, self._whole)
         try:
             if not sample:
                 number, line = next(_lines(first))
@@ -153,7 +167,7 @@ class _Parser:
             return "number"
         if any(isinstance(value, bool) for value in values):
             return "bool"
-        return "text" if self._texts(values) else "number"
+        return "text" if self._texts(values) or list in map(type, values) else "number"
 
     def _refuse_quoted_numbers(self, name: str, values: list[Any]) -> None:
         texts = self._texts(values)
@@ -163,13 +177,21 @@ class _Parser:
                 f"without quotes; if they are codes, pass --categorical {name!r}"
             )
 
+    def _items(self, name: str, values: list[Any]) -> list[str]:
+        is_feature = name not in (self._columns.target, self._columns.weight)
+        if not (is_feature and all(own is None or isinstance(own, str) for own in values)):
+            raise DataError(
+                f"key {name!r} holds {brief(values)}, and only a feature may be a list, of texts; "
+                f"flatten it, or pass --drop {name!r}"
+            )
+        texts = (own.strip() for own in values if own is not None)
+        return [text for text in texts if text not in self._notation.na]
+
     def _value(self, name: str, value: Any) -> Any:
         if value is None:
             return None
-        if isinstance(value, list | dict):
-            raise DataError(
-                f"key {name!r} holds {brief(value)}; flatten it, or pass --drop {name!r}"
-            )
+        if isinstance(value, list):
+            return self._items(name, value)
         if name not in self._kinds:
             if isinstance(value, str) and self._notation.is_missing(value.strip()):
                 return None
@@ -197,7 +219,8 @@ class _Parser:
         for i, (number, line) in enumerate(_lines(chunk)):
             given: dict[str, Any] = {}
             try:
-                given = {self._names.get(key, key): value for key, value in _object(line).items()}
+                found = _object(line, self._whole)
+                given = {self._names.get(key, key): value for key, value in found.items()}
                 row = {n: self._value(n, v) for n, v in given.items() if n not in self._left_out}
                 values = [self._value(name, given.get(name)) for name in others]
             except DataError as error:

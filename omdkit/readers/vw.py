@@ -14,12 +14,12 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.batch import Batch, Work
-from omdkit.data.rows import Cell, Input, Parsed, Reading, Rows
-from omdkit.data.texts import Texts
+from omdkit.data.batch import Batch, Records, Work
+from omdkit.data.buffer import SLACK, gathered, packed, utf8
+from omdkit.data.cells import LINE, NAME_END, NAME_START, NUMBER, Cells, Name
+from omdkit.data.rows import Input, Parsed, Reading, Rows
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import DataError, brief
-from omdkit.protocols import chained
 from omdkit.protocols.state import Array
 from omdkit.readers.decimals import read_float
 from omdkit.readers.options import ReadOptions
@@ -86,7 +86,7 @@ class _Meanings:
     """None for an empty line's."""
     causes: dict[int, str] = attrs.Factory(dict)
     spaces: dict[int, tuple[str, float]] = attrs.Factory(dict)
-    names: dict[Cell, int] = attrs.Factory(dict)
+    names: dict[str, int] = attrs.Factory(dict)
 
     def add(self, code: int, slot: int, text: str) -> None:
         try:
@@ -117,14 +117,21 @@ class _Meanings:
         has_one_each = len(dict(self.spaces.values())) == len(self.spaces)
         return is_text and has_one_each and not self.causes and b"^" not in data
 
-    def pack(self, data: bytes, spans: NDArray[np.int64], codes: NDArray[np.intp]) -> Texts:
+    def pack(self, data: bytes, spans: NDArray[np.int64], codes: NDArray[np.intp]) -> Cells:
         """Their columns follow those of `names`."""
         prefixes, scales = zip(*self.spaces.values(), strict=True)
         own = spans.take(codes, axis=0)
         own[:, 0] = np.searchsorted(list(self.spaces), own[:, 0])
         self.numbers[codes, 0] = len(self.names) + np.arange(codes.size)
         self.numbers[codes, 1] = np.take(scales, own[:, 0])
-        return Texts(data, own, prefixes)
+        extra, marks = packed(list(map(utf8, prefixes)))
+        starts = np.column_stack([len(data) + marks[own[:, 0]], own[:, 1]]).ravel()
+        ends = np.column_stack([len(data) + marks[own[:, 0] + 1], own[:, 2]]).ravel()
+        names = gathered(np.append(np.frombuffer(data, np.uint8), extra), starts, ends)
+        lines = np.zeros((codes.size, LINE), np.int64)
+        lines[:, NAME_END] = np.cumsum(ends - starts)[1::2]
+        lines[1:, NAME_START] = lines[:-1, NAME_END]
+        return Cells(np.append(names, np.zeros(SLACK, np.uint8)), lines)
 
 
 def parse_chunk(chunk: Chunk, source: str, keep: Sequence[str | int] = ()) -> Batch:
@@ -135,11 +142,9 @@ def parse_chunk(chunk: Chunk, source: str, keep: Sequence[str | int] = ()) -> Ba
     found.tags[-1], is_name = "", given.notes[1 : 2 * len(spans) : 2] > 0
     found.add_all(data, spans, np.flatnonzero(~is_name))
     (plain,) = np.nonzero(is_name)
-    is_packed = plain.size >= chained.FEWEST_PACKED and found.can_pack(data)
+    is_packed = plain.size > 0 and found.can_pack(data)
     found.add_all(data, spans, plain[:0] if is_packed else plain)
     nameless, places = given.places[1 : 1 + 2 * given.places[0]].reshape(-1, 2).T
-    written = np.count_nonzero(spans[:, 0] >= 0) - plain.size * is_packed
-    is_distinct = not nameless.size and len(found.names) == written
 
     codes, values = given.codes[: given.indptr[-1]], given.values[: given.indptr[-1]]
     pairs, each = np.unique(codes[nameless].astype(np.int64) << 32 | places, return_inverse=True)
@@ -147,21 +152,24 @@ def parse_chunk(chunk: Chunk, source: str, keep: Sequence[str | int] = ()) -> Ba
         found.column(f"{found.spaces.get(spans[p >> 32, 0], '?')[0]}{p & 0xFFFFFFFF}")
         for p in pairs.tolist()
     ]
-    names = chained.chained(
-        [list(found.names), found.pack(data, spans, plain) if is_packed else []]
+    odd = Cells.of([(NUMBER, name, "") for name in found.names])
+    # A bad row's entries may point to the last cell.
+    parts = [odd, found.pack(data, spans, plain)] if is_packed else [odd]
+    names = attrs.evolve(Cells.joined([*parts, Cells.of([(NUMBER, "", "")])]), is_sparse=True)
+    indices = (
+        np.nan_to_num(found.numbers[:, 0]).clip(0, len(names) - 1).astype(np.uint32).take(codes)
     )
-    indices = np.nan_to_num(found.numbers[:, 0]).clip(0, len(names)).astype(np.uint32).take(codes)
     indices[nameless] = np.array(called, np.uint32)[each]
     if (found.numbers[:, 1] != 1).any():
         with np.errstate(all="ignore"):
             values = values * found.numbers[:, 1].take(codes)
     (lines,) = np.nonzero(np.not_equal(found.tags[given.heads], None))  # type: ignore[call-overload]
     heads, indptr = given.heads[lines], np.append(0, given.indptr[lines + 1])
-    matrix = Matrix(lines.size, len(names), values, indptr, indices, bool(is_distinct))
+    matrix = Matrix(lines.size, len(names), values, indptr, indices)
 
     y, weights = found.numbers[heads].T.copy()
     return Batch(
-        _Named(matrix, names or [""]),
+        _Named(matrix, names),
         np.where(heads < 0, given.labels[lines], y),
         None if (weights == 1).all() else weights,
         source,
@@ -184,25 +192,25 @@ def _problems(
 @attrs.frozen(eq=False)
 class _Named(Parsed):
     matrix: Matrix
-    names: Sequence[Cell]
+    names: Cells
 
     def __getitem__(self, rows: Any) -> "_Named":
         return _Named(self.matrix.take(rows), self.names)
 
-    def as_input(self, reading: Reading) -> Input | None:
-        if reading.categorical or not np.isfinite(self.matrix.values).all():
-            return None
-        return Input(self.matrix.rows, "named", 0, [Rows(self.matrix, cells=self.names)])
+    def as_input(self, reading: Reading) -> Input:
+        return Input(
+            self.matrix.rows, "named", 0, [Rows(self.matrix, self.names).screened(reading)]
+        )
 
-    def export(self) -> list[dict[Cell, float]]:
+    def export(self) -> Records:
         """A name that a line repeats has the sum of its values."""
         entries = list(zip(self.matrix.indices.tolist(), self.matrix.values.tolist(), strict=True))
-        rows: list[dict[Cell, float]] = [{} for _ in range(self.matrix.rows)]
-        names = list(self.names)
+        rows: list[dict[Name, float]] = [{} for _ in range(self.matrix.rows)]
+        names = self.names.names()
         for row, span in zip(rows, pairwise(self.matrix.indptr.tolist()), strict=True):
             for k, value in entries[slice(*span)]:
                 row[names[k]] = row.get(names[k], 0.0) + value
-        return rows
+        return Records(rows, is_sparse=True)
 
 
 def vw_work(source: Source, options: ReadOptions) -> Iterator[Work]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.numbering import code_of, is_full, key_of, numbering
 from omdkit.engine.bits import byte_at, trailing_zeros, word_at
 from omdkit.engine.native.loader import Routine
 from omdkit.engine.records import Record
 from omdkit.protocols.state import Array, kernel
 from omdkit.readers.decimals import scan_number
+from omdkit.readers.numbering import code_of, is_full, key_of, numbering
 from omdkit.readers.source import Chunk
 
 _NEWLINE, _SPACE, _TAB, _BAR, _COLON, _POINT = b"\n \t|:."

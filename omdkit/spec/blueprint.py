@@ -67,11 +67,6 @@ class Blueprint:
         return attrs.evolve(self, features=distinct([*self.features, *stages]))
 
     @property
-    def stage_sets(self) -> list[tuple[FeatureStage, ...]]:
-        """Each different list of stages that rows go through."""
-        return [self.features]
-
-    @property
     def reading(self) -> Reading:
         return Reading(self.missing, self.categorical, self.hash_bits, bool(self.features))
 

@@ -78,10 +78,6 @@ class Mixture(Blueprint):
     def forgets(self) -> bool:
         return not self.steady
 
-    @property
-    def stage_sets(self) -> list[tuple[FeatureStage, ...]]:
-        return list(distinct(own for m in self.members for own in m.blueprint.stage_sets))
-
     def with_stages(self, stages: Sequence[FeatureStage]) -> Self:
         members = [attrs.evolve(m, blueprint=m.blueprint.with_stages(stages)) for m in self.members]
         return attrs.evolve(super().with_stages(stages), members=tuple(members))

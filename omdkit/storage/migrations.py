@@ -1,13 +1,15 @@
 """From the arrays of a model file of format 1 or 2 to today's. Scores stay as they were."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.protocols.learning_stage import FIRST_FEATURE
 from omdkit.protocols.parts import Loss, has_link
+from omdkit.protocols.state import State
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
@@ -49,7 +51,28 @@ def _new_in_robust(old: Arrays, prefix: str) -> Arrays:
     low, high, mean = (old[prefix + name] for name in ("low", "high", "mean"))
     about_zero = np.where((low < 0) & (high > 0), high / 8 - low / 8, 0.0)
     new[prefix + "is_seated"] = 1.0 * (old[prefix + "seat"] != 0)
-    return new | {prefix + "size": np.maximum(np.abs(mean), about_zero)}
+    new[prefix + "size"] = np.maximum(np.abs(mean), about_zero)
+    own = {name.removeprefix(prefix): array for name, array in old.items()}
+    return new | {prefix + name: array for name, array in _gaps_apart(own).items()}
+
+
+def _gaps_apart(old: Arrays) -> Arrays:
+    """Format 2 took a gap for a 0. A seat that has seen either goes on scoring both as it did."""
+    count, frame, seats = old["count"], old["frame"], old["seat"].astype(np.intp) - 1
+    rounds = float(count.max(initial=0)) * old["intercept"]
+    is_plain, is_distant, gap_point = frame == 0, frame == 2, old["gap_point"].copy()
+    on_line = (seats >= 0) & (count < rounds) & ~is_distant
+    usual = (old["mean"] * np.where(is_plain, count / (rounds + 1), 1.0))[on_line]
+    gap_point[seats[on_line]] = -old["centre"][seats[on_line]] * usual / old["width"][on_line]
+    zeros = {"zero_point": old["gap_point"], "zero_gain": old["gap_gain"]}
+    return {**zeros, "gap_point": gap_point, "gaps": (rounds - count) * is_distant}
+
+
+def renumber_trees(state: State, places: Sequence[int]) -> None:
+    """Format 2's trees numbered the features in an order of their own."""
+    columns = np.append(np.arange(FIRST_FEATURE), FIRST_FEATURE + np.array(places))
+    for own in state.nodes[:, 0], state.candidates[:, 0]:
+        own[:] = columns[own.astype(np.intp)]
 
 
 def label_range(old: Arrays, rounds: int, loss: Loss) -> LabelRange:

@@ -5,20 +5,29 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+from omdkit.data.cells import Name
 from omdkit.data.codes import spelling_of
 from omdkit.data.date_layouts import ORDERS
-from omdkit.data.rows import Name
-from omdkit.data.schema import NUMBERS, TEXT, Column, Schema, TableMemo
+from omdkit.data.encoder.columns import Column
+from omdkit.data.schema import Schema, TableMemo
 from omdkit.storage.archive import stored_count
+
+NUMBERS, TEXT = Column(False), Column(True)
 
 
 def export_schema(schema: Schema) -> dict[str, Any]:
-    """Columns are listed under "number", "text", or the spelling of their codes."""
+    """Columns are listed under "number", "text", or the spelling of their codes.
+
+    With those groups sorted, `column_rows` has how many of the `counted_rows` have had each.
+    """
     groups: dict[str, list[Name]] = {}
-    for name in sorted(schema.columns, key=repr):
-        own = schema.columns[name]
+    columns, counts = schema.columns, schema.known.counts()
+    for name in sorted(columns, key=repr):
+        own = columns[name]
         groups.setdefault(own.spelling or ("text" if own.is_text else "number"), []).append(name)
-    about = {"named": schema.named, "input_width": schema.input_width}
+    about: dict[str, Any] = {"named": schema.named, "input_width": schema.input_width}
+    about["counted_rows"] = schema.known.rows
+    about["column_rows"] = [counts[name] for group in sorted(groups) for name in groups[group]]
     return about | {"columns": groups, "date_orders": schema.date_orders, "table": schema.table}
 
 
@@ -27,15 +36,23 @@ def import_schema(schema: Schema, header: Mapping[str, Any]) -> None:
     schema.input_width = stored_count(header, "input_width", 2**63)
     schema.table = None if header["table"] is None else _checked_table(header["table"])
     if header.get("format", 1) == 1:
-        schema.columns = _columns_of_format_1(schema, header["names"])
+        schema.known.fill(_columns_of_format_1(schema, header["names"]), {}, 0)
         return
     schema.date_orders = _checked_orders(header.get("date_orders", {}))
-    for group, names in header["columns"].items():
+    columns: dict[Name, Column] = {}
+    for group, names in sorted(header["columns"].items()):
         is_known = re.fullmatch(r"number|text|0\d\d?\.\d\d?f", group)
         if not (is_known and isinstance(names, list) and {*map(type, names)} <= {str, int}):
             raise ValueError("its columns are not names, listed by their kind")
         own = {"number": NUMBERS, "text": TEXT}.get(group, Column(True, group))
-        schema.columns |= dict.fromkeys(names, own)
+        columns |= dict.fromkeys(names, own)
+    if header["format"] == 2:
+        schema.known.fill(columns, {}, 0)
+        return
+    rows, counts = stored_count(header, "counted_rows", 2**53), header["column_rows"]
+    if not all(type(count) is int and 0 <= count <= rows for count in counts):
+        raise ValueError("its columns' counts are not counts")
+    schema.known.fill(columns, dict(zip(columns, counts, strict=True)), rows)
 
 
 def _checked_orders(orders: Any) -> dict[Name, str]:

@@ -139,7 +139,9 @@ WRONG = {
     },
     "features_are_named_numbers": spoiled(features.Auto, features=lambda _, cells: {"a": np.inf}),
     "keeps_no_state": spoiled(features.Auto, features=lambda _, cells: {"a": next(CALLS)}),
-    "batch_gives_each_rows_features": spoiled(features.Auto, features=lambda _, cells: {"a": 1.0}),
+    "batch_gives_each_rows_features": spoiled(
+        features.Auto, batch=lambda _, columns: Entries.of([["a"]] * len(columns[0].values))
+    ),
     "learns_by_row_as_by_batch": spoiled(
         features.Auto, batch=lambda _, columns: Entries.of([["first"]])
     ),

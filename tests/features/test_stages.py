@@ -1,8 +1,6 @@
 """Stages in a model: what they give, and that every way in gives the same."""
 
 import pickle
-import sys
-from collections import Counter
 
 import attrs
 import numpy as np
@@ -12,9 +10,9 @@ from support import features_of, state_of
 
 import omdkit
 from omdkit.adapters import dask, sklearn
-from omdkit.data import staging
+from omdkit.data.encoder.replies import Replier
 from omdkit.errors import DataError, RowError, SpecError
-from omdkit.plugin import Column, FeatureStage
+from omdkit.plugin import FeatureStage
 
 CROSS = {"name": "cross", "columns": ["city", "device", "price"]}
 STAGES = ["auto", CROSS, {"name": "calendar", "column": "paid", "format": "unix"}]
@@ -113,7 +111,7 @@ def test_crossed_probabilities_are_calibrated(levels):
 
 
 @pytest.mark.parametrize("options", [{}, {"max_names": 100}, {"hash_bits": 8}], ids=str)
-def test_one_stream_one_model(options, tmp_path, monkeypatch):
+def test_one_stream_one_model(options, tmp_path):
     X, y = mails()
     whole, chunked, single, filed = (staged(**options) for _ in range(4))
     scores, dicts = whole.learn(X, y), X.to_dict("records")
@@ -130,7 +128,6 @@ def test_one_stream_one_model(options, tmp_path, monkeypatch):
     table.to_csv(tmp_path / "a.csv", index=False, date_format="%m/%d/%Y %I:%M:%S %p")
     table.to_json(tmp_path / "a.jsonl", orient="records", lines=True, date_format="iso")
     table.to_parquet(tmp_path / "a.parquet")
-    monkeypatch.setattr(staging, "STEP_CHARACTERS", 300)
     for path in tmp_path.iterdir():
         filed = staged(**options)
         found = [filed.learn(batch.X, batch.y) for batch in omdkit.read(path, "y")]
@@ -206,33 +203,18 @@ def test_past_the_cap_names_are_hashed_and_still_learned():
 @pytest.mark.parametrize(
     ("stage", "values"),
     [
-        (omdkit.features.Auto(), "{0} is a long text, 第{0}个"),
-        (omdkit.features.Auto(), "{0}-01-01 08:00"),
-        (omdkit.features.Words("a", characters=3), "word{0}"),
-        (omdkit.features.Calendar("a", "unix"), "{0}"),
-        (omdkit.features.Cross(("a", "b")), "value {0}"),
+        ("auto", "text number {0} is long, 第一个"),
+        ("auto", "{0}-01-01 08:00"),
+        ({"name": "words", "column": "a", "characters": 3}, "word{0}"),
+        ({"name": "cross", "columns": ["a", "b"]}, "value {0}"),
     ],
 )
-def test_a_batch_runs_no_python_for_each_cell(stage, values):
-    def lines_run(rows):
-        columns = [Column(name, [values.format(2000 + k) for k in range(rows)]) for name in "ab"]
-        events = Counter()
-
-        def trace(frame, event, _):
-            events[event] += 1
-            return trace
-
-        stage.batch(columns)
-        before = sys.gettrace()
-        sys.settrace(trace)
-        try:
-            assert stage.batch(columns).rows.size >= rows
-        finally:
-            sys.settrace(before)
-        return events["line"]
-
-    assert lines_run(400) < lines_run(100) + 100
-    assert lines_run(3000) < lines_run(600) + 100  # which are packed
+def test_python_is_asked_nothing_for_each_cell(monkeypatch, stage, values):
+    asked, replies = [], Replier.replies
+    monkeypatch.setattr(Replier, "replies", lambda *a: asked.extend(a[1]) or replies(*a))
+    X = pd.DataFrame({name: [values.format(2000 + k) for k in range(3000)] for name in "ab"})
+    omdkit.preset("perceptron", features=[stage]).learn(X, np.arange(3000) % 2)
+    assert len(asked) < 5
 
 
 @attrs.frozen

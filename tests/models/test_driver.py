@@ -11,7 +11,7 @@ import scipy.sparse
 from support import first_order, state_of, stream
 
 import omdkit
-from omdkit.data.features import Features
+from omdkit.data.encoder.encoder import Encoder
 from omdkit.engine.runner import Runner
 from omdkit.models import driver, pace, screening
 
@@ -37,27 +37,23 @@ def slow_clock(monkeypatch):
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-def test_names_are_placed_once_and_no_figure_depends_on_the_clock(
-    cli, monkeypatch, slow_clock, classes
-):
+def test_no_figure_depends_on_the_clock(cli, monkeypatch, slow_clock, classes):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(0, 10**6, (400, 5))).map("v{}".format).add_prefix("c")
     table.assign(y=np.sort(rng.choice([*"abcde"[:classes]], 400))).to_csv("d.csv", index=False)
     flags = "d.csv", "--json", "--save", "m.omd", "--scores", "s.txt"
     quick = cli("train", *flags).out, Path("m.omd").read_bytes(), Path("s.txt").read_text()
     slow_clock()
-    names = counting(monkeypatch, Features, "place", lambda rows, _: len(rows.names))
     slow = cli("train", *flags).out, Path("m.omd").read_bytes(), Path("s.txt").read_text()
     assert slow == quick
-    assert names[0] <= 2 * table.size  # to learn them, and to rank the heaviest
 
 
 def test_rows_that_the_learner_refuses_cost_no_more_than_their_share(monkeypatch):
     rows = [{"a": 1e300 if k % 10 == 9 else 1.0, f"id{k}": 1.0} for k in range(2000)]
-    names = counting(monkeypatch, Features, "place", lambda rows, _: len(rows.names))
+    bound = counting(monkeypatch, Encoder, "bind", lambda rows, _: rows.matrix.rows)
     model = omdkit.preset("adagrad", loss="logistic")
     assert np.isnan(model.learn(rows, np.arange(2000) % 3 > 0, on_bad="skip")).any()
-    assert names[0] < 5 * 2000
+    assert bound[0] < 5 * 2000
 
 
 def test_the_plan_stops_only_for_new_classes(monkeypatch):

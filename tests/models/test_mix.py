@@ -14,9 +14,9 @@ from streams import ROOT, STREAMS, load, mean_loss
 from support import LOGISTIC, as_dicts, few_of, state_of, stream
 
 import omdkit
-from omdkit.data.staging import Stages
 from omdkit.errors import CompositionError, DataWarning, ModelFileError, RowError, SpecError
 from omdkit.models import pace
+from omdkit.models.model import driver_of
 from omdkit.plugin import kernel
 from omdkit.rules import Gradient
 from omdkit.spec.files import spec_text
@@ -204,7 +204,7 @@ def test_a_row_that_no_member_can_take_is_bad_and_no_member_is_blamed():
     assert state_of(model) == before
 
 
-def test_members_keep_their_own_stages_and_the_same_ones_run_once(monkeypatch):
+def test_members_keep_their_own_stages_and_the_same_ones_run_once():
     frame = pd.read_csv(ROOT / "docs/examples/tickets.csv")
     y = frame.pop(frame.columns[-1]).tolist()
     specs = {"a": AUTO, "b": TRACKER, "plain": {**AUTO, "features": []}}
@@ -215,13 +215,7 @@ def test_members_keep_their_own_stages_and_the_same_ones_run_once(monkeypatch):
         alone = omdkit.from_spec(spec | {"task": "multiclass"})
         alone.learn(frame[:-1], y[:-1])
         assert [notes[c][k] for c in model.classes] == alone.decision_one(last).tolist()
-
-    calls, run = [], Stages.block
-    monkeypatch.setattr(Stages, "block", lambda *given: calls.append(1) or run(*given))
-    omdkit.preset("auto", task="multiclass").learn(frame, y)
-    once = len(calls)
-    omdkit.mix([AUTO, TRACKER, AUTO], task="multiclass").learn(frame, y)
-    assert len(calls) == 2 * once > 0
+    assert len(driver_of(model).front.encoder.views) == 2
 
 
 @pytest.mark.full

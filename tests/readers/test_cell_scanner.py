@@ -7,7 +7,6 @@ from support import few_of
 
 from omdkit.data.notation import Notation
 from omdkit.engine.native import loader
-from omdkit.protocols import chained
 from omdkit.readers import cell_scanner, prose
 from omdkit.readers.columns import Columns
 from omdkit.readers.csv_parser import CsvParser
@@ -41,8 +40,7 @@ def test_agrees_with_the_csv_module(monkeypatch, compiled):
     if not compiled:  # as plain Python, NumPy checks every index
         monkeypatch.setattr(loader, "_works", False)
     monkeypatch.setattr(cell_scanner, "SMALL_CHUNK", 0)
-    monkeypatch.setattr(chained, "FEWEST_PACKED", 2)
-    monkeypatch.setattr(prose, "_LONG", 3)
+    monkeypatch.setattr(prose, "FEWEST_TEXTS", 2)
     kinds = {"a": "number", "b": "text", "y": "text"}
     columns = Columns(["a", "skipped", "b", "y"], ["a", "b"], "y", None, [], kinds, [])
     parser, rng = CsvParser("f", ",", Notation(na=("two",)), columns), random.Random(0)

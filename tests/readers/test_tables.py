@@ -186,6 +186,12 @@ def test_json_lines_keys_come_and_go_but_keep_their_kind(tmp_path):
             list(omdkit.read(saved(tmp_path, f"{lines[0]}\n{line}\n", "d.jsonl"), "y"))
 
 
+def test_json_lines_may_be_nested(tmp_path):
+    line = '{"user": {"age": 30, "tags": ["a ", null]}, "raw": {"v": [1]}, "out": {"y": 1.5}}\n'
+    batch = next(omdkit.read(saved(tmp_path, line, "d.jsonl"), "out.y", drop=["raw"]))
+    assert (batch.X, batch.y.tolist()) == ([{"user.age": 30, "user.tags": ["a"]}], [1.5])
+
+
 @pytest.mark.parametrize(
     ("name", "content", "options", "message"),
     [

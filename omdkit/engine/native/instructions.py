@@ -45,6 +45,22 @@ def _trailing_zeros(typing_context: Any, word: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def _swapped(typing_context: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bswap(args[0])
+
+    return types.int64(types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _scrambled(typing_context: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.and_(builder.mul(args[0], _WORD(bits.ODD)), _WORD(2**63 - 1))
+
+    return types.int64(types.int64), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def _copy_floats(
     typing_context: Any, target: Any, at: Any, source: Any, start: Any, count: Any
 ) -> Any:
@@ -80,6 +96,8 @@ def _prefetch(typing_context: Any, array: Any, k: Any) -> Any:
 INSTRUCTIONS: dict[object, Any] = {
     bits.prefetch: lambda array, k: _prefetch(array, k),
     bits.copy_floats: lambda to, at, source, start, n: _copy_floats(to, at, source, start, n),
+    bits.scrambled: lambda word: _scrambled(word),
+    bits.swapped: lambda word: _swapped(word),
     bits.set_word: lambda data, i, word: _set_word(data, i, word),
     bits.word_at: lambda data, i: _word_at(data, i),
     bits.trailing_zeros: lambda word: _trailing_zeros(word),

@@ -182,6 +182,13 @@ class Routine(Generic[Given]):
             return False
         return bool(unit in _loaded or shipped_code(unit.name) or read_code(_name_in_cache(unit)))
 
+    def call(self, brief: bool) -> Callable[[Given], int]:
+        """As `bound`, for a record that must not hold a reference to itself."""
+        if not (addresses := load(self.unit)):
+            return self.function
+        entry = (_HOLDING_IT if brief else _RELEASING_THE_GIL)(addresses[0])
+        return lambda given: int(entry(ctypes.c_void_p(given.address)))
+
     def bound(self, given: Given, brief: bool) -> Callable[[], int]:
         """The call, which may give `FAILED`. The caller keeps the record alive.
 
@@ -193,7 +200,7 @@ class Routine(Generic[Given]):
         return partial(entry, ctypes.c_void_p(given.address))
 
     def __call__(self, given: Given) -> int:
-        if (result := self.bound(given, False)()) == FAILED:
+        if (result := self.call(brief=False)(given)) == FAILED:
             raise kernel_error()
         return result
 

@@ -21,10 +21,11 @@ FIELDS = (
     "last",  # the latest value
     "forgotten",  # the count when the record began anew, for a change of scale
     "is_seated",  # in the block of the class that last seated or evicted it
+    "gaps",
     "far_values",  # how many have stayed far out; it falls as the range grows
 )
 PLAIN, CENTRED, DISTANT = 0.0, 1.0, 2.0
-"""A column is learned about 0; about its mean; or about its mean, with 0 taken for missing."""
+"""A column is learned about 0; about its mean; or about its mean, with 0 a case of its own."""
 YOUNG = 10
 """With fewer values, a column may learn only from later ones that one was wild."""
 WILD = 2 * TIE
@@ -47,8 +48,26 @@ def shift_of(column: State) -> float:
 
 @kernel
 def fill_of(column: State) -> float:
-    """The value that a row without one is scored with."""
+    """The value that a 0 is scored as, apart from any weight of its own."""
     return float(column.mean) if column.frame == DISTANT else 0.0
+
+
+@kernel
+def usual_of(column: State, per_round: float) -> float:
+    """The value that a gap is scored as. A plain column's mean counts its zeros too."""
+    return float(column.mean * (column.count * per_round if column.frame == PLAIN else 1.0))
+
+
+@kernel
+def is_never_zero(column: State, t: float) -> bool:
+    """Whether every earlier row has had a value or a gap in it."""
+    return bool(column.count + column.gaps + 1 >= t)
+
+
+@kernel
+def ends_gaps(column: State, t: float) -> bool:
+    """For a first value after nothing but gaps. The level so far was only that of such rows."""
+    return bool(column.gaps > 0 and is_never_zero(column, t))
 
 
 @kernel
@@ -89,7 +108,7 @@ def is_calm(column: State) -> bool:
 def is_word(column: State, t: float, vocabulary: float) -> bool:
     """Among texts, a share that some rows lack is a word, whose zeros are true ones."""
     is_share = min(column.low, column.row) > 0 and max(column.high, column.row) <= 1
-    return bool(is_share and vocabulary > 4 * t and column.count + 1 < t)
+    return bool(is_share and vocabulary > 4 * t and not is_never_zero(column, t))
 
 
 @kernel
@@ -116,14 +135,15 @@ def admit(column: State, t: float, may_centre: bool) -> tuple[float, bool]:
             _make_room(column, room)
             return beyond / room, False
 
-    is_common = may_centre and count > (0.4 if frame == PLAIN else 0.2) * TIE * t
+    share = count / (t - column.gaps)
+    is_common = may_centre and share > (0.4 if frame == PLAIN else 0.2) * TIE
     if frame == PLAIN and count < YOUNG:  # in a sparse stream, words start out common
-        is_common = is_common and count == t > 2
+        is_common = is_common and is_never_zero(column, t) and count > 2
     _count_step(column)
     _widen_range(column)
     if 2 < age <= YOUNG:
         _drop_a_lone_extreme(column, is_common)
-    column.frame = frame_of(column, count / t) if is_common else PLAIN
+    column.frame = frame_of(column, share) if is_common else PLAIN
     wanted = span(column.low, column.high, column.frame != PLAIN)
     afresh = (frame == PLAIN != column.frame) or wanted * TIE < width or wanted > LEAP * width
     column.width = wanted if afresh else max(wanted, width)
@@ -242,19 +262,23 @@ def span(low: float, high: float, is_centred: bool) -> float:
 
 @kernel
 def frame_of(column: State, share: float) -> float:
-    """For a column that has a value in a good share of the rows."""
+    """For a column that is other than 0 in a good share of the rows that are no gaps.
+
+    Only a seat has a weight for its zeros. Without one, a 0 is kept apart only as a wild value is.
+    """
     low, high = column.low, column.high
     if low == high:
         return PLAIN
     distance = max(low, -high) / (high - low)
-    if distance > TIE:
-        return DISTANT
-    if not _has_zero_on_its_scale(column):
-        if distance > 0.6 * TIE and column.is_seated:  # only a seat can mend a wrong guess at a gap
+    if not column.is_seated:
+        if distance > WILD and share > (0.98 if column.frame == DISTANT else 1 / TIE):
             return DISTANT
-        # Where zeros are many they are more likely true, as for common words.
-        has_gaps = (0.5 if column.frame == DISTANT else 0.65) * TIE < share < 1
-        if has_gaps and _gaps_matter(column, distance):
+    elif distance > TIE:
+        return DISTANT
+    elif not _has_zero_on_its_scale(column):
+        # Where zeros are many they are more likely on the line, as for common words.
+        are_few = (0.5 if column.frame == DISTANT else 0.65) * TIE < share < 1
+        if distance > 0.6 * TIE or (are_few and _zeros_stand_apart(column, distance)):
             return DISTANT
     return CENTRED if share >= (1 if column.frame == PLAIN else 0.875) else PLAIN
 
@@ -277,7 +301,7 @@ def _is_whole(ratio: float) -> bool:
 
 
 @kernel
-def _gaps_matter(column: State, distance: float) -> bool:
+def _zeros_stand_apart(column: State, distance: float) -> bool:
     """Whether, beyond chance, the values stop short of 0, or lie about a mean far from it."""
     is_distant = column.frame == DISTANT
     if distance > 0:
@@ -289,7 +313,9 @@ def _gaps_matter(column: State, distance: float) -> bool:
 @kernel
 def pivot_of(column: State, t: float, old_frame: float, may_centre: bool) -> float:
     """The value whose score stays as it is when the weight shrinks or starts afresh."""
-    is_usual = old_frame != PLAIN or column.frame != PLAIN or (may_centre and column.count + 1 == t)
+    is_usual = (
+        old_frame != PLAIN or column.frame != PLAIN or (may_centre and is_never_zero(column, t))
+    )
     return float(column.mean) if is_usual else 0.0
 
 

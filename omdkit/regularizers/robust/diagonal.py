@@ -1,7 +1,11 @@
-"""Kernels for one of `robust`'s features that has no seat in the block."""
+"""Kernels for one of `robust`'s features that has no seat in the block.
+
+It steps about its usual value. Steps about 0 would make the mean score drift, and the block would
+credit any counter with that.
+"""
 
 from omdkit.plugin import State, kernel
-from omdkit.regularizers.robust.columns import DISTANT, PLAIN, settle
+from omdkit.regularizers.robust.columns import DISTANT, settle, usual_of
 from omdkit.regularizers.robust.shrinkage import likeness, shrink_factor
 
 SUREST = 1e-12
@@ -9,19 +13,10 @@ SUREST = 1e-12
 
 
 @kernel
-def _usual(feature: State, per_round: float) -> float:
-    """The value about which it steps. A plain one's mean counts its zeros too.
-
-    Steps about 0 would make the mean score drift, and the block would credit any counter with that.
-    """
-    return float(feature.mean * (feature.count * per_round if feature.frame == PLAIN else 1.0))
-
-
-@kernel
 def terms(feature: State, value: float, per_round: float, shrinkage: float) -> tuple[float, float]:
     """Its part of the score and of χ."""
     unit, factor = 1 / feature.width, shrink_factor(feature, feature.variance, shrinkage)
-    direction = (value - _usual(feature, per_round)) * unit
+    direction = (value - usual_of(feature, per_round)) * unit
     entry = direction if feature.frame == DISTANT else value * unit
     return factor * feature.point * entry, factor * feature.variance * direction * direction
 
@@ -40,7 +35,7 @@ def learn(
 ) -> float:
     """Gives what the intercept must gain for the score at the usual value to stay as it was."""
     unit, factor = 1 / feature.width, shrink_factor(feature, feature.variance, shrinkage)
-    usual, variance = _usual(feature, per_round), factor * feature.variance
+    usual, variance = usual_of(feature, per_round), factor * feature.variance
     direction = (value - usual) * unit
     step = slope * direction * variance
     kept = max(1 - rate * direction * direction * variance, SUREST)

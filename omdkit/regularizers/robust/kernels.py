@@ -5,15 +5,16 @@ import math
 import attrs
 import numpy as np
 
-from omdkit.plugin import Field, Kernels, Round, Row, State, Values, kernel
+from omdkit.plugin import Field, Kernels, Round, Row, State, Values, is_gap, kernel
 from omdkit.regularizers.block import observe, padded, project, workspace
-from omdkit.regularizers.robust import diagonal, seats
+from omdkit.regularizers.robust import diagonal, gaps, seats
 from omdkit.regularizers.robust.columns import (
     DISTANT,
     PLAIN,
     admit,
     begin,
     crowding,
+    ends_gaps,
     fill_of,
     is_calm,
     is_far,
@@ -60,7 +61,7 @@ class RobustKernels(Kernels):
         size = padded(self.block)
         return {
             **workspace(size),
-            "gap": Field((size,), "scratch"),  # 1 for a distant seat that the row lacks
+            **gaps.scratch(size),
             **dict.fromkeys(_NOTES, Field((), "scratch")),
         }
 
@@ -70,12 +71,13 @@ class RobustKernels(Kernels):
     @kernel
     def look(self, state: State, x: Row, round: Round) -> tuple[float, float]:
         for i in range(padded(int(state.seated))):
-            state.spread[i], state.gap[i] = state.vacant[i], state.distant[i]
+            state.spread[i], state.gap[i], state.zero[i] = state.vacant[i], 0.0, state.distant[i]
         score, chi, new, calm, has_strays = 0.0, 0.0, 0, True, False
         per_round, shrinkage = state.intercept / round.t, state.shrinkage
         for j, value in x:
             feature = state.at(j, value)
             if value == 0:
+                score += gaps.look_at_gap(state, feature, per_round) if is_gap(value) else 0.0
                 continue
             if not is_calm(feature):
                 calm = False
@@ -96,7 +98,7 @@ class RobustKernels(Kernels):
         state.fits = 1.0 * (state.started == 0 and new <= self.block)
         seated = new if state.fits else state.intercept * (state.started == 0)
         _project(state)
-        _weigh_gaps(state, self.a)
+        gaps.weigh_gaps(state, self.a)
         score = state.score + state.gap_score + state.block_score
         chi = state.chi + state.gap_chi + state.block_chi
         if not calm:
@@ -128,9 +130,10 @@ class RobustKernels(Kernels):
         most, bias, is_trusted, per_round = 0.0, 0.0, trust == 1, state.intercept / round.t
         shrinkage, sensitivity, crowd = state.shrinkage, 0.0, 0.0
         for j, value in x:
-            if value == 0:
-                continue
             feature = state.at(j, value)
+            if value == 0:
+                feature.gaps += state.intercept * is_gap(value)
+                continue
             feature.theta += round.c * value
             if feature.seat == 0:
                 held = value if is_trusted else within_reach(feature)
@@ -142,11 +145,9 @@ class RobustKernels(Kernels):
                 settle(feature)
                 state.tenure[np.uint64(int(feature.seat) - 1)] = feature.count
                 if feature.frame == DISTANT:
-                    seats.describe_gap(state, feature, int(feature.seat) - 1)
+                    seats.describe_zero(state, feature, int(feature.seat) - 1)
         state.centre[0] += bias
-        for i in range(n if gap_chi else 0):
-            state.gap_point[i] -= state.gap[i] * slope / (self.a + shrinkage + state.gap_gain[i])
-            state.gap_gain[i] += state.gap[i] * h
+        gaps.learn_gaps(state, self.a, slope, h)
         for k in range(padded(n)):
             state.gain[k] = 0.0
         # To the block, the variance of all other weights is more noise.
@@ -165,22 +166,25 @@ class RobustKernels(Kernels):
         """Give each column its frame, and mend `look`'s notes. Gives how far to trust the row."""
         wildness, moved, bias, per_round = 1.0, False, state.centre[0], state.intercept / t
         score = chi = new = 0.0
-        has_started = state.started
+        has_started, level_variance = state.started, state.variances[0]
         for j, value in x:
             feature, changed = state.at(j, value), False
             if value == 0:
+                score += gaps.look_at_gap(state, feature, per_round) if is_gap(value) else 0.0
                 continue
             if feature.count == 0:
                 begin(feature)
                 new += has_started
                 feature.variance, state.started, changed = 1 / state.prior, 1.0, True
-                if state.fits or j < state.intercept:
+                is_late = ends_gaps(feature, t)
+                state.variances[0] += is_late / self.a
+                if state.fits or j < state.intercept or (is_late and state.seated < self.block):
                     feature.variance = 1 / self.a
                     seats.take_seat(state, feature, j)
             elif not is_calm(feature):
                 own, changed = self._admit(state, feature, t)
                 if is_set_apart(state, feature):
-                    _spread_as_gap(state, feature)
+                    gaps.spread_as_gap(state, feature, feature.mean)
                     moved = True
                     continue
                 wildness, value = max(wildness, own), within_reach(feature)
@@ -191,11 +195,11 @@ class RobustKernels(Kernels):
                 moved |= _spread(state, feature, value) or changed
         state.score, state.chi = score, chi
         state.vocabulary += new
-        if moved:
+        if moved or state.variances[0] != level_variance:
             _project(state)
         else:
             state.block_score += state.centre[0] - bias
-        _weigh_gaps(state, self.a)
+        gaps.weigh_gaps(state, self.a)
         return 1 / (wildness * wildness * wildness * wildness)
 
     @kernel
@@ -212,7 +216,7 @@ class RobustKernels(Kernels):
             may_centre = state.intercept != 0 and not is_word(feature, t, state.vocabulary)
             wildness, afresh = admit(feature, t, may_centre)
         if feature.seat != 0:
-            seats.describe_gap(state, feature, int(feature.seat) - 1)
+            seats.describe_zero(state, feature, int(feature.seat) - 1)
         if not afresh and (feature.frame, feature.width, fill_of(feature)) == (frame, width, fill):
             return wildness, False
         pivot, kept = pivot_of(feature, t, frame, state.intercept != 0), width / feature.width
@@ -224,7 +228,7 @@ class RobustKernels(Kernels):
                 seats.widen(state, i, kept, self.a)
                 if feature.frame != PLAIN and state.seated == self.block:
                     seats.loosen(state, feature, i, trend_variance(kept))
-            seats.describe_gap(state, feature, i)
+            seats.describe_zero(state, feature, i)
             return wildness, True
         state.centre[0] += weight * ((pivot - fill) / width)
         kept = 0.0 if afresh else kept
@@ -251,6 +255,7 @@ def _set_level(state: State, x: Row, round: Round) -> None:
         state.lower[k, 0] = -state.spread[k]
     for j, value in x:
         feature = state.at(j, value)
+        feature.gaps += is_gap(value)
         if value != 0:
             feature.theta += round.c * value
             settle(feature)
@@ -269,7 +274,7 @@ def _add_strays(state: State, x: Row, per_round: float) -> None:
         edge, share = nearest_in_range(feature), trending if is_trending(feature) else ordinary
         held = edge + share * (within_reach(feature) - edge)
         if is_set_apart(state, feature):
-            _spread_as_gap(state, feature)
+            gaps.spread_as_gap(state, feature, feature.mean)
         elif feature.seat != 0:
             _spread(state, feature, held)
         else:
@@ -300,7 +305,7 @@ def _spread(state: State, feature: State, value: float) -> bool:
     """Put a seated feature's entry in its place. Gives whether that changed."""
     i = np.uint64(int(feature.seat) - 1)
     old, entry = state.spread[i], (value - state.anchor[i]) / feature.width
-    state.spread[i], state.gap[i] = entry, 0.0
+    state.spread[i], state.gap[i], state.zero[i] = entry, 0.0, 0.0
     return bool(entry != old)
 
 
@@ -310,21 +315,3 @@ def _judge_slopes(state: State, x: Row, score: float, round: Round) -> None:
         feature = state.at(j, value)
         if value != 0 and feature.seat != 0 and is_far(feature):
             judge_slope(state, feature, within_reach(feature), score, round)
-
-
-@kernel
-def _spread_as_gap(state: State, feature: State) -> None:
-    _spread(state, feature, feature.mean)
-    state.gap[int(feature.seat) - 1] = 1.0
-
-
-@kernel(fast=True)
-def _weigh_gaps(state: State, a: float) -> None:
-    """The score and χ of the weights for values that the row lacks."""
-    count = score = chi = 0.0
-    for i in range(padded(int(state.seated))):
-        count += state.gap[i]
-    for i in range(padded(int(state.seated)) if count else 0):
-        score += state.gap[i] * state.gap_point[i]
-        chi += state.gap[i] / (a + state.shrinkage + state.gap_gain[i])
-    state.gap_score, state.gap_chi = score, chi

@@ -6,11 +6,11 @@ It holds the block as any root of A⁻¹, changes that by plain algebra, and fac
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from omdkit.plugin import Array, Round, State, Values
+from omdkit.plugin import Array, Round, State, Values, is_gap
 from omdkit.regularizers.block import TIE
 from omdkit.regularizers.metric import Metric
 from omdkit.regularizers.robust import columns, far, noise, reach, shrinkage
@@ -93,21 +93,39 @@ def entries(state: State, x: Array, held: Array) -> tuple[Array, Array]:
     """For x, held back so: each feature's entry in its frame, and what multiplies its weight."""
     (_, fill), (seats, inside) = shifts(state), seating(state)
     width = np.where(state.width > 0, state.width, np.abs(x) + (x == 0))
-    filled = np.where(x != 0, held, fill)
+    filled = np.where(x != 0, held, np.where(_has_gap(state, x), usual_values(state), fill))
     direction, scored = (held - usual_values(state)) * (x != 0) / width, (filled - fill) / width
     direction[inside] = scored[inside] = (filled[inside] - state.anchor[seats]) / width[inside]
     return direction, scored
 
 
-def gaps(state: State, x: Array) -> Values:
-    (seats, inside), is_gap = seating(state), (state.frame == DISTANT) & (x == 0)
+def _has_gap(state: State, x: Array) -> Values:
+    return is_gap(x) & bool(state.intercept)
+
+
+class Gaps(NamedTuple):
+    """The seats with a gap, and those with a distant 0; and the weights for both, in that order."""
+
+    gaps: Values
+    zeros: Values
+    weights: Array
+    variances: Array
+
+
+def gaps_in(reg: Any, state: State, x: Array, variances: Array) -> Gaps:
+    """`variances` are those of the seats' weights."""
+    (seats, inside), has_gap = seating(state), _has_gap(state, x)
+    is_zero = (state.frame == DISTANT) & (x == 0) & ~has_gap
     for j, column in _strays(state, x):
-        is_gap[j] = far.is_set_apart(state, column)
-    return seats[is_gap[inside]]
-
-
-def _gap_variances(reg: Any, state: State) -> Array:
-    return np.asarray(1 / (reg.a + state.shrinkage + state.gap_gain))
+        has_gap[j] = far.is_set_apart(state, column)
+    gaps, zeros = seats[has_gap[inside]], seats[is_zero[inside]]
+    points = state.zero_point.copy()
+    for i in zeros[state.zero_gain[zeros] == 0].tolist():
+        with column_at(state, int(state.holder[i]) - 1, 0.0) as column:
+            points[i] = reach.first_zero(state, column, state.centre[i], variances[i])
+    gains = np.append(state.gap_gain[gaps], state.zero_gain[zeros])
+    weights = np.append(state.gap_point[gaps], points[zeros])
+    return Gaps(gaps, zeros, weights, 1 / (reg.a + state.shrinkage + gains))
 
 
 def _diagonal_prior(reg: Any, state: State, x: Array) -> float:
@@ -121,7 +139,8 @@ def measure(reg: Any, state: State) -> Metric:
     x = state.row if state.row.any() else state.mean
     (seats, inside), held, factors = seating(state), carried(state, x), shrink_factors(state)
     direction, scored = entries(state, x, held)
-    is_new, gap = (x != 0) & (state.count == 0), gaps(state, x)
+    is_new = (x != 0) & (state.count == 0)
+    gap = gaps_in(reg, state, x, state.variances @ state.lower**2)
     stiffness, point = 1 / (factors * state.variance + (state.variance == 0)), factors * state.point
     fits = not state.started and is_new.sum() <= reg.block
     stiffness[is_new] = reg.a if fits else _diagonal_prior(reg, state, x) + state.shrinkage
@@ -132,12 +151,11 @@ def measure(reg: Any, state: State) -> Metric:
     shift, seen = None, (state.count > 0) | is_new
     if state.intercept:
         shift = x - direction * b
-        point[0] += point @ (scored - direction) + state.gap_point[gap].sum()
+        point[0] += point @ (scored - direction) + gap.weights.sum()
         own = stiffness[0] if state.started else reg.a
-        stiffness[0] = 1 / (1 / own + _gap_variances(reg, state)[gap].sum())
-    else:  # a value that is held at 0 leaves its column out
-        seen &= (held != 0) | (x == 0)
-        point *= seen
+        stiffness[0] = 1 / (1 / own + gap.variances.sum())
+    else:  # for a value that is held at 0, that unit is all but infinite
+        b *= np.where((held == 0) & (x != 0), 1e15, 1.0)
     inverse = state.lower[np.ix_(seats, seats)].T
     return Metric(b, inside, inverse, stiffness, point, seen, shift)
 
@@ -169,6 +187,7 @@ class Update:
             self.store()
 
     def _settle(self) -> None:
+        self.state.gaps += _has_gap(self.state, self.state.row)
         for j in np.flatnonzero(self.state.row).tolist():
             with column_at(self.state, j, self.state.row[j]) as column:
                 columns.settle(column)
@@ -184,16 +203,17 @@ class Update:
 
     def _step(self, round: Round, trust: float) -> None:
         reg, state, x = self.reg, self.state, self.state.row
-        (seats, inside), gap = seating(state), gaps(state, x)
+        (seats, inside), gap = seating(state), gaps_in(reg, state, x, (self.root**2).sum(axis=0))
         direction, scored = entries(state, x, _ends(state, x)[1])
         spread, outside = np.zeros(state.holder.size), (state.seat == 0) & (x != 0)
         spread[seats], own = direction[inside], direction[outside]
         factor, likeness = shrink_factors(state)[outside], likenesses(state)[outside]
         point, variance = factor * state.point[outside], factor * state.variance[outside]
-        pull, gap_pull = own * variance, _gap_variances(reg, state)[gap]
-        h, others = trust * round.h, pull @ own + gap_pull.sum()
+        pull = own * variance
+        h, others = trust * round.h, pull @ own + gap.variances.sum()
         chi = others + np.square(self.root @ spread).sum()
-        score = point @ scored[outside] + state.centre @ spread + state.gap_point[gap].sum()
+        score = (shrink_factors(state) * state.point) @ scored + state.centre @ spread
+        score += gap.weights.sum()
         residual = trust * round.c - h * score
         slope = -residual / (1 + h * chi)
         for _, column in _strays(state, x) if state.intercept else ():
@@ -206,8 +226,10 @@ class Update:
         new_factor = 1 - (1 - factor) * kept
         state.point[outside] = (point - slope * pull) / new_factor
         state.variance[outside] = variance * kept / new_factor
-        state.gap_point[gap] -= slope * gap_pull
-        state.gap_gain[gap] += h
+        stepped = np.split(gap.weights - slope * gap.variances, [gap.gaps.size])
+        state.gap_point[gap.gaps], state.zero_point[gap.zeros] = stepped
+        state.gap_gain[gap.gaps] += h
+        state.zero_gain[gap.zeros] += h
         gain = self._observe(spread, h / (1 + h * others))
         sensitivity = -(likeness * point * variance) @ scored[outside]
         sensitivity -= (state.seat_likeness * gain) @ state.centre
@@ -273,7 +295,10 @@ class Update:
         if not state.width[j]:
             with column_at(state, j, state.row[j]) as column:
                 columns.begin(column)
-            is_seated = fits or j < state.intercept
+                is_late = columns.ends_gaps(column, t)
+            if is_late:
+                self._doubt_level()
+            is_seated = fits or j < state.intercept or (is_late and state.seated < reg.block)
             state.variance[j] = 1 / (reg.a if is_seated else prior)
             if is_seated:
                 self.take_seat(j)
@@ -286,8 +311,7 @@ class Update:
             if columns.is_rescaled(column):
                 columns.begin(column)
                 wildness, afresh = 0.0, True
-                level = np.sqrt(state.intercept / reg.a) * np.eye(1, state.holder.size)
-                self.root = np.vstack([self.root, level])
+                self._doubt_level()
             else:
                 is_word = columns.is_word(column, t, state.vocabulary)
                 wildness, afresh = columns.admit(column, t, may_centre and not is_word)
@@ -318,11 +342,16 @@ class Update:
                 self.root = np.vstack([self.root, np.sqrt(columns.trend_variance(kept)) * axis])
         return float(wildness)
 
+    def _doubt_level(self) -> None:
+        level = np.sqrt(self.state.intercept / self.reg.a) * np.eye(1, self.state.holder.size)
+        self.root = np.vstack([self.root, level])
+
     def _restart(self, i: int, width: float, anchor: float, variance: float) -> None:
         state, move = self.state, (anchor - self.state.anchor[i]) / width
         state.centre[0] += move * state.centre[i]
         self.root[:, 0] += move * self.root[:, i]
-        state.centre[i] = state.gap_point[i] = state.gap_gain[i] = state.misses[i] = 0.0
+        state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+        state.zero_point[i] = state.zero_gain[i] = state.misses[i] = 0.0
         state.seat_shrinkage[i] = state.seat_likeness[i] = 0.0
         self._make_independent(i, variance)
         state.anchor[i] = anchor

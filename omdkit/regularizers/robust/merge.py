@@ -99,10 +99,12 @@ def _merge_columns(merged: State, states: Sequence[State], rounds: float) -> Non
     merged.steps = steps.sum(axis=0) * agree.all(axis=0)
     merged.width = np.maximum(merged.high, 0) - np.minimum(merged.low, 0)
     was_centred = np.max([own.frame for own in states], axis=0)
-    for j in np.flatnonzero((merged.count > 0.4 * rounds) & bool(merged.intercept)).tolist():
+    merged.gaps = sum(own.gaps for own in states)
+    shares = merged.count / np.maximum(rounds - merged.gaps, 1)
+    for j in np.flatnonzero((shares > 0.4) & bool(merged.intercept)).tolist():
         with column_at(merged, j, 0.0) as column:
             column.frame = was_centred[j]
-            column.frame = columns.frame_of(column, column.count / rounds)
+            column.frame = columns.frame_of(column, shares[j])
             column.width = columns.span(column.low, column.high, column.frame != PLAIN)
 
 
@@ -120,6 +122,7 @@ def _add_gaps(merged: State, shard: Shard) -> None:
     seats, inside = seating(shard.state)
     is_kept = merged.seat[inside] > 0
     own, joint = seats[is_kept], merged.seat[inside[is_kept]].astype(np.intp) - 1
-    merged.gap_point[joint] += shard.share * shard.state.gap_point[own]
-    merged.misses[joint] += shard.share * shard.state.misses[own]
-    merged.gap_gain[joint] += shard.state.gap_gain[own]
+    for name in "gap_point", "zero_point", "misses":
+        getattr(merged, name)[joint] += shard.share * getattr(shard.state, name)[own]
+    for name in "gap_gain", "zero_gain":
+        getattr(merged, name)[joint] += getattr(shard.state, name)[own]

@@ -50,6 +50,16 @@ def proven_share(effect: float, variance: float) -> float:
 
 
 @kernel
+def first_zero(state: State, column: State, weight: float, variance: float) -> float:
+    """What a distant column's 0 adds to the score at its mean, until one has been learned."""
+    edge = nearest_in_range(column)
+    excess = (within_reach(column) - edge) / column.width
+    noise = noise_of(state, is_trending(column))
+    share = proven_share(weight * excess, variance * excess * excess * noise)
+    return float(weight * ((edge - column.mean) / column.width + share * excess))
+
+
+@kernel
 def carried_share(state: State, x: Row, trending: bool) -> float:
     """The share of the way past their ranges that a row's columns of one kind are carried.
 

@@ -51,7 +51,7 @@ class Robust(MovingQuadratic):
     @property
     def provides(self) -> Collection[str]:
         own = Trait.NONNEGATIVE, Trait.TAKES_NEWTON_STEPS, Trait.REFRAMES, Trait.GATES_LABELS
-        return (*own, Trait.FORGETS) if self.forgets else own
+        return (*own, Trait.TAKES_GAPS, *([Trait.FORGETS] if self.forgets else []))
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -66,8 +66,8 @@ class Robust(MovingQuadratic):
             **dict.fromkeys(("variances", "centre"), by_seat),
             "holder": by_seat,  # the feature, from 1
             **dict.fromkeys(("anchor", "vacant", "distant", "tenure"), by_seat),
-            # A distant seat has a weight of its own for the rows that lack it.
-            **dict.fromkeys(("gap_point", "gap_gain"), by_seat),
+            # A seat has a weight of its own for its gaps, and a distant one another for its zeros.
+            **dict.fromkeys(("gap_point", "gap_gain", "zero_point", "zero_gain"), by_seat),
             "misses": by_seat,  # how often of late its slope has not explained a far value
             # The shrinkage that each seat has been given, and the likeness that it then had.
             **dict.fromkeys(("seat_shrinkage", "seat_likeness"), by_seat),

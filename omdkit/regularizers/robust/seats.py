@@ -1,6 +1,6 @@
 """Kernels that change who sits in `robust`'s block, and in what frame. The intercept has seat 0.
 
-A seat's feature enters as (x − anchor)/width, or as `vacant` in a row that lacks it.
+A seat's feature enters as (x − anchor)/width, or as `vacant` in a row where it is 0.
 """
 
 from omdkit.plugin import Row, State, kernel
@@ -25,7 +25,7 @@ def merit(feature: State) -> float:
 
 
 @kernel
-def describe_gap(state: State, feature: State, i: int) -> None:
+def describe_zero(state: State, feature: State, i: int) -> None:
     state.tenure[i], state.distant[i] = feature.count, 1.0 * (feature.frame == DISTANT)
     state.vacant[i] = (fill_of(feature) - state.anchor[i]) / feature.width
 
@@ -46,7 +46,8 @@ def restart(state: State, i: int, width: float, anchor: float, variance: float) 
         state.column[k], lower[i, k] = lower[i, k], 0.0
     _add_variance(state, i, variances[i])
     variances[i], state.anchor[i] = variance, anchor
-    state.centre[i] = state.gap_point[i] = state.gap_gain[i] = state.misses[i] = 0.0
+    state.centre[i] = state.gap_point[i] = state.gap_gain[i] = 0.0
+    state.zero_point[i] = state.zero_gain[i] = state.misses[i] = 0.0
     state.seat_shrinkage[i] = state.seat_likeness[i] = 0.0
 
 
@@ -136,7 +137,7 @@ def take_seat(state: State, feature: State, j: int) -> None:
     state.centre[0] += feature.point * ((shift_of(feature) - fill_of(feature)) / feature.width)
     feature.seat, feature.variance, feature.point = i + 1.0, 0.0, 0.0
     feature.is_seated = 1.0
-    describe_gap(state, feature, i)
+    describe_zero(state, feature, i)
 
 
 @kernel

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, NotRequired
 
-from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError, with_config
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
@@ -13,9 +21,35 @@ _STRICT = ConfigDict(extra="forbid", strict=True)
 _Name = Annotated[str, StringConstraints(max_length=limits.NAME_LENGTH)]
 _Text = Annotated[str, StringConstraints(strip_whitespace=True)]  # as in omdkit's files
 _Id = Annotated[Annotated[_Name, StringConstraints(min_length=1)] | int, Field(examples=["a1"])]
+
+
+def _tidied(row: dict[str, Any]) -> dict[str, Any]:
+    """Holds what is nested to the row's own limits. omdkit says what it may be."""
+    if {dict, list}.isdisjoint(map(type, row.values())):
+        return row
+    sizes = []
+
+    def tidied(value: Any) -> Any:
+        if isinstance(value, dict):
+            sizes.append(len(value))
+            if any(len(name) > limits.NAME_LENGTH for name in value):
+                raise ValueError("a name is too long")
+            return {name: tidied(own) for name, own in value.items()}
+        if isinstance(value, list):
+            sizes.append(len(value))
+            return list(map(tidied, value))
+        return value.strip() if isinstance(value, str) else value
+
+    tidy: dict[str, Any] = tidied(row)
+    if sum(sizes) > limits.CELLS:
+        raise ValueError("it has too many cells")
+    return tidy
+
+
 _Row = Annotated[
-    dict[_Name, float | _Text | int | bool | None],
+    dict[_Name, float | _Text | int | bool | list[Any] | dict[str, Any] | None],
     Field(max_length=limits.CELLS, examples=[{"amount": 12.5, "country": "NO"}]),
+    AfterValidator(_tidied),
 ]
 _Label = Annotated[_Text | float | int | bool, Field(examples=["fraud"])]
 _Weight = Annotated[float, Field(ge=0, allow_inf_nan=False, examples=[1.0])]
@@ -94,6 +128,4 @@ class Body:
             return f"the key {path[0]!r} is missing"
         if path[0] not in self._kind.__annotations__:
             return f"{path[0]!r:.60} is not one of the keys {keys}"
-        if path[0] == "x" and len(path) > 1 and path[-1] != "[key]":
-            return f"{path[1]!r} holds a list or an object; flatten it"
         return _EXPECTED[path[0]]

@@ -82,4 +82,8 @@ def _with_ticket(row: dict[str, Any], known: Known) -> dict[str, Any]:
 
 
 def _digest(x: Mapping[str, Any]) -> bytes:
-    return blake2b(to_json(sorted(x.items())), digest_size=12).digest()
+    return blake2b(to_json(_in_order(x)), digest_size=12).digest()
+
+
+def _in_order(x: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    return sorted((k, _in_order(own) if isinstance(own, dict) else own) for k, own in x.items())

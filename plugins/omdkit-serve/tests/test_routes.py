@@ -103,7 +103,8 @@ BAD = [
     ("/learn", GOOD | {"y": None}, 422, "a label is"),
     ("/learn", GOOD | {"x": {"x0": math.inf}}, 422, "'x0' is infinite"),
     ("/learn", GOOD | {"x": {"x0": 10**400}}, 422, "'x0' is infinite"),
-    ("/learn", GOOD | {"x": {"a": {"b": 1}}}, 422, "'a' holds a list or an object"),
+    ("/learn", GOOD | {"x": {"a": {"b": [1]}}}, 422, "'a.b' is a list that holds 1"),
+    ("/learn", GOOD | {"x": {"a": ["b"] * limits.CELLS}}, 422, "10,000 names"),
     ("/learn", GOOD | {"x": [1.0]}, 422, "x is an object"),
     ("/learn", GOOD | {"x": {"k" * 300: 1}}, 422, "256 characters"),
     ("/learn", GOOD | {"x": dict.fromkeys(map(str, range(limits.CELLS + 1)))}, 422, "10,000 names"),
@@ -116,6 +117,17 @@ BAD = [
     ("/label", {"id": "waits", "y": "maybe"}, 422, "third label"),
     ("/label", {"id": "nobody", "y": "no"}, 404, "no ticket"),
 ]
+
+
+def test_nested_rows_mean_what_they_do_in_python(client):
+    x = {"user": {"age": 30, "tags": [" new ", "paid"]}}
+    client("/predict", {"id": "n", "x": x})
+    client("/label", {"id": "n", "y": "yes"})
+    client("/learn", {"x": {"user": {"age": 70, "tags": []}}, "y": "no"})
+    nested, flat = client(
+        "/predict", [{"x": x}, {"x": {"user.age": 30, "user.tags": ["new", "paid"]}}]
+    )
+    assert nested == flat != client("/predict", {"x": {"user.age": 30}})
 
 
 def test_a_bad_row_changes_nothing_alone_or_in_a_list(client):

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.engine.bits import byte_at, prefetch, word_at
+from omdkit.engine.bits import byte_at, prefetch, scrambled, word_at
 from omdkit.protocols.state import kernel
 
 Result = TypeVar("Result")
 
-_ODD, _BITS = 0x1E3779B97F4A7C15, 2**63 - 1
+_BITS = 2**63 - 1
 
 
 @kernel
@@ -39,16 +39,16 @@ def key_of(data: Any, start: int, end: int, slot: int, table: Any) -> int:
         key |= _word_up_to(data, start, end)
     else:
         for i in range(start, end, 8):
-            key = (key ^ _word_up_to(data, i, end)) * _ODD & _BITS
+            key = scrambled(key ^ _word_up_to(data, i, end))
             key ^= key >> 29
-        key = ~(key + int(slot) & _BITS)
+        key = ~(key ^ int(slot) & _BITS)
     prefetch(table, _home(key, table))
     return key
 
 
 @kernel
 def _home(key: int, table: Any) -> int:
-    return int(((int(key) ^ int(key) >> 32) * _ODD & _BITS) >> 30 & table.size - 2)
+    return int(scrambled(key ^ key >> 32) >> 30 & table.size - 2)
 
 
 @kernel

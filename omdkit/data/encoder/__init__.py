@@ -1,0 +1,1 @@
+"""The Encoder: the one place where a cell gets its meaning, and a name its number."""

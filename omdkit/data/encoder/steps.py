@@ -1,0 +1,160 @@
+"""Feature stages as the Encoder runs them. A stranger's is a question to Python."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omdkit.data.buffer import float_at, put, put_byte, put_float, put_word
+from omdkit.data.cells import NUMBER, TEXT
+from omdkit.data.dates import Known
+from omdkit.data.encoder.answers import (
+    DIGITS,
+    DOUBTFUL_ORDER,
+    FEATURES,
+    NO_DATE,
+    ask,
+    ask_about,
+    begin_question,
+)
+from omdkit.data.encoder.calendar import add_part, counted_date, may_be_date, written_date
+from omdkit.data.encoder.draft import (
+    GAP,
+    Draft,
+    Value,
+    add_name,
+    compose,
+    put_column,
+    put_prefix,
+    put_value,
+    refuse,
+)
+from omdkit.data.encoder.words import add_words, is_free_text
+from omdkit.engine.bits import byte_at, word_at
+from omdkit.engine.matrix import NO_POINTERS
+from omdkit.engine.records import Record
+from omdkit.protocols.state import kernel
+
+IN_PYTHON, WORDS, CALENDAR, CROSS, AUTO = range(5)
+_EQUALS, _TIMES = b"=*"
+
+
+class Step(Record):
+    kind: int = IN_PYTHON
+    pairs: bool = False
+    characters: int = 0
+    parts: NDArray[np.int64] = NO_POINTERS
+    unit: int = 0
+    date_order: int = 0
+    stage: int = 0
+    """Its place among the Encoder's stages."""
+    keeps_columns: bool = False
+    reads: list[Value] = []
+
+
+@kernel
+def _as_text(draft: Draft, step: Step, value: Value) -> None:
+    """Give a number a text too."""
+    answers, text = draft.answers, draft.text
+    if value.kind == NUMBER:
+        begin_question(answers, DIGITS, step.stage)
+        put_float(answers.question, value.number)
+        start, end = ask(answers)
+        value.start = text.size
+        put(text, answers.replies.data, start, end)
+        value.end = text.size
+
+
+@kernel
+def _add_calendar(draft: Draft, step: Step, value: Value) -> bool:
+    """Gives whether the value is a date, or may yet turn out to be."""
+    answers, known, clock, offset = draft.answers, -1, 0, 0
+    answers.is_unanswered = False
+    if step.unit:
+        known, clock, offset = counted_date(draft, value, step.unit)
+    if known < 0 and not answers.is_unanswered:
+        _as_text(draft, step, value)
+        known, clock, offset = written_date(draft, value, step.stage, step.date_order)
+    if answers.is_unanswered or draft.text.is_short:
+        return True
+    is_in_doubt = known == Known.EITHER_ORDER.value
+    if step.kind == CALENDAR and (is_in_doubt or not known):
+        begin_question(answers, NO_DATE, step.stage << 1 | is_in_doubt)
+        put_value(draft, value)
+        start, end = ask(answers)
+        refuse(draft, start, end)
+    elif is_in_doubt:
+        ask_about(answers, DOUBTFUL_ORDER, 0, draft.cell_bytes, value.name_start, value.name_end)
+    for part in step.parts:
+        add_part(draft, value, int(part), known, clock, offset)
+    return known > 0
+
+
+@kernel
+def _put_factor(draft: Draft, value: Value) -> float:
+    if value.kind == NUMBER:
+        put_column(draft.text, draft.cell_bytes, value.name_start, value.name_end)
+        return value.number
+    put_prefix(draft, value, _EQUALS)
+    put(draft.text, draft.text.data, value.start, value.end)
+    return 1.0
+
+
+@kernel
+def _add_cross(draft: Draft, step: Step) -> None:
+    for j in range(len(step.reads)):
+        for k in range(j + 1, len(step.reads) if step.reads[j].kind != GAP else 0):
+            if step.reads[k].kind != GAP:
+                start, product = draft.text.size, _put_factor(draft, step.reads[j])
+                put_byte(draft.text, _TIMES)
+                product *= _put_factor(draft, step.reads[k])
+                compose(draft, start)
+                add_name(draft, start, product)
+
+
+@kernel
+def _add_from_python(draft: Draft, step: Step, offered: Value) -> bool:
+    """The question has the offered column's name, and each value after its length.
+
+    The reply has a byte that is 1 before a refusal, or else each name after its length and value.
+    """
+    answers, question, replies = draft.answers, draft.answers.question, draft.answers.replies.data
+    if draft.has_blank or draft.text.is_short:
+        return True
+    begin_question(answers, FEATURES, step.stage)
+    if len(step.reads) == 0:
+        put_word(question, offered.name_end - offered.name_start)
+        put(question, draft.cell_bytes, offered.name_start, offered.name_end)
+    for k in range(max(len(step.reads), 1)):
+        value = step.reads[k] if len(step.reads) else offered
+        size = value.end - value.start if value.kind == TEXT else 8 * (value.kind == NUMBER)
+        put_word(question, 1 + size)
+        put_value(draft, value)
+    start, end = ask(answers)
+    if start == end or byte_at(replies, start):
+        refuse(draft, min(start + 1, end), end)
+        return True
+    i = start + 1
+    while i < end:
+        name, after = draft.text.size, i + 16 + word_at(replies, i)
+        put(draft.text, replies, i + 16, after)
+        add_name(draft, name, float_at(replies, i + 8))
+        i = after
+    return end > start + 1
+
+
+@kernel
+def run_step(draft: Draft, step: Step, value: Value) -> bool:
+    """On the value that it is offered, or the first that it reads. Gives whether it used it."""
+    kind, first = step.kind, draft.count
+    if kind == IN_PYTHON:
+        return _add_from_python(draft, step, value)
+    if kind == CROSS:
+        _add_cross(draft, step)
+        return True
+    is_date = kind == CALENDAR
+    is_date = is_date or (kind == AUTO and may_be_date(draft.text.data, value.start, value.end))
+    if (is_date and _add_calendar(draft, step, value)) or kind == CALENDAR:
+        return True
+    if kind == WORDS or is_free_text(draft, value):
+        _as_text(draft, step, value)
+        add_words(draft, value, step.pairs, step.characters)
+    return draft.count > first
