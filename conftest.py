@@ -72,6 +72,10 @@ def cli(capfd, tmp_path, monkeypatch):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    def is_left_out(item):
+        if config.getoption("--typed") and "unchecked_types" in item.fixturenames:
+            return True  # it would only be the same run again
+        return item.get_closest_marker("full") and not config.getoption("--full")
+
+    config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+    items[:] = [item for item in items if not is_left_out(item)]

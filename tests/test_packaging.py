@@ -48,17 +48,14 @@ def installed(origin, folder):
     return {"cwd": folder, "env": env}
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_install_never_imports_numba_unless_its_code_does_not_suit(tmp_path, way):
+def test_an_install_never_imports_numba_unless_its_code_does_not_suit(tmp_path):
+    """From a git URL to a wheel, and from that wheel, since each build takes minutes."""
     source, site = copy_of_the_checkout(tmp_path / "source"), tmp_path / "site"
-    if way == "wheel":
-        run_python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
-        (origin,) = tmp_path.glob("*.whl")
-    else:
-        git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost"]
-        for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "source"]):
-            subprocess.run([*git, *step], check=True, capture_output=True)
-        origin = f"git+{source.as_uri()}"
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "source"]):
+        subprocess.run([*git, *step], check=True, capture_output=True)
+    run_python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{source.as_uri()}")
+    (origin,) = tmp_path.glob("*.whl")
     options = installed(origin, tmp_path)
     done = run_python("-c", EVERYTHING, site, ROOT / "docs/examples/breast_cancer.csv", **options)
     assert json.loads(done.stdout)["error_rate"] < 0.1

@@ -22,14 +22,11 @@ def place_number(file: int, line: int) -> int:
 
 
 class Records(list[Any]):
-    """Dicts that carry what their reader settled, and whether a name that one lacks is 0."""
+    """Dicts that do the same."""
 
-    date_orders: Mapping[Name, str] = {}
-    is_sparse = False
-
-    def __init__(self, rows: Iterable[Any], **about: Any) -> None:
+    def __init__(self, rows: Iterable[Any], date_orders: Mapping[Name, str]) -> None:
         super().__init__(rows)
-        vars(self).update(about)
+        self.date_orders = date_orders
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -67,7 +64,7 @@ class Batch:
         if not self.date_orders:
             return X
         if isinstance(X, list):
-            return Records(X, date_orders=self.date_orders)
+            return Records(X, self.date_orders)
         return X.replace_schema_metadata({DATE_ORDERS: json.dumps(self.date_orders)})
 
     def __len__(self) -> int:

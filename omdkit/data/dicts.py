@@ -5,6 +5,7 @@ import struct
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ PACKABLE = PLAIN | _OF_NUMPY
 """The values whose meaning MessagePack keeps."""
 FOR_DATES = "; features='auto' reads dates"
 _BLOCK_ROWS = 4096
+
+
+class SparseRow(dict[Name, Any]):
+    """From a format in which a name that a row lacks is 0, and never a gap."""
+
+
+DICTS = dict, SparseRow
 
 
 def _from_numpy(value: Any) -> Any:
@@ -129,15 +137,15 @@ def _packable(value: Any, kind: int) -> bytes | float | None:
     return None if value is None else float(value)
 
 
-def dict_blocks(rows: Sequence[Any], reading: Reading, is_sparse: bool) -> Iterator[Rows]:
-    for start in range(0, len(rows), _BLOCK_ROWS):
-        block = rows[start : start + _BLOCK_ROWS]
-        found = _plain_block(block, is_sparse) or _any_block(block, reading, is_sparse)
-        yield found.screened(reading)
+def dict_blocks(rows: Sequence[Any], reading: Reading) -> Iterator[Rows]:
+    for is_sparse, alike in groupby(rows, lambda x: type(x) is SparseRow):
+        while block := list(islice(alike, _BLOCK_ROWS)):
+            found = _plain_block(block, is_sparse) or _any_block(block, reading, is_sparse)
+            yield found.screened(reading)
 
 
 def _plain_block(rows: Sequence[Any], is_sparse: bool) -> Rows | None:
-    if not all(type(x) is dict and PACKABLE.issuperset(map(type, x.values())) for x in rows):
+    if not all(type(x) in DICTS and PACKABLE.issuperset(map(type, x.values())) for x in rows):
         return None
     try:
         cut = cut_messages(list(map(pack, rows)), is_sparse)

@@ -48,9 +48,8 @@ def as_input(X: Any, reading: Reading) -> Input:
 
         return frame_input(X, reading)
     if isinstance(X, list | tuple) and (not X or any(isinstance(x, Mapping) for x in X)):
-        about = X if isinstance(X, Records) else Records(())
-        blocks = dict_blocks(X, reading, about.is_sparse)
-        return Input(len(X), "named", 0, blocks, None, about.date_orders)
+        orders = X.date_orders if isinstance(X, Records) else {}
+        return Input(len(X), "named", 0, dict_blocks(X, reading), None, orders)
     if reading.categorical:
         raise DataError("`categorical` needs columns with names: a frame, dicts or a table file")
     return sparse_input(X, reading) if is_sparse(X) else dense_input(X, reading)

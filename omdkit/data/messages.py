@@ -74,7 +74,8 @@ class Cutter(Record):
     takes_text: bool = False
     """MessagePack spells dates and other objects as text, so Python must first rule those out."""
 
-    def __init__(self, message: Bytes, rows: int, cells: int) -> None:
+    def __init__(self, message: Bytes, rows: int, cells: int, is_sparse: bool) -> None:
+        self.is_sparse = is_sparse
         Record.__init__(self, message, np.zeros(rows + 1, np.int64), Buffer(message.size + SLACK))
         self.lines, self.values = np.zeros(cells * LINE, np.int64), np.zeros(cells)
 
@@ -85,11 +86,11 @@ class Cutter(Record):
             self.lines, self.count = np.zeros(2 * cells * LINE, np.int64), 0
             self.values = np.zeros(2 * cells)
 
-    def rows(self, is_sparse: bool = False) -> tuple[Matrix, Cells]:
+    def rows(self) -> tuple[Matrix, Cells]:
         """With all the room that there is."""
         count, codes = self.indptr.size - 1, np.arange(self.values.size, dtype=np.uint32)
         matrix = Matrix(count, codes.size, self.values, self.indptr, codes, distinct=True)
-        return matrix, Cells(self.pool.data, self.lines.reshape(-1, LINE), is_sparse)
+        return matrix, Cells(self.pool.data, self.lines.reshape(-1, LINE), self.is_sparse)
 
 
 @kernel
@@ -194,11 +195,11 @@ def _cut_messages(cutter: Cutter) -> int:
 def cut_messages(messages: Sequence[bytes], is_sparse: bool) -> tuple[Matrix, Cells] | None:
     """None if one of them is not plain."""
     message = packed(messages)[0]
-    cutter = Cutter(message, len(messages), message.size // 12)
+    cutter = Cutter(message, len(messages), message.size // 12, is_sparse)
     cutter.takes_text = True
     while (status := _cut_messages(cutter)) == NEEDS_HELP:
         cutter.make_room()
     if status:
         return None
     cutter.lines, cutter.values = cutter.lines[: cutter.count * LINE], cutter.values[: cutter.count]
-    return cutter.rows(is_sparse)
+    return cutter.rows()

@@ -13,7 +13,7 @@ import numpy as np
 
 from omdkit.data.arrivals import Arrivals, Notes, notes_of
 from omdkit.data.buffer import SLACK
-from omdkit.data.dicts import PACKABLE, UNPACKABLE, pack, pack_any
+from omdkit.data.dicts import DICTS, PACKABLE, UNPACKABLE, SparseRow, pack, pack_any
 from omdkit.data.labels import Label
 from omdkit.data.messages import Cutter
 from omdkit.data.rows import Reading, Rows
@@ -67,7 +67,7 @@ class SingleRow:
             target[0], target[1] = float(y), float(weight)
         else:
             return None
-        if plan.holder is not dict:
+        if plan.holder is np.ndarray:
             if x.shape != self._buffer.shape or x.dtype != np.float64:
                 return None
             self._buffer[:] = x
@@ -109,9 +109,10 @@ class SingleRow:
         plan, schema = self._plan, self._plan.front.schema
         plan.settle()
         plan.holder = None
-        if type(x) is dict and schema.named:
+        if type(x) in DICTS and schema.named:
             room = np.zeros(max(2 * size, _FIRST_BYTES) + SLACK, np.uint8)
-            self._buffer, self._cutter = room.data[:-SLACK], Cutter(room, 1, _FIRST_CELLS)
+            self._buffer = room.data[:-SLACK]
+            self._cutter = Cutter(room, 1, _FIRST_CELLS, type(x) is SparseRow)
             self._cutter.takes_text = self._pack is not pack
             plan.record.encoder = plan.front.encoder
             plan.front.encoder.bind_cutter(self._cutter)

@@ -12,13 +12,14 @@ import numpy as np
 from omdkit.data.arrivals import Arrivals, Notes
 from omdkit.data.cells import CODE, NUMBER, TEXT, Cells
 from omdkit.data.codes import code_of
-from omdkit.data.dicts import PLAIN, flat_row
+from omdkit.data.dicts import PLAIN, SparseRow, flat_row
 from omdkit.data.inputs import as_input, as_one_row, is_sparse
 from omdkit.data.rows import Reading
 from omdkit.errors import DataError, brief
 from omdkit.protocols.state import Array
 
 _FORMAT = 1
+_SPARSE: dict[str, Any] = {"sparse": True}
 
 
 class Ticket(dict[str, Any]):
@@ -39,7 +40,7 @@ class Ticket(dict[str, Any]):
 
 def new_ticket(x: Any, reading: Reading, score: Any, prediction: Any, notes: Notes) -> Ticket:
     """For a dict or a 1-D array of floats."""
-    row = {"cells": _plain_dict(x, reading)} if type(x) is dict else {"values": _plain(x)}
+    row = _named_row(x, reading) if isinstance(x, dict) else {"values": _plain(x)}
     lines = [[head, _plain(own[0])] for head, own in notes.items()]
     score = score if type(score) is float else score.tolist()
     return Ticket(ticket=_FORMAT, score=score, prediction=prediction, notes=lines, **row)
@@ -71,7 +72,7 @@ def _plain(numbers: Array) -> list[Any]:
 
 def _plain_rows(X: Any, reading: Reading) -> Iterator[dict[str, Any]]:
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
-        yield from ({"cells": _plain_dict(x, reading)} for x in X)
+        yield from (_named_row(x, reading) for x in X)
     elif is_sparse(X):
         X = X.tocsr()
         for begin, end in pairwise(X.indptr.tolist()):
@@ -83,7 +84,8 @@ def _plain_rows(X: Any, reading: Reading) -> Iterator[dict[str, Any]]:
                 if block.cells is None:
                     yield {"values": _plain(values)}
                 else:
-                    yield {"cells": _plain_cells(block.cells, columns, values, reading)}
+                    row = {"cells": _plain_cells(block.cells, columns, values, reading)}
+                    yield row | _SPARSE if block.cells.is_sparse else row
 
 
 def _plain_cells(cells: Cells, codes: Any, values: Array, reading: Reading) -> list[list[Any]]:
@@ -97,6 +99,11 @@ def _plain_cells(cells: Cells, codes: Any, values: Array, reading: Reading) -> l
             value = text if kind == TEXT else [text]
         pairs.append([name, value])
     return pairs
+
+
+def _named_row(x: Mapping[Any, Any], reading: Reading) -> dict[str, Any]:
+    row = {"cells": _plain_dict(x, reading)}
+    return row | _SPARSE if type(x) is SparseRow else row
 
 
 def _plain_dict(x: Mapping[Any, Any], reading: Reading) -> Any:
@@ -148,7 +155,7 @@ def stacked(rows: list[Any]) -> Any:
 
 def _row_of(ticket: Mapping[str, Any]) -> Any:
     if "cells" in ticket:
-        return dict(ticket["cells"])
+        return (SparseRow if "sparse" in ticket else dict)(ticket["cells"])
     values = np.array(ticket["values"], np.float64)
     if "indices" not in ticket:
         return values

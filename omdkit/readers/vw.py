@@ -14,9 +14,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from omdkit.data.batch import Batch, Records, Work
+from omdkit.data.batch import Batch, Work
 from omdkit.data.buffer import SLACK, gathered, packed, utf8
-from omdkit.data.cells import LINE, NAME_END, NAME_START, NUMBER, Cells, Name
+from omdkit.data.cells import LINE, NAME_END, NAME_START, NUMBER, Cells
+from omdkit.data.dicts import SparseRow
 from omdkit.data.rows import Input, Parsed, Reading, Rows
 from omdkit.engine.matrix import Matrix
 from omdkit.errors import DataError, brief
@@ -202,15 +203,15 @@ class _Named(Parsed):
             self.matrix.rows, "named", 0, [Rows(self.matrix, self.names).screened(reading)]
         )
 
-    def export(self) -> Records:
+    def export(self) -> list[SparseRow]:
         """A name that a line repeats has the sum of its values."""
         entries = list(zip(self.matrix.indices.tolist(), self.matrix.values.tolist(), strict=True))
-        rows: list[dict[Name, float]] = [{} for _ in range(self.matrix.rows)]
+        rows = [SparseRow() for _ in range(self.matrix.rows)]
         names = self.names.names()
         for row, span in zip(rows, pairwise(self.matrix.indptr.tolist()), strict=True):
             for k, value in entries[slice(*span)]:
                 row[names[k]] = row.get(names[k], 0.0) + value
-        return Records(rows, is_sparse=True)
+        return rows
 
 
 def vw_work(source: Source, options: ReadOptions) -> Iterator[Work]:

@@ -1,5 +1,7 @@
 """The public calls, in memory, beside scikit-learn, River and padasip."""
 
+from functools import partial
+
 import numpy as np
 import padasip
 import pandas as pd
@@ -22,7 +24,7 @@ SHAPES = {
 
 
 def run(folder):
-    races = one_pass, dicts, live, headlines, filters
+    races = one_pass, dicts, live, headlines, tickets, filters
     table(RACE_HEADER, (row for rows in races for row in rows()))
 
 
@@ -102,17 +104,32 @@ def headlines():
         "`auto`, headlines in a frame", "`CountVectorizer`, `SGDClassifier`", times, "µs"
     )
 
-    def one_by_one(model):
-        for x, label in zip(X[:10_000].to_dict("records"), (y > 0).tolist(), strict=False):
-            model.learn_one(x, label)
-
+    stream = list(zip(X[:10_000].to_dict("records"), (y > 0).tolist(), strict=False))
+    words = partial(BagOfWords, on="headline", ngram_range=(1, 2))
     times = race(
-        lambda: one_by_one(omdkit.preset("auto")),
-        lambda: one_by_one(BagOfWords(on="headline", ngram_range=(1, 2)) | LogisticRegression()),
+        lambda: _ours(stream, omdkit.preset("auto")),
+        lambda: _rivers(stream, words() | LogisticRegression()),
         repeats=3,
     )
     peer = "River `BagOfWords`, `LogisticRegression`"
-    yield race_row("`auto`, headlines one by one", peer, times / 10_000, "µs")
+    yield race_row("`auto`, score and learn a headline", peer, times / len(stream), "µs")
+
+
+def tickets():
+    def with_tickets(stream, model):
+        for x, label in stream:
+            model.redeem(model.issue(x), label)
+
+    stream = _as_dicts(*dense_rows(10_000, 10))
+    for name in "auto", "live":
+        jobs = (
+            lambda way=way, name=name: way(stream, omdkit.preset(name))
+            for way in (with_tickets, _ours)
+        )
+        times = race(*jobs, repeats=3) / len(stream)
+        yield race_row(
+            f"`{name}`, `issue` and `redeem` a dict of 10", "its own score and learn", times, "µs"
+        )
 
 
 def filters():

@@ -77,7 +77,8 @@ def new_headlines(folder):
         _vw_lines(2 * frame["clickbait"] - 1, frame["headline"])
     )
     times = race(_train(raw), _vw(text, "--ngram 2 --loss_function logistic"), repeats=2)
-    work = "`auto`, 50 MB of them with their words shuffled"
+    peak = peak_megabytes(*OMDKIT, "train", raw)
+    work = f"`auto`, 50 MB of them with their words shuffled, in {peak:.0f} MB"
     yield race_row(work, "Vowpal Wabbit `--ngram 2`", times, "s")
 
 

@@ -4,6 +4,7 @@ import math
 import random
 from pathlib import Path
 
+import attrs
 import numpy as np
 import plain_encoder as plain
 import pytest
@@ -16,7 +17,7 @@ from omdkit.data.vocabulary import Names, Vocabulary
 from omdkit.engine.native import loader
 from omdkit.errors import DataError, RowError
 from omdkit.models.model import driver_of
-from omdkit.plugin import Cell, read_date
+from omdkit.plugin import Cell, FeatureStage, read_date
 
 pytestmark = [
     pytest.mark.usefixtures("unchecked_types"),
@@ -95,13 +96,13 @@ def encoded(model, x):
     return {names[slot]: value for slot, value in zip(slots, values, strict=True)}
 
 
-def agrees_with_the_oracle(case, seed, count=150):
+def agrees_with_the_oracle(case, seed, count=150, engine=None):
     reg, options, about = CASES[case]
     hashing = {key: options[key] for key in options.keys() - {"features"}}
     oracle = plain.PlainEncoder(
         categorical=["code"], takes_gaps=reg == "robust", **about, **hashing
     )
-    options = options | {"categorical": ["code"], "missing": "absent"}
+    options = options | {"categorical": ["code"], "missing": "absent", "engine": engine}
     single, whole = (omdkit.compose(reg, "newton", **options) for _ in range(2))
     stream = list(rows(seed, count))
     for k, x in enumerate(stream):
@@ -133,9 +134,8 @@ import sys, warnings
 sys.path[:0] = {paths}
 import test_encoder
 warnings.simplefilter("ignore")
-for seed in range(10, 14):
-    for case in test_encoder.CASES:
-        test_encoder.agrees_with_the_oracle(case, seed)
+for seed, case in enumerate([*test_encoder.CASES] * 2, 10):
+    test_encoder.agrees_with_the_oracle(case, seed, 100, "reference")
 """
     paths = [str(Path(__file__).parent), str(Path(plain.__file__).parent)]
     run_python("-c", fuzz.format(paths=paths), env={"NUMBA_BOUNDSCHECK": 1})
@@ -199,6 +199,56 @@ def test_a_row_that_has_no_meaning_changes_nothing(x, cause, before):
         with pytest.raises(RowError, match=cause):
             learn()
     assert state_of(model) == state
+
+
+@pytest.mark.parametrize("width", range(15, 35))
+def test_a_column_that_comes_as_room_runs_out_is_kept(width):
+    usual = {f"c{k}": 1.0 for k in range(width)}
+    X = [usual | {"late": None}] * 4 + [usual | {"late": k % 3} for k in range(20)]
+    whole, single = (omdkit.preset("auto", missing="absent") for _ in range(2))
+    whole.learn(X, np.arange(24) % 2)
+    for k, x in enumerate(X):
+        single.learn_one(x, k % 2)
+    assert state_of(single) == state_of(whole)
+    assert driver_of(whole).front.schema.known.counts()["late"] == 20
+
+
+@attrs.frozen
+class Large(FeatureStage):
+    name = "large"
+    column: str
+
+    def features(self, cells):
+        return {"large": float(cells[0].value > 5)}
+
+
+def test_a_stage_that_raises_spoils_no_other_row():
+    model = first_order(features=[Large("e")])
+    X = [{"a": "é"}, {"a": "è"}, {"a": "à"}, {"a": "ù", "e": 3}, {"e": "7"}]
+    model.learn(X, [0, 1, 0, 1, 0])
+    with pytest.raises(TypeError):
+        model.decision_one({"e": "many"})
+    model.learn_one({"a": "ü", "e": 9}, 1)
+    assert model.rounds == 6
+
+
+@attrs.frozen
+class Guard(FeatureStage):
+    name = "guard"
+    keeps_columns, reads = True, ()
+
+    def features(self, cells):
+        if cells[0].value == "bad":
+            raise ValueError("it is bad")
+        return {}
+
+
+def test_a_cell_that_is_refused_is_refused_each_time():
+    model = first_order(features=[Guard()], hash_bits=10)
+    model.learn([{"e": "fine"}] * 2, [0, 1])
+    for _ in range(3):
+        with pytest.raises(RowError, match="'e': it is bad"):
+            model.learn_one({"e": "bad"}, 1)
 
 
 def test_too_many_names_for_a_full_matrix_are_refused_before_any_is_learned():

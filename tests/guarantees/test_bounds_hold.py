@@ -19,7 +19,9 @@ from support import (
 )
 
 import omdkit
+from omdkit.engine import reference
 from omdkit.models.model import driver_of
+from omdkit.protocols import composite
 from omdkit.spec.building import label
 
 # Without it the worst u is not searched for.
@@ -55,14 +57,29 @@ def assert_holds(spec, X, y, u, engine="reference"):
     assert not any("too large" in why for why in report.skipped.values())
 
 
+def playing_once():
+    """One composition's rounds are replayed five times, and the solver takes most of the time."""
+    played = {}
+
+    def play(reg, theta, state, round):
+        arrays = theta, state.row, *state._arrays.values()
+        key = *(np.asarray(own).tobytes() for own in arrays), round.t, round.scale
+        if key not in played:
+            played[key] = composite.play(reg, theta, state, round)
+        return played[key].copy()
+
+    return play
+
+
 @pytest.mark.parametrize(
     "reg",
     few_of(every("regularizer"), lambda reg: reg == omdkit.regularizers.Kalman()),
     ids=label,
 )
 @pytest.mark.usefixtures("unchecked_types")
-def test_every_composition(reg):
+def test_every_composition(reg, monkeypatch):
     for seed, spec in enumerate(defined(reg)):
+        monkeypatch.setattr(reference, "play", playing_once())
         X, y = adversarial(spec, 8, seed) if seed % 2 else stream_for(spec, 8, seed)
         # Where the run ends is the worst u for Lemma 1, from which all the others follow.
         model = omdkit.compose(**spec, classes=classes_of(spec), engine="reference")

@@ -100,7 +100,14 @@ def test_a_name_that_a_line_of_vowpal_wabbit_lacks_is_zero(tmp_path):
     (asked,) = omdkit.read(tmp_path / "b.vw")
     model = fitted("auto", [{"a": value, "b": 1.0} for value in values], 3 * values)
     assert model.predict(asked.X) == pytest.approx(0, abs=0.5)
+    assert model.predict_one(asked.X[0]) == pytest.approx(0, abs=0.5)
     assert model.predict_one({"b": 1.0}) == pytest.approx(15, abs=1)
+    at_once, late = (omdkit.preset("auto", task="regression") for _ in range(2))
+    for own in at_once, late:
+        own.learn([{"a": value} for value in values], values)
+    at_once.learn(asked.X, [7])
+    late.redeem(json.loads(json.dumps(late.issue(asked.X[0]))), 7)
+    assert state_of(late) == state_of(at_once)
 
 
 def holed(seed, rows=120):

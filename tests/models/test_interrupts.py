@@ -54,7 +54,9 @@ def interrupted_at(counts):
     folders = [str(Path("omdkit", name)) for name in ("models", "engine", "data")]
 
     def trace(frame, event, argument):
-        if not any(folder in frame.f_code.co_filename for folder in folders):
+        path = frame.f_code.co_filename
+        # A record's member changes in one statement, so its caller's line stands for all of those.
+        if path.endswith("records.py") or not any(folder in path for folder in folders):
             return None
         if event == "line" and next(lines) in counts:
             sys.setprofile(rearm)  # Python takes away a tracer that raises

@@ -70,11 +70,8 @@ class Encoder(Record, RowMaker):
             self._rows = Rows(NO_ROWS)
             self.draft.memo = np.zeros(len(cells) * len(self.views), np.int64)
         self.draft.cell_bytes, self._rows = cells.data, rows
-        block.lines, block.is_sparse, block.memo_width = (
-            cells.lines,
-            cells.is_sparse,
-            len(self.views),
-        )
+        block.lines, block.is_sparse = cells.lines, cells.is_sparse
+        block.memo_width = len(self.views)
         block.indptr, block.codes, block.entries = matrix.indptr, matrix.indices, matrix.values
         for view in self.views:
             view.bind(self.draft.values.size)
@@ -116,25 +113,37 @@ class Encoder(Record, RowMaker):
 
     def help(self) -> None:
         """Make room and answer questions, until the current row needs neither."""
-        assert self._replier
-        draft, row = self.draft, self.example.row
-        if draft.answers.is_full:
-            draft.answers = Answers()
+        row = self.example.row
+        if self.draft.answers.is_full:
+            self.draft.answers = Answers()
         is_often = 0 < row - self._last_helped < _OFTEN
         rows_ahead = min(self.block.indptr.size - 2 - row, _ROWS_AHEAD) if is_often else 0
-        self._last_helped = row
+        self._last_helped = row + rows_ahead
         while True:
             self._make_room()
-            if rows_ahead and draft.answers.is_waiting:
-                self.rows_ahead, self._last_helped = rows_ahead, row + rows_ahead
-                self.load()
-            self.rows_ahead = 0
-            if questions := draft.answers.open_questions():
-                draft.answers.give(self._replier.replies(questions))
+            try:
+                self._answer(rows_ahead)
+            except Exception:
+                self.draft.answers = Answers()  # or every later question would raise it again
+                if not rows_ahead:
+                    raise
+                rows_ahead = 0  # a later row may mean something else once it is its turn
             if self.load() != NEEDS_HELP:
                 return
 
+    def _answer(self, rows_ahead: int) -> None:
+        assert self._replier
+        answers = self.draft.answers
+        if rows_ahead and answers.is_waiting:
+            self.rows_ahead = rows_ahead
+            self.load()
+            self.rows_ahead = 0
+        if questions := answers.open_questions():
+            answers.give(self._replier.replies(questions))
+
     def _make_room(self) -> None:
+        if self.draft.text.is_short or self.columns.names.is_short:
+            self.draft.memo[:] = 0  # it may hold a cut name's slot, or lack a column
         self.draft.make_room()
         self.columns.make_room()
         for view in self.views:

@@ -173,7 +173,7 @@ def _add_cell(
     if stays:
         _add_itself(draft, value)
         is_one = draft.count == first + 1 and (value.kind == NUMBER) == (cell == NUMBER)
-        if is_one and is_settled and not (answers.is_waiting or draft.text.is_short):
+        if is_one and is_settled and not (answers.is_waiting or draft.cause_end):
             draft.memo[memo_place], draft.memo_places[first] = column + 1 << 32, memo_place
 
 

@@ -56,7 +56,7 @@ class EncodedStage(FeatureStage):
         lines = zip(*(own.values for own in columns), strict=True)
         dicts, found = [dict(zip(names, values, strict=True)) for values in lines], []
         try:
-            for rows in dict_blocks(dicts, schema.reading, False):
+            for rows in dict_blocks(dicts, schema.reading):
                 for slots, values in encoder.each_row(rows, staged):
                     made, others = staged.names_from(0), plain.names_from(0)
                     pairs = zip(slots.tolist(), values.tolist(), strict=True)
