@@ -78,15 +78,18 @@ class SingleRow:
             except _UNUSUAL:
                 if not self._load_any(x):
                     return None
+        plan.is_open = True
         status = plan.runner.run(0, 1) if notes is None else self._run_with(notes, y)
         if status == BAD_CELL and self._load_any(x):
-            status = plan.runner.run(0, 1) if notes is None else self._run_with(notes, y)
-        if status == NEEDS_CARE:
             plan.is_open = True
+            status = plan.runner.run(0, 1) if notes is None else self._run_with(notes, y)
+        if not status:
+            plan.is_open = False
+        elif status == NEEDS_CARE:
             plan.take_care()
             plan.settle()
             plan.warn()
-        elif status:
+        else:
             return None
         return self._score[self._shown] if self._shown_is_one else self._scores[self._shown]
 
@@ -94,14 +97,13 @@ class SingleRow:
         plan, own = self._plan, self._arrivals
         if not own.notes:
             return plan.runner.run(0, 1)
-        plan.is_open = True
         own.is_late[0], self._ticket[0] = y is not SCORE_ONLY, 0
         for head, line in own.notes.items():
             line[:] = math.nan if y is SCORE_ONLY else notes_of(notes, head)
         status = plan.runner.run(0, 1)
         if y is SCORE_ONLY:
             notes.update(own.notes)
-        self._ticket[0], plan.is_open = _NO_TICKET, False
+        self._ticket[0] = _NO_TICKET
         return status
 
     def _hold(self, x: Any, size: int) -> bool:
