@@ -36,7 +36,7 @@ _UNUSUAL = *UNPACKABLE, DataError, ValueError
 class SingleRow:
     def __init__(self, plan: ModelPlan, class_weights: Mapping[Label, float]) -> None:
         self._plan, self._class_weights = plan, class_weights
-        self._needs_care, self._target = plan.record.cell("needs_care"), np.zeros(2)
+        self._target = np.zeros(2)
         self._label_and_weight: Any = self._target.data
         self._largest_label = limits.GATED_LABEL if plan.gate else sys.float_info.max
         self._arrivals = Arrivals({}, np.array([_NO_TICKET]), np.zeros(1, np.bool_))
@@ -54,8 +54,7 @@ class SingleRow:
         A call of Python's costs as much as a short row does, so the usual way makes few.
         """
         plan, target = self._plan, self._label_and_weight
-        is_held = plan.holder is type(x) and not (plan.is_open or self._needs_care[0])
-        if not (is_held or self._hold(x, 0)):
+        if (plan.is_open or plan.holder is not type(x)) and not self._hold(x, 0):
             return None
         if y is SCORE_ONLY:
             target[0] = target[1] = 0.0

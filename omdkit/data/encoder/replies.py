@@ -75,19 +75,19 @@ class Replier:
                 replies[k] = reply
         return replies
 
-    def _composed(self, _: int, body: bytes) -> bytes:
+    def composed(self, _: int, body: bytes) -> bytes:
         return utf8(composed(text_of(body)))
 
-    def _spaced(self, _: int, body: bytes) -> bytes:
+    def spaced(self, _: int, body: bytes) -> bytes:
         folded = unicodedata.normalize("NFKC", text_of(body)).lower()
         return utf8(composed(folded.translate(_SPACING)))
 
-    def _is_phrase(self, _: int, body: bytes) -> bytes:
+    def is_phrase(self, _: int, body: bytes) -> bytes:
         """Three words are a phrase if the last two are in lower case, and otherwise a name."""
         found = _LAST_OF_THREE.match(text_of(body))
         return b"1" if found and found[1].islower() else b""
 
-    def _value(self, detail: int, body: bytes) -> bytes:
+    def value(self, detail: int, body: bytes) -> bytes:
         cell, is_categorical, column = detail & 3, detail >> 2 & 1, Column.of(detail >> 3)
         value: Any = _unpacked(body)
         if cell != TEXT:
@@ -106,23 +106,23 @@ class Replier:
             return BOOLS.get(text.casefold())
         return number if number == number or self.reading.missing == "absent" else None
 
-    def _column_kind(self, _: int, body: bytes) -> bytes:
+    def column_kind(self, _: int, body: bytes) -> bytes:
         return struct.pack("<q", Column(True, spelling_of(text_of(body))).kind)
 
     def _format(self, stage: int) -> str | None:
         own: Any = self.stages[stage]
         return own.format if own.encoded_as == "calendar" else None
 
-    def _digits(self, stage: int, body: bytes) -> bytes:
+    def digits(self, stage: int, body: bytes) -> bytes:
         return utf8(digits_of(struct.unpack("<d", body)[0], self._format(stage)))
 
-    def _amount(self, _: int, body: bytes) -> bytes:
+    def amount(self, _: int, body: bytes) -> bytes:
         return b"" if (count := count_in(text_of(body))) is None else struct.pack("<d", count)
 
-    def _layout(self, stage: int, body: bytes) -> bytes:
+    def layout(self, stage: int, body: bytes) -> bytes:
         return packed_layout(text_of(body), self._format(stage))
 
-    def _no_date(self, detail: int, body: bytes) -> bytes:
+    def no_date(self, detail: int, body: bytes) -> bytes:
         (column,), format = self.stages[detail >> 1].reads, self._format(detail >> 1)
         value = _unpacked(body)
         if detail & 1:
@@ -137,7 +137,7 @@ class Replier:
         cause = f"{value!r:.60} is no date or time {wanted}; give its format, as in {flag}"
         return utf8(f"column {column!r}: {cause}")
 
-    def _doubtful_order(self, _: int, body: bytes) -> bytes:
+    def doubtful_order(self, _: int, body: bytes) -> bytes:
         stage = {"name": "calendar", "column": (column := name_of(body)), "format": "day_first"}
         warnings.warn(
             f"some dates in column {column!r} could have their day or their month first, so only "
@@ -147,10 +147,10 @@ class Replier:
         )
         return b""
 
-    def _several(self, _: int, body: bytes) -> bytes:
+    def several(self, _: int, body: bytes) -> bytes:
         return utf8(f"column {name_of(body)!r} holds a list, and a stage reads one value there")
 
-    def _bucket(self, _: int, body: bytes) -> bytes:
+    def bucket(self, _: int, body: bytes) -> bytes:
         return struct.pack("<q", hash_name(name_of(body), self.reading.hash_bits or 0))
 
     def _features(
@@ -172,11 +172,18 @@ class Replier:
 
 
 _BY_TOPIC: dict[int, Callable[[Replier, int, bytes], bytes]] = {
-    getattr(answers, name): getattr(Replier, f"_{name.lower()}")
-    for name in (
-        *("COMPOSED", "SPACED", "IS_PHRASE", "VALUE", "COLUMN_KIND", "DIGITS", "AMOUNT"),
-        *("LAYOUT", "NO_DATE", "DOUBTFUL_ORDER", "SEVERAL", "BUCKET"),
-    )
+    answers.COMPOSED: Replier.composed,
+    answers.SPACED: Replier.spaced,
+    answers.IS_PHRASE: Replier.is_phrase,
+    answers.VALUE: Replier.value,
+    answers.COLUMN_KIND: Replier.column_kind,
+    answers.DIGITS: Replier.digits,
+    answers.AMOUNT: Replier.amount,
+    answers.LAYOUT: Replier.layout,
+    answers.NO_DATE: Replier.no_date,
+    answers.DOUBTFUL_ORDER: Replier.doubtful_order,
+    answers.SEVERAL: Replier.several,
+    answers.BUCKET: Replier.bucket,
 }
 
 
