@@ -44,11 +44,11 @@ class Vocabulary(Record):
         Record.__init__(self, Buffer(), np.zeros(room, np.int64), np.zeros(2 * room, np.int64))
 
     def strings(self, first: int, stop: int) -> list[bytes]:
-        starts, ends = self._spans(first, stop)
+        starts, ends = self.spans(first, stop)
         data = self.pool.data.data
         return list(map(bytes, map(data.__getitem__, map(slice, starts.tolist(), ends.tolist()))))
 
-    def _spans(self, first: int, stop: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def spans(self, first: int, stop: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         starts = self.starts[first:stop]
         last = self.starts[stop] - 8 if stop < self.size else self.pool.size
         return starts, np.append(starts[1:] - 8, last)[: starts.size]
@@ -73,7 +73,7 @@ class Vocabulary(Record):
             larger = Vocabulary(max(size, 2 * self.starts.size))
             if self.size:
                 larger.pool.reserve(self.pool.size)
-                _add_all(_Strings(larger, self.pool.data, *self._spans(0, self.size)))
+                _add_all(_Strings(larger, self.pool.data, *self.spans(0, self.size)))
             self.starts = larger.starts
             self.table = larger.table
 
@@ -93,6 +93,14 @@ class Names(Sequence[Name]):
     def __getitem__(self, k: Any) -> Any:
         k = range(len(self))[k]
         return name_of(self.vocabulary.strings(k, k + 1)[0])
+
+    def count_starting(self, prefix: str) -> int:
+        """Without making a string of each."""
+        wanted, (starts, ends) = name_bytes(prefix), self.vocabulary.spans(0, len(self))
+        starts = starts[ends - starts >= len(wanted)]
+        for k, byte in enumerate(wanted):
+            starts = starts[self.vocabulary.pool.data[starts + k] == byte]
+        return starts.size
 
     def extend(self, names: Sequence[Name]) -> None:
         self.vocabulary.keep_all(list(map(name_bytes, names)))

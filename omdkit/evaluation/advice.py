@@ -11,6 +11,7 @@ from omdkit.data.cells import Name
 from omdkit.data.labels import LabelColumn
 from omdkit.data.notation import MISSING_NUMBERS
 from omdkit.data.rows import Rows
+from omdkit.data.vocabulary import Names
 from omdkit.evaluation.metrics import NAMES, Tally
 
 _ENOUGH_ROWS = 50
@@ -89,7 +90,7 @@ def warnings_for(
     tally: Tally,
     figures: dict[str, Any],
     sample: Sequence[Rows],
-    names: Sequence[Name],
+    names: Names,
 ) -> Iterator[str]:
     yield from label_warnings(order)
     total = max(tally.weights.values(), default=0.0)
@@ -126,7 +127,7 @@ def last_label_remark(order: LabelOrder, figures: dict[str, Any], tracks: bool) 
     )
 
 
-def _never_repeating(sample: Sequence[Rows], names: Sequence[Name], rows: int) -> list[Name]:
+def _never_repeating(sample: Sequence[Rows], names: Names, rows: int) -> list[Name]:
     """Text columns whose first values are all different, and that went on so."""
     filled, texts = Counter[Name](), set[tuple[Name, str]]()
     for own in sample:
@@ -134,12 +135,8 @@ def _never_repeating(sample: Sequence[Rows], names: Sequence[Name], rows: int) -
             codes = own.matrix.indices[cells.text_sizes[own.matrix.indices] > 0].astype(np.intp)
             filled.update(columns := cells.names(codes))
             texts.update(zip(columns, cells.texts(codes), strict=True))
-    distinct = dict.fromkeys(filled, 0) | Counter(name for name, _ in texts)
+    distinct = Counter(name for name, _ in texts)
     lone = [name for name, n in distinct.items() if n >= max(_ENOUGH_ROWS, 0.95 * filled[name])]
-    learned = Counter(str(name).partition("=")[0] for name in names) if lone else Counter()
-    sampled = max(sum(own.matrix.rows for own in sample), 1)
-    # In a column of free text, the short cells are categories and rarely repeat.
-    staged = {str(name).partition(":")[0] for name in names} if lone else set()
-    lone = [name for name in lone if str(name) not in staged or filled[name] > sampled / 2]
-    scale = rows / sampled
-    return [n for n in lone if learned[str(n).partition("=")[0]] >= 0.9 * scale * filled[n]]
+    scale = rows / max(sum(own.matrix.rows for own in sample), 1)
+    # Free text and dates do not repeat either, but they are not learned as categories.
+    return [n for n in lone if names.count_starting(f"{n}=") >= 0.9 * scale * filled[n]]

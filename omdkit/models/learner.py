@@ -1,17 +1,17 @@
 """The Python side of a plan's nodes: their names, their words for a failure, and their files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
-from omdkit.data.cells import Name
 from omdkit.data.encoder.encoder import Encoder
 from omdkit.data.encoder.view import View
 from omdkit.data.schema import Schema
 from omdkit.data.staging import Stages
+from omdkit.data.vocabulary import Names
 from omdkit.engine.engines import Engine
 from omdkit.engine.loop import Loop
 from omdkit.engine.native.cache import jit_is_on
@@ -81,7 +81,7 @@ class Learner(ABC):
 
     @property
     @abstractmethod
-    def names(self) -> Sequence[Name]:
+    def names(self) -> Names:
         """Of the features that it has learned; in a mix, that its first member has."""
 
     @property
@@ -141,7 +141,7 @@ class Leaf(Learner):
         return self.loop.engine.name
 
     @property
-    def names(self) -> Sequence[Name]:
+    def names(self) -> Names:
         return self.source.names
 
     @property

@@ -7,7 +7,7 @@ for good if the row is learned, and left out of that row alone if it is only sco
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from omdkit.data.cells import Name
+from omdkit.data.vocabulary import Names
 from omdkit.engine.example import Floats
 from omdkit.engine.mixer import NOTES
 from omdkit.engine.plan import Node
@@ -81,7 +81,7 @@ class Mix(Learner):
         return dict(zip(self._names, shares.tolist(), strict=True))
 
     @property
-    def names(self) -> Sequence[Name]:
+    def names(self) -> Names:
         return next(iter(self._seated.values())).names
 
     @property
