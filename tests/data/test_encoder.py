@@ -121,6 +121,7 @@ def test_agrees_with_its_oracle(case, seed):
     agrees_with_the_oracle(case, seed)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", CASES)
 def test_as_plain_python_it_agrees_too(monkeypatch, case):
     monkeypatch.setattr(loader, "_works", False)
@@ -201,7 +202,7 @@ def test_a_row_that_has_no_meaning_changes_nothing(x, cause, before):
     assert state_of(model) == state
 
 
-@pytest.mark.parametrize("width", range(15, 35))
+@pytest.mark.parametrize("width", few_of(range(15, 35), (21).__eq__))
 def test_a_column_that_comes_as_room_runs_out_is_kept(width):
     usual = {f"c{k}": 1.0 for k in range(width)}
     X = [usual | {"late": None}] * 4 + [usual | {"late": k % 3} for k in range(20)]

@@ -10,11 +10,11 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import state_of
+from support import few_of, state_of
 
 import omdkit
 
-presets = pytest.mark.parametrize("preset", ["auto", "forest", "live"])
+presets = pytest.mark.parametrize("preset", few_of(["auto", "forest", "live"], "auto".__eq__))
 FORMS = {
     "frame": lambda X: X,
     "array": pd.DataFrame.to_numpy,

@@ -13,7 +13,7 @@ import omdkit
 from omdkit.errors import CompositionError, DataWarning
 from omdkit.models.model import driver_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*keep their names")
+pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("ignore:.*keep their names")]
 
 
 def texts(rows, classes):

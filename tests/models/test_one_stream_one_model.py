@@ -9,12 +9,12 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import WITH_TREES, as_dicts, first_order, presets, state_of, stream
+from support import WITH_TREES, as_dicts, few_of, first_order, presets, state_of, stream
 
 import omdkit
 
 
-@pytest.mark.parametrize("name", presets())
+@pytest.mark.parametrize("name", few_of(presets(), lambda name: name not in WITH_TREES))
 @settings(max_examples=12)
 @given(st.integers(0, 10**6), st.integers(1, 40), st.lists(st.integers(0, 40), max_size=4))
 def test_chunks_rows_and_forms(name, seed, columns, cuts):

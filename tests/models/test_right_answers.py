@@ -10,6 +10,7 @@ from streams import data_file, mean_loss
 
 import omdkit
 
+pytestmark = pytest.mark.full
 presets = pytest.mark.parametrize("preset", ["auto", "forest", "live"])
 seeds = st.integers(0, 2**16)
 levels = st.floats(-1e7, 1e7)
