@@ -6,6 +6,7 @@ import os
 import threading
 from bisect import bisect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from numbers import Integral, Real
 from pathlib import Path
@@ -17,6 +18,7 @@ import omdkit
 from omdkit.errors import CompositionError, DataError, RowError, SpecError
 from omdkit.plugin import file_errors, replacing, reporting_damage
 from omdkit_bandit import exploring, storage
+from omdkit_bandit.delays import Delays, Outcome
 from omdkit_bandit.models import RewardModels, uniform
 from omdkit_bandit.rows import Cells, Context, Name, cells_of, name_of, offers_of
 
@@ -70,13 +72,23 @@ class Bandit:
         self.rewards: tuple[float, float] = float(ends[0]), float(ends[1])
         self.seed: int = int(seed)
         self._models: RewardModels = RewardModels(_blank(model))
+        self._delays: Delays = Delays({})
         self._draws: int = 0
         self._lock: threading.Lock = threading.Lock()
 
     @property
     def rounds(self) -> int:
-        """How many rewards it has learned."""
-        return self._models.rounds
+        """How many rewards it has taken."""
+        return self._models.rounds + self.held
+
+    @property
+    def held(self) -> int:
+        """How many of those wait to be learned, since they came sooner than worse ones do."""
+        return len(self._delays.held)
+
+    @property
+    def _now(self) -> int:
+        return self._draws + self.rounds
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -110,6 +122,7 @@ class Bandit:
             chances = exploring.probabilities(hopes)
             self._draws += key is None
             draw = uniform(f"{self.seed} {self._draws}" if key is None else f"{self.seed}:{key}")
+            now = self._now
         k, names = bisect(list(accumulate(chances[:-1])), draw), list(offers)
         has_features = any(offers.values())
         return Choice(
@@ -118,6 +131,7 @@ class Bandit:
             action=names[k],
             probability=chances[k],
             probabilities=dict(zip(names, chances, strict=True)),
+            chosen_at=now,
         )
 
     def reward(self, choice: Mapping[str, Any], reward: float) -> None:
@@ -129,11 +143,33 @@ class Bandit:
         offers = {str(name): features for name, features in offers_of(choice["actions"]).items()}
         if action not in offers:
             raise DataError(f"the action {action!r} is not among those that were on offer")
+        outcome = Outcome(
+            x, {name: {} for name in offers} | {action: offers[action]}, action, share
+        )
         with self._lock:
-            try:
-                self._models.learn(Context(x), offers, action, share)
-            except RowError as error:
-                raise DataError(error.cause) from None
+            self._take(outcome, choice.get("chosen_at"))
+
+    def _take(self, outcome: Outcome, chosen_at: Any) -> None:
+        delays, now = self._delays, self._now
+        # A choice that was built by hand, or by another bandit, tells nothing of delays.
+        is_timed = isinstance(chosen_at, int) and 0 <= chosen_at <= now
+        if is_timed and (delays.held or now - chosen_at < delays.wait()):
+            # A bad row is refused now, and not when its turn comes.
+            self._estimates(outcome.x, {outcome.action: outcome.offers[outcome.action]})
+            delays.hold(outcome, chosen_at, now)
+        else:
+            self._learn(outcome)
+        if is_timed:
+            delays.note(now - chosen_at, outcome.share)
+        for due in delays.release(now):
+            with suppress(DataError):  # which is not the fault of the reward that released it
+                self._learn(due)
+
+    def _learn(self, outcome: Outcome) -> None:
+        try:
+            self._models.learn(Context(outcome.x), outcome.offers, outcome.action, outcome.share)
+        except RowError as error:
+            raise DataError(error.cause) from None
 
     def share_of(self, reward: Any) -> float:
         """Where a reward lies in the range, from 0 to 1. One outside it is refused."""
@@ -150,7 +186,7 @@ class Bandit:
     def _write(self, file: BinaryIO) -> None:
         with self._lock:
             header = {"rewards": self.rewards, "seed": self.seed, "draws": self._draws}
-            storage.write(file, header, self._models)
+            storage.write(file, header | {"delays": self._delays.state()}, self._models)
 
     def __getstate__(self) -> bytes:
         self._write(file := io.BytesIO())
@@ -160,6 +196,7 @@ class Bandit:
         header, models = storage.read(io.BytesIO(content))
         Bandit.__init__(self, models.shared, header["rewards"], header["seed"])
         self._models, self._draws = models, int(header["draws"])
+        self._delays = Delays(header["delays"])
 
 
 def load(path: str | os.PathLike[str]) -> Bandit:

@@ -17,7 +17,8 @@ LEAST_EFFECTIVE_ROWS, MOST_UNLOGGED, MOST_FIXED = 30, 0.2, 100
 _LEAST_PROBABILITY = 1e-100
 """Below it, a weight's square overflows."""
 _MOST_BAD = 0.1
-_KEYS, _OFFER_KEYS = ("action", "probability", "reward"), ("actions", "probabilities")
+_KEYS = "action", "probability", "reward"
+_CHOICE_KEYS = ("actions", "probabilities", "chosen_at")
 LogRow = Mapping[str, Any]
 
 
@@ -82,7 +83,7 @@ def evaluate(
 def context_of(row: LogRow, others: Collection[str] = _KEYS) -> LogRow:
     if isinstance(x := row.get("x"), Mapping):
         return x
-    return {key: cell for key, cell in row.items() if key not in (*others, *_OFFER_KEYS)}
+    return {key: cell for key, cell in row.items() if key not in (*others, *_CHOICE_KEYS)}
 
 
 def _shares(bandit: Bandit, choice: LogRow) -> dict[str, float]:

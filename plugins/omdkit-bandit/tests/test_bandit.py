@@ -3,13 +3,13 @@
 import datetime
 import json
 import pickle
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from omdkit_bandit import Bandit, load, models
+from omdkit_bandit import Bandit, delays, load, models
 from scipy.stats import chisquare
 from worlds import arms, labelled, offers, play
 
@@ -92,6 +92,47 @@ def test_any_spec_learns_rewards_in_any_range(model):
         earned.append(rng.uniform(50, 90) if choice.action == side else rng.uniform(-10, 30))
         bandit.reward(choice, earned[-1])
     assert np.mean(earned[-200:]) > 64
+
+
+def clicks_at_once(bandit, count, rng, silences):
+    """A silence is reported 400 rounds late. Gives each round's regret."""
+    means, regrets = {"a": 0.05, "b": 0.1, "c": 0.2}, []
+    for _ in range(count):
+        choice = bandit.choose({}, list(means))
+        if is_click := rng.random() < means[choice.action]:
+            bandit.reward(choice, 1)
+        silences.append(None if is_click else choice)
+        if len(silences) > 400 and (silent := silences.popleft()):
+            bandit.reward(silent, 0)
+        regrets.append(0.2 - means[choice.action])
+    return regrets
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clicks_that_come_before_the_silences_do_not_mislead_it(seed):
+    bandit = Bandit("auto", seed=seed)
+    regrets = clicks_at_once(bandit, 5000, np.random.default_rng(seed), deque())
+    assert np.mean(regrets[2500:]) < 0.02  # by chance it is 0.083
+    assert bandit.estimates({}, ["c"])["c"] == pytest.approx(0.2, abs=0.03)
+
+
+def test_held_rewards_are_bounded_and_saved(monkeypatch):
+    monkeypatch.setattr(delays, "_MOST_CELLS", 3 * 20)
+    bandit, silences = Bandit("auto"), deque()
+    clicks_at_once(bandit, 900, np.random.default_rng(0), silences)
+    assert 15 < bandit.held <= 20
+    pair = bandit, pickle.loads(pickle.dumps(bandit))
+    for twin in pair:
+        clicks_at_once(twin, 300, np.random.default_rng(1), silences.copy())
+    assert pair[0].choose({}, [*"abc"]) == pair[1].choose({}, [*"abc"])
+
+
+def test_nothing_stays_held_when_delays_have_nothing_to_do_with_rewards():
+    bandit, rng = Bandit("auto"), np.random.default_rng(0)
+    for _ in range(5):
+        for choice in rng.permutation([bandit.choose({}, ["a", "b"]) for _ in range(200)]):
+            bandit.reward(choice, rng.random() < 0.3)
+        assert bandit.held == 0
 
 
 def test_small_differences_in_a_wide_range_are_found():

@@ -64,6 +64,7 @@ def serve(
 
     from omdkit_serve.app import make_app
     from omdkit_serve.opening import open_folder
+    from omdkit_serve.timeouts import Timeouts
 
     if sum(flag is not None for flag in (preset, spec, resume)) > 1:
         raise SpecError("choose one of --spec, --preset and --resume")
@@ -75,11 +76,12 @@ def serve(
     if rewards and resume:
         raise SpecError(f"--rewards is settled by the bandit in {resume}")
     ends = list(rewards) if rewards else None
-    if ends and not bandit:
-        raise SpecError("--rewards needs --bandit")
+    if not bandit and (ends, wait, default_reward) != (None,) * 3:
+        raise SpecError("--rewards, --wait and --default-reward need --bandit")
     origin = Origin(preset, spec, resume, task, interval, threshold, bandit or None, ends)
     with closing(_run(open_folder(folder, origin, keep_hours * 3600, max_gb * 1e9))) as history:
-        history.service.wait_for_rewards(wait, default_reward)
+        if bandit:
+            history.service.timeouts = Timeouts(history.service, wait, default_reward)
         config = uvicorn.Config(
             make_app(history, token),
             log_level="warning",

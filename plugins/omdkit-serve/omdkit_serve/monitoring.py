@@ -58,8 +58,9 @@ class Monitor(Collector):
         yield CounterMetricFamily("omdkit_rounds", "Rows learned.", status["rounds"])
         yield GaugeMetricFamily("omdkit_pending", "Tickets with no label yet.", status["pending"])
         yield CounterMetricFamily("omdkit_expired", "Tickets that got no label.", service.expired)
-        about = "Choices that got the default reward."
-        yield CounterMetricFamily("omdkit_defaulted", about, service.defaulted)
+        if service.timeouts:
+            about = "Choices that got the default reward."
+            yield CounterMetricFamily("omdkit_defaulted", about, service.timeouts.count)
         yield GaugeMetricFamily("omdkit_database_bytes", "In use.", service.folder.bytes_used)
         about = "1 while the loss is much worse than usual."
         yield GaugeMetricFamily("omdkit_worse_of_late", about, status["worse_of_late"])

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from omdkit.errors import DataError, RowError, SpecError
+from omdkit.errors import DataError, RowError
 from omdkit_serve import limits
 from omdkit_serve.calls import Call
 from omdkit_serve.choices import ServedBandit
@@ -19,20 +19,19 @@ from omdkit_serve.folder import Folder
 from omdkit_serve.ids import Known
 from omdkit_serve.limits import Refusal
 from omdkit_serve.served import Batch, Served, UnreadableTicket
+from omdkit_serve.timeouts import Timeouts
 
 log = logging.getLogger("omdkit_serve")
 
 DISK_ERRORS = sqlite3.DatabaseError, OSError
-_WAIT_SECONDS = 600.0
 Learner: TypeAlias = Served | ServedBandit
 
 
 class Service:
     def __init__(self, folder: Folder, served: Learner, keep_seconds: float) -> None:
-        self.folder, self.served, self._keep_seconds = folder, served, keep_seconds
-        self._wait_seconds, self.defaulted = _WAIT_SECONDS, 0
-        self._default_reward: float | None = None
-        self._started, self._defaulted_until = time.time(), 0.0
+        self.folder, self.served, self.keep_seconds = folder, served, keep_seconds
+        self.timeouts: Timeouts | None = None
+        """For a bandit."""
         self._unsaved: list[Batch] = []
         self.learning_seconds = 0.0
         """About what a replay of the log would take."""
@@ -40,18 +39,6 @@ class Service:
         self.trouble: str | None = None
         """Why the last write failed, until one succeeds."""
         self._is_full = self._is_ahead = self._is_damaged = False
-
-    def wait_for_rewards(self, seconds: float | None, default: float | None) -> None:
-        """A choice with no reward after so long gets the default, or else the least there is."""
-        if not isinstance(self.served, ServedBandit):
-            if (seconds, default) != (None, None):
-                raise SpecError("--wait and --default-reward need --bandit")
-            return
-        self._wait_seconds, self._default_reward = seconds or _WAIT_SECONDS, default
-        if not self._wait_seconds < self._keep_seconds:
-            raise SpecError(f"--keep-hours must outlast the --wait of {self._wait_seconds:g} s")
-        if default is not None:
-            self.served.model.share_of(default)
 
     def replay(self, after: int) -> None:
         began = time.perf_counter()
@@ -201,9 +188,9 @@ class Service:
     def keep_house(self) -> bool:
         """To be called every second or so, and again at once if it gives True."""
         try:
-            if self._give_default_rewards():
+            if self.timeouts and self.timeouts.give_defaults():
                 return True
-            count, has_more = self.folder.expire(time.time() - self._keep_seconds)
+            count, has_more = self.folder.expire(time.time() - self.keep_seconds)
             self.pending, self.expired = self.pending - count, self.expired + count
             self._is_full = self.folder.bytes_used > self.folder.most_bytes
             if self.trouble and not self._is_damaged:
@@ -213,26 +200,6 @@ class Service:
             self.refusal(error)
             return False
         return has_more
-
-    def _give_default_rewards(self) -> bool:
-        """Whether more may be due. Nobody could send a reward while the server was down or ill."""
-        if self.trouble:
-            self._started = time.time()
-        served, before = self.served, time.time() - self._wait_seconds
-        if not isinstance(served, ServedBandit) or before < self._started:
-            return False
-        ids, until = self.folder.ids.unlabelled(self._defaulted_until, before)
-        least, most = served.model.rewards  # an upload may have brought another range
-        y = least if self._default_reward is None else min(max(self._default_reward, least), most)
-        calls = [Call("label", [{"id": id, "y": y, "is_default": True}], False) for id in ids]
-        self.defaulted += sum(not call.failure for call, _ in self.run(calls))
-        if self.trouble or (ids and all(call.failure for call in calls)):
-            return False
-        self._defaulted_until = until
-        if self.served is served and served.holds_before(until):
-            self.folder.commit([batch := [{"until": until}]], {}, time.time())
-            served.learn(batch)
-        return until < before
 
 
 def _without_refused(

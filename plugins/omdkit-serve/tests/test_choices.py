@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import omdkit_bandit
 import pytest
+from omdkit_serve.timeouts import Timeouts
 from servers import Server, opened, outcomes
 
 import omdkit
@@ -85,7 +86,7 @@ def test_a_choice_with_no_reward_gets_the_default_once(tmp_path, clock):
         outcomes(service, ("label", [{"id": 0, "y": 1.0}]))
     clock[0] += 1000  # which is no wait, since no reward could have been sent
     with closing((service := opened(tmp_path)).folder):
-        service.wait_for_rewards(60, 0.25)
+        service.timeouts = Timeouts(service, 60, 0.25)
         for seconds, counts in (59, (1, 599)), (2, (600, 0)), (100, (600, 0)):
             clock[0] += seconds
             while service.keep_house():
@@ -99,7 +100,7 @@ def test_a_choice_with_no_reward_gets_the_default_once(tmp_path, clock):
 def test_clicks_that_come_before_the_silences_do_not_mislead_it(tmp_path, clock):
     rng, means, regrets = np.random.default_rng(0), {"a": 0.05, "b": 0.1, "c": 0.2}, []
     with closing((service := opened(tmp_path, bandit=True, preset="auto")).folder):
-        service.wait_for_rewards(20, None)
+        service.timeouts = Timeouts(service, 20, None)
         for second in range(250):
             answers = choose(service, *range(20 * second, 20 * second + 20), actions=means)
             clicks = [row for row in answers if rng.random() < means[row["action"]]]
@@ -109,13 +110,16 @@ def test_clicks_that_come_before_the_silences_do_not_mislead_it(tmp_path, clock)
             service.keep_house()
         assert np.mean(regrets[2500:]) < 0.02  # by chance it is 0.083
         state, estimates = service.served.state(), service.served.model.estimates({}, [*means])
-        assert state["held"]
+        held = service.served.status()["held"]
+        assert held
     with closing((service := opened(tmp_path)).folder):
         assert json.dumps(service.served.state()) == json.dumps(state)
         assert service.served.model.estimates({}, [*means]) == estimates
-        clock[0] += 601
+        assert service.served.status()["held"] == held
+        service.timeouts = Timeouts(service, 20, None)
+        clock[0] += 21
         service.keep_house()
-        assert (service.served.model.rounds, service.served.status()["held"]) == (5000, 0)
+        assert service.served.model.rounds == 5000
 
 
 def test_a_folder_is_for_a_model_or_for_a_bandit(tmp_path):

@@ -198,7 +198,7 @@ def test_it_uses_the_public_api_alone():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "omdkit":
                 assert node.module in ("omdkit.errors", "omdkit.plugin")
-                assert {own.name for own in node.names} <= {
+                assert {alias.name for alias in node.names} <= {
                     *importlib.import_module(node.module).__all__
                 }
             elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "omdkit":

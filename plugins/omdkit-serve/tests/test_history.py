@@ -35,7 +35,7 @@ def learned(rows):
 
 
 def repeats(answers):
-    return {own["repeat"] for own in answers}
+    return {answer["repeat"] for answer in answers}
 
 
 @pytest.mark.full
@@ -57,7 +57,9 @@ def test_wrong_labels_are_rolled_back_and_corrected(tmp_path):
         assert state_of(client.model()) == state_of(learned(ROWS))
 
         # The rollback itself can be undone, and then the wrong labels are the learned ones.
-        (spoilt,) = (own["snapshot"] for own in client("/snapshots") if own["rounds"] == 250)
+        (spoilt,) = (
+            snapshot["snapshot"] for snapshot in client("/snapshots") if snapshot["rounds"] == 250
+        )
         client("/rollback", {"snapshot": spoilt})
         assert repeats(client("/label", labels(ROWS[100:200], is_wrong=True))) == {True}
         assert [client("/status")[key] for key in ("rounds", "pending")] == [250, 50]
@@ -102,7 +104,7 @@ def test_the_same_from_the_command_line(cli):
         (["--rollback", 1], [0, 30, 7, 30]),
     ]:
         assert [
-            own["rounds"] for own in cli("snapshots", "folder", *flags, "--json").json
+            snapshot["rounds"] for snapshot in cli("snapshots", "folder", *flags, "--json").json
         ] == rounds
     assert "log_loss" in cli("snapshots", "folder").out
     assert "no snapshot has" in cli("snapshots", "folder", "--rollback", 9, code=2).err
@@ -115,10 +117,10 @@ def test_snapshots_thin_out_with_age_and_stay_in_their_room(room):
     for k in range(3000):
         new = Snapshot(k, str(k), 1e9 + 60 * k, k, k in (0, 1500), 1, {})
         kept = thinned([*kept, new], new.time, room, -1)
-    ages = [2999 - own.number for own in kept]
+    ages = [2999 - snapshot.number for snapshot in kept]
     assert len(kept) <= min(room, 40)
     assert {0, 1499, 2999} <= set(ages)
-    assert all(any(age <= own < 6 * age for own in ages) for age in (3, 10, 30, 100, 300))
+    assert all(any(age <= kept_age < 6 * age for kept_age in ages) for age in (3, 10, 30, 100, 300))
 
 
 def test_a_replaced_file_to_resume_or_a_lost_log_is_refused(tmp_path):
@@ -137,7 +139,7 @@ def test_a_replaced_file_to_resume_or_a_lost_log_is_refused(tmp_path):
 
 def one_by_one(service, *ys):
     found = [outcomes(service, ("learn", [{"x": {"a": k}, "y": y}]))[0] for k, y in enumerate(ys)]
-    return [200 if isinstance(own, list) else own for own in found]
+    return [200 if isinstance(outcome, list) else outcome for outcome in found]
 
 
 @pytest.mark.parametrize(

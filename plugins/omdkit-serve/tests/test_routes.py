@@ -79,7 +79,7 @@ def test_retries_are_harmless_and_conflicts_are_told(client):
     first = client("/predict", {"id": "a'; --\0", "x": x})
     again = {"id": first["id"], "x": {"x1": 2.0, "x0": 1}}
     label, example = {"id": first["id"], "y": "no"}, {"id": "b", "x": x, "y": "yes"}
-    assert [own["repeat"] for own in client("/label", [label, label])] == [False, True]
+    assert [answer["repeat"] for answer in client("/label", [label, label])] == [False, True]
     assert [client("/learn", example)["repeat"] for _ in range(2)] == [False, True]
     assert client("/learn", again | label)["repeat"]
     assert client("/predict", again) == first
@@ -155,8 +155,10 @@ def test_a_long_body_is_refused_before_it_is_sent(client):
 def test_monitoring_and_the_openapi_page(client):
     client("/predict", {"x": GOOD["x"]})  # columns are watched only once the model has learned
     status, text = client("/status"), client("/metrics").decode()
-    samples = [own for family in text_string_to_metric_families(text) for own in family.samples]
-    values = {(own.name, *own.labels.values()): own.value for own in samples}
+    samples = [
+        sample for family in text_string_to_metric_families(text) for sample in family.samples
+    ]
+    values = {(sample.name, *sample.labels.values()): sample.value for sample in samples}
     assert values["omdkit_rounds_total",] == status["rounds"]
     assert values["omdkit_recent_loss", "log_loss"] == status["metrics"]["log_loss"]
     assert values["omdkit_request_seconds_count", "learn", "200"] >= 1
