@@ -75,6 +75,9 @@ def forecast(
     learner = forecaster.settled()
     seasons = " and ".join(map(str, learner.lags.seasons)) or "none"
     _console.print(f"{len(learner.series):,} series; step: {learner.step}; seasons: {seasons}")
+    if slower := [series for series in learner.series.values() if series.step]:
+        example = f"{slower[0].step} for {slower[0].name!r}"
+        _console.print(f"{len(slower):,} of them have a longer step, such as {example}")
     if save:
         forecaster.save(save)
     found = frames.as_table(forecaster.forecast(ahead))

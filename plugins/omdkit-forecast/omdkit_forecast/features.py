@@ -2,9 +2,13 @@
 
 Simple forecasts, the anchors, are weighed by how well each has lately done for this series at
 this distance. The model learns what that blend misses, in units of the anchors' recent error.
+
+Errors are judged by their size, which suits a median. For a series that is mostly 0 the median is
+of no use, so there they are judged by their square, and the forecast is a mean.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +20,9 @@ Places = NDArray[np.intp]
 _TRIALS, _CYCLES, _LEVEL_TERMS = 32, (7, 4), 24
 _LEAST_SCALE = 1e-3
 """Of the series' spread, so that one whose anchors have made no error can still surprise."""
+_MOST_LABEL = 4.0
+_FAR_PRIOR = 16.0
+"""The weight of a mostly-zero series' long mean, beside another anchor that does as well."""
 
 
 def _spaced(span: int, count: int, power: float = 1.0) -> Places:
@@ -32,9 +39,11 @@ class Lags:
         self.longest = max(seasons, default=self.cycle)
         self.level = _spaced(self.cycle, _LEVEL_TERMS)
         self.long_level = self.cycle * np.arange(6 if self.cycle < 30 else 2)
+        self.far_level = self.cycle * self.long_level.size * np.arange(6)
         self.trials = _spaced(7 * self.cycle if len(seasons) > 1 else 48, _TRIALS, 1.3)
         self.cycles = [season * np.arange(n) for season, n in zip(seasons, _CYCLES, strict=False)]
         deepest = max(back[-1] for back in (*self.cycles, self.long_level))
+        deepest = max(deepest, self.long_level[-1] + self.far_level[-1])
         reach = self.trials[-1] + 2 * horizon + 2 * self.longest + 2 * self.cycle
         self.window = int(reach + deepest)
 
@@ -48,6 +57,20 @@ class Examples(NamedTuple):
     blend: Array
     scale: Array
     """0 where the series has never moved."""
+    knee: Array
+    """The miss, in scales, past which a label grows only as its logarithm."""
+
+    def labels(self, values: Array) -> Array:
+        """One surprise teaches little, unless the series consists of surprises."""
+        misses = (values - self.blend) / np.where(self.scale > 0, self.scale, np.inf)
+        labels: Array = self.knee * np.arcsinh(misses / self.knee).clip(-_MOST_LABEL, _MOST_LABEL)
+        return labels
+
+    def values(self, labels: Array) -> Array:
+        """A series that has never moved has no scale, and so no width."""
+        misses = self.knee * np.sinh(np.where(self.scale > 0, labels, 0.0) / self.knee)
+        values: Array = self.blend + misses * self.scale
+        return values
 
 
 def _mean(values: Array) -> Array:
@@ -86,6 +109,17 @@ class Past:
             total[lag:] += np.where(counts, values[: size - lag], 0.0)
             count[lag:] += counts
         return np.where(count > 0, total / np.maximum(count, 1), otherwise)
+
+    def _far_mean(self, values: Array) -> Array:
+        for lags in self._lags.level, self._lags.long_level, self._lags.far_level:
+            values = self._smoothed(values, lags, np.nan)
+        return values
+
+    @cached_property
+    def _far(self) -> tuple[Array, Array]:
+        """Over a long past: the mean, and the usual size of a value that is not 0."""
+        values = self._values
+        return self._far_mean(values), self._far_mean(values**2) / self._far_mean(np.abs(values))
 
     def _back(self, origins: Places, lags: Places, *channels: Array) -> list[Array]:
         """Each channel so many steps before each origin, or NaN before its series began."""
@@ -129,11 +163,16 @@ class Past:
         (truth,) = self._back(column, lags.trials, self._values)
         trials = self._anchors(column, steps, lags.trials + steps)
         errors = truth[:, None] - np.stack(list(trials.values()), axis=1)
-        weights, sizes = _weights(errors, ~np.isnan(anchors))
+        weights, sizes = _weights(np.abs(errors), ~np.isnan(anchors))
         last = anchors[:, :1]
         blend = last[:, 0] + (weights * np.nan_to_num(anchors - last)).sum(axis=1)
-
         scale = (weights * sizes).sum(axis=1)
+        is_sparse = _mean(np.where(np.isnan(truth), np.nan, truth == 0)) >= 0.5
+        if is_sparse.any():
+            blend[is_sparse], scale[is_sparse] = self._sparse_blend(
+                origins[is_sparse], anchors[is_sparse], truth[is_sparse], errors[is_sparse]
+            )
+
         spread = _mean(np.abs(truth - last))
         scale = np.fmax(scale, _LEAST_SCALE * spread)
         scale = np.where(scale > 1e-12 * np.abs(blend), scale, 0.0)
@@ -152,7 +191,22 @@ class Past:
         known = {
             name: np.nan_to_num(feature, posinf=0, neginf=0) for name, feature in features.items()
         }
-        return Examples(known, blend, scale)
+        return Examples(known, blend, scale, np.where(is_sparse, 4.0, 1.0))
+
+    def _sparse_blend(
+        self, origins: Places, anchors: Array, truth: Array, errors: Array
+    ) -> tuple[Array, Array]:
+        """The blend and the scale, with the long mean as one more anchor."""
+        mean, size = (np.nan_to_num(channel[origins, None]) for channel in self._far)
+        anchors = np.hstack([anchors, mean])
+        errors = np.hstack([errors, (truth - mean)[:, None]])
+        # Trials in which nothing came say little, so each anchor is charged for one that did.
+        squares = errors**2 + size[:, :, None] ** 2 / _TRIALS
+        weights, sizes = _weights(squares, ~np.isnan(anchors))
+        weights[:, -1] *= _FAR_PRIOR
+        weights /= weights.sum(axis=1, keepdims=True)
+        blend = (weights * np.nan_to_num(anchors)).sum(axis=1)
+        return blend, np.sqrt((weights * sizes).sum(axis=1))
 
     def _details(self, origins: Places, ahead: Places, blend: Array) -> dict[str, Array]:
         """The latest changes, which fade with distance, and the neighbours of each phase."""
@@ -176,10 +230,10 @@ class Past:
 
 
 def _weights(errors: Array, is_known: NDArray[np.bool_]) -> tuple[Array, Array]:
-    """Each anchor's weight and mean absolute error. One with few trials is drawn to the mean."""
+    """Each anchor's weight and mean error. One with few trials is drawn to the mean."""
     is_tried, trials = ~np.isnan(errors), errors.shape[2]
     recency = np.exp(-2 * np.arange(trials) / trials)
-    totals = (np.abs(np.nan_to_num(errors)) * recency).sum(axis=2)
+    totals = (np.nan_to_num(errors) * recency).sum(axis=2)
     sizes, counts = totals / (is_tried * recency).sum(axis=2), is_tried.sum(axis=2)
     shrinkage = (1 - counts / trials) ** 2 / (1 + counts)
     sizes = np.nan_to_num(sizes) + shrinkage * np.nan_to_num(_mean(sizes))[:, None]

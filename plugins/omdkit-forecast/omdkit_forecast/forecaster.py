@@ -159,10 +159,21 @@ class Forecaster:
 
     def coming(self, learner: Learner) -> tuple[Array, Array, Places]:
         """Series by series, each future time's instant, its clock, and its steps on that clock."""
-        lasts = [(series.instant, series.clock) for series in learner.series.values()]
-        instant, clock = np.repeat(lasts, self.horizon, axis=0).T
-        step, zone = learner.step, self.form["zone"]
-        steps = np.tile(np.arange(1, self.horizon + 1), len(lasts))
+        everyone = learner.series.values()
+        lasts = np.repeat([(series.instant, series.clock) for series in everyone], self.horizon, 0)
+        ahead = np.tile(np.arange(1, self.horizon + 1), len(everyone))
+        numbers: dict[Step, int] = {}
+        kinds = [numbers.setdefault(one.step or learner.step, len(numbers)) for one in everyone]
+        found, kind_of_row = np.zeros((3, ahead.size)), np.repeat(kinds, self.horizon)
+        for step, kind in numbers.items():
+            rows = kind_of_row == kind
+            found[:, rows] = self._later(step, lasts[rows, 0], lasts[rows, 1], ahead[rows])
+        return found[0], found[1], found[2].astype(np.intp)
+
+    def _later(
+        self, step: Step, instant: Array, clock: Array, steps: Places
+    ) -> tuple[Array, Array, Places]:
+        zone = self.form["zone"]
         clocks = step.later(clock, steps)
         if zone in (None, "UTC"):
             return clocks + (instant - clock), clocks, steps
@@ -222,6 +233,6 @@ def load(path: str | os.PathLike[str]) -> Forecaster:
         forecaster = Forecaster(**header["options"])
         forecaster.form = header["form"]
         if "step" in header:
-            forecaster.state = forecaster._new_learner(Step(*header["step"]))  # noqa: SLF001
+            forecaster.state = forecaster._new_learner(Step.from_json(*header["step"]))  # noqa: SLF001
         storage.restore(forecaster.state, header, archive)
     return forecaster

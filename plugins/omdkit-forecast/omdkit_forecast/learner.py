@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,10 @@ from omdkit_forecast.rows import Rows, order_error
 from omdkit_forecast.series import Series
 from omdkit_forecast.steps import Step
 
-_MOST_LABEL = 4.0
-"""A label is the asinh of the blend's miss in scales, so that one surprise teaches little."""
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 1024, 2**21
 """They bound the memory of a call, and change no result."""
+_TIMES_FOR_A_STEP = 6
+"""So many first times can show that a series has a step of its own."""
 
 
 def _drawn(key: str, tick: int) -> int:
@@ -74,6 +75,8 @@ class Learner:
                 if not (series := self.series.get(key := str(name))):
                     (first,) = rows.others.slice(row, 1).to_pylist() or [{}]
                     series = self.series[key] = Series(name, as_texts(first), place)
+                if series.step:
+                    series, place = self._on_own_step(series, piece, clock, place)
                 gap = round(place - series.first_place) - series.tick
                 were_clocks_set_back = clock - instant < series.clock - series.instant
                 if instant <= series.instant or (gap < 1 and not were_clocks_set_back):
@@ -93,18 +96,49 @@ class Learner:
                     )
                 for column, amounts in numbers.items():
                     series.note(column, amounts[row])
+                if len(series.first_clocks) < _TIMES_FOR_A_STEP:
+                    self._look_for_own_step(series, piece)
                 if piece.size > _VALUES_AT_ONCE:
                     piece, full = _Piece(), piece
                     self._learn_piece(full, ahead, list(numbers))
         finally:
             self._learn_piece(piece, ahead, list(numbers))
 
+    def _look_for_own_step(self, series: Series, piece: _Piece) -> None:
+        series.first_clocks.append(series.clock)
+        gap_count = len(series.first_clocks) - 1
+        if gap_count + 1 == _TIMES_FOR_A_STEP and series.tick >= 2 * gap_count:
+            clocks = np.array(series.first_clocks)
+            step = Step.of(np.diff(clocks), clocks, self.step.unit == "number")
+            is_longer = np.diff(self.step.places(clocks)).min() > 1.5
+            if is_longer and step.is_kept_by(clocks):
+                self._with_step(series, piece, step)
+
+    def _on_own_step(
+        self, series: Series, piece: _Piece, clock: float, shared_place: float
+    ) -> tuple[Series, float]:
+        """The series and the row's place. A row between its steps shows that it had only gaps."""
+        assert series.step
+        place = series.step.place(clock)
+        gap = place - series.first_place - series.tick
+        is_between = gap < 0.5 or abs(gap - round(gap)) > 0.25
+        if is_between and round(shared_place - self.step.place(series.clock)) >= 1:
+            return self._with_step(series, piece, None), shared_place
+        return series, place
+
+    def _with_step(self, series: Series, piece: _Piece, step: Step | None) -> Series:
+        """A new record takes its place, since the piece's rows still need the old one."""
+        values = np.append(series.window, piece.values.get(series, []))[-self.lags.window :]
+        first_place = (step or self.step).place(series.clock) - series.tick
+        new = replace(series, step=step, first_place=first_place, window=values[~np.isnan(values)])
+        self.series[str(series.name)] = new
+        return new
+
     def _refusal(self, row: int, series: Series, instant: float) -> RowError:
         if instant <= series.instant:
             return order_error(row, series.name, instant == series.instant)
-        return RowError(
-            row, f"it falls in the same step as its series' last row, and a step is {self.step}"
-        )
+        cause = f"it falls in the same step as its series' last row, and a step is {self.step}"
+        return RowError(row, f"{cause}. If that is too long, give this series' rows first")
 
     def _learn_piece(self, piece: _Piece, rows: Rows, numbers: Sequence[str]) -> None:
         if not piece.values:
@@ -118,9 +152,7 @@ class Learner:
             places, owners, origins, steps = zip(*piece.targets[part], strict=True)
             starts = np.array([firsts[series] for series in owners])
             examples, taken = past.examples(starts + origins, np.array(steps)), rows.take(places)
-            has_moved = examples.scale > 0
-            labels = (taken.values - examples.blend) / np.where(has_moved, examples.scale, np.inf)
-            labels = np.arcsinh(labels).clip(-_MOST_LABEL, _MOST_LABEL)
+            labels, has_moved = examples.labels(taken.values), examples.scale > 0
             columns = self._columns(examples, owners, taken.clocks)
             self.plain.learn(columns, labels, has_moved)
             if self.known:
@@ -171,10 +203,7 @@ class Learner:
                         series.first_cells.get(name) for series in everyone[rows]
                     ]
                 columns |= _known_columns(future.others[rows], unusual)
-            # A series that has never moved has no scale, and so no width.
-            moves = np.sinh(np.where(examples.scale > 0, predict(columns), 0.0))
-            moves *= examples.scale
-            found.append(examples.blend + moves)
+            found.append(examples.values(predict(columns)))
         floors = [0.0 if series.least >= 0 else -np.inf for series in everyone]
         lines: Array = np.maximum(np.hstack(found), floors).T
         return lines

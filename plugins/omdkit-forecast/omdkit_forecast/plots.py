@@ -28,10 +28,8 @@ def plot_forecast(forecaster: Forecaster, found: Any, path: str) -> None:
         zip(shown, figure.subplots(len(shown), squeeze=False)[:, 0], strict=True)
     ):
         values, rows = series.window[-4 * horizon :], slice(k * horizon, (k + 1) * horizon)
-        earlier = learner.step.later(
-            np.full(values.size, series.clock), np.arange(1 - values.size, 1)
-        )
-        past, future = earlier, clocks[rows]
+        step, future = series.step or learner.step, clocks[rows]
+        past = step.later(np.full(values.size, series.clock), np.arange(1 - values.size, 1))
         if learner.step.unit != "number":
             past, future = (
                 times.astype(np.int64).astype("datetime64[us]") for times in (past, future)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from omdkit.plugin import Array
+from omdkit_forecast.steps import Step
 
 _USUAL_RATE = 0.02
 _WILD, _ABSURD, _VALUES_TO_JUDGE = 3.0, 100.0, 10
@@ -20,6 +21,9 @@ class Series:
     first_place: float
     tick: int = -1
     """The last value's place, in steps from the first."""
+    step: Step | None = None
+    """If its times keep to a longer one than the other series'."""
+    first_clocks: list[float] = field(default_factory=list)
     instant: float = -np.inf
     clock: float = -np.inf
     least: float = np.inf

@@ -1,10 +1,11 @@
 """The step between a series' times, and the seasons that come with it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from omdkit.plugin import Array
+from omdkit_forecast.month_days import MonthDays
 
 SECOND = 1e6
 """Times are microseconds from 1970, as floats, which hold them exactly."""
@@ -32,24 +33,39 @@ class Step(NamedTuple):
     unit: str
     """One of time, weekday and month; or number, if the times are plain numbers."""
     size: float
+    month_days: MonthDays | None = None
+    """For months. With none, each series keeps to its own day."""
+
+    @classmethod
+    def from_json(cls, unit: str, size: float, month_days: Any) -> "Step":
+        return cls(unit, size, month_days and MonthDays(tuple(month_days[0]), month_days[1]))
 
     @classmethod
     def of(cls, gaps: Array, clocks: Array, is_number: bool) -> "Step":
         """The shortest gap that is common, since the longer ones have times missing."""
         short = np.quantile(gaps, 0.1, method="lower")
-        size = float(gaps[(gaps >= short) & (gaps <= 1.25 * short)].mean())
+        common = gaps[(gaps >= short) & (gaps <= 1.25 * short)]
+        size = float(common.mean())
         if is_number:
             return cls("number", float(f"{size:.10g}"))
         nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / size)).argmin()]
-        size = float(nearest) if abs(size / nearest - 1) < 0.12 else size
-        if size in _MONTHS:
-            return cls("month", round(size / MONTH))
+        is_exact = common.size >= 4 and not np.ptp(common)
+        size = float(nearest) if abs(size / nearest - 1) < 0.12 and not is_exact else size
         days = _dates(clocks, "D")
+        is_uneven = size > 5 * DAY and np.any(gaps % gaps.min())
+        rule = MonthDays.of(days) if is_uneven else None
+        if size in _MONTHS:
+            avoids_weekends = rule and rule.roll and len(rule.days) == 1
+            return cls("month", round(size / MONTH), rule if avoids_weekends else None)
+        if rule and len(rule.days) > 1 and size < MONTH:
+            return cls("month", 1 / len(rule.days), rule)
         is_weekly_work = np.ptp(clocks) >= 14 * DAY and np.is_busday(days).all()
         return cls("weekday", 1) if size == DAY and is_weekly_work else cls("time", size)
 
     def __str__(self) -> str:
         size, unit = self.size, self.unit
+        if unit == "month" and size < 1:
+            return f"1/{1 / size:g} of a month"
         if unit == "time":
             units = {"week": 7 * DAY, "day": DAY, "hour": HOUR, "minute": MINUTE}
             unit = next((name for name, length in units.items() if size % length == 0), "second")
@@ -68,11 +84,21 @@ class Step(NamedTuple):
         whole = [round(length) for length in lengths if abs(length - round(length)) < 0.01]
         return tuple(length for length in whole if 2 <= length <= LONGEST_SEASON)[:2]
 
+    def place(self, clock: float) -> float:
+        return float(self.places(np.array([clock]))[0])
+
+    def is_kept_by(self, clocks: Array) -> bool:
+        """Whether the times are a step apart, but for one gap of several."""
+        gaps = np.diff(self.places(clocks))
+        return bool(np.all(np.abs(gaps - gaps.round()) < 0.15) and np.sum(gaps.round() != 1) <= 1)
+
     def places(self, clocks: Array) -> Array:
         """In steps, from a fixed start. Only their rounded differences mean anything."""
         if self.unit == "weekday":
             days = _dates(clocks, "D")
             return np.busday_count("1970-01-01", days).astype(np.float64)
+        if rule := self.month_days:
+            return rule.places(_dates(clocks, "D")) / (self.size * len(rule.days))
         if self.unit == "month":
             return clocks / (MONTH * self.size)
         return clocks / self.size
@@ -84,6 +110,12 @@ class Step(NamedTuple):
         if self.unit != "month":
             later: Array = clocks + steps * self.size
             return later
+        if rule := self.month_days:
+            places = rule.places(_dates(clocks, "D"))
+            shift = clocks - _clocks(rule.dates(places))
+            # A holiday moves one date. A series that is further off has days of its own.
+            shift = np.where(np.abs(shift) < 4 * DAY, clocks % DAY, shift)
+            return _clocks(rule.dates(places + steps * round(self.size * len(rule.days)))) + shift
         month = _dates(clocks, "M")
         then = month + steps * int(self.size)
         last_day = _clocks(then + 1) - DAY + clocks % DAY

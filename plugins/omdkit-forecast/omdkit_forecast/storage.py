@@ -18,6 +18,7 @@ from omdkit_forecast.learner import Learner
 from omdkit_forecast.opening import Opening
 from omdkit_forecast.rows import Rows
 from omdkit_forecast.series import Series
+from omdkit_forecast.steps import Step
 
 FORMAT, _HEADER = 1, "forecaster.json"
 Path = str | os.PathLike[str]
@@ -82,7 +83,8 @@ def restore(state: Opening | Learner, header: Mapping[str, Any], archive: zipfil
     windows, start = np.frombuffer(archive.read("windows.f8"), "<f8"), 0
     for fields in header["series"]:
         window = windows[start : (start := start + fields["window"])].astype(np.float64)
-        state.series[str(fields["name"])] = Series(**fields | {"window": window})
+        step = fields["step"] and Step.from_json(*fields["step"])
+        state.series[str(fields["name"])] = Series(**fields | {"window": window, "step": step})
     if start != windows.size:
         raise ValueError("its windows do not match its series")
     state.known, state.varying = header["known"], set(header["varying"])

@@ -82,6 +82,45 @@ def test_seasons_follow_the_wall_clock_through_daylight_saving(end):
     np.testing.assert_allclose(found.prediction, day[future.hour], atol=0.3)
 
 
+@pytest.mark.parametrize("count", [9, 60])
+@pytest.mark.parametrize("freq", ["SMS", "SME", "SMS-20", "BME", "BMS", "BQE", "2W", "15D", "W"])
+def test_times_keep_to_their_days_of_the_month(freq, count):
+    times = pd.date_range("2019-01-01 09:00", periods=count + 8, freq=freq)
+    found = single(times[:count].delete(4), np.delete(np.arange(count), 4), 8)
+    assert found["at"].tolist() == times[count:].tolist()
+
+
+def test_paydays_that_avoid_weekends_have_a_yearly_season():
+    days = pd.date_range("2019-01-01", periods=24 * 5, freq="SME")
+    times = pd.DatetimeIndex(map(pd.offsets.BDay().rollback, days))
+    values = 100.0 + 50 * (days.month == 12)
+    found = single(times[:96], values[:96], 24)
+    assert found["at"].tolist() == times[96:].tolist()
+    np.testing.assert_allclose(found.prediction, values[96:], rtol=0.02)
+
+
+def test_a_series_with_a_longer_step_keeps_it_until_a_row_falls_between(tmp_path):
+    months = pd.date_range("2023-01-01", periods=20, freq="MS")
+    weeks = pd.date_range("2024-03-04", periods=20, freq="7D")
+    rent = pd.DataFrame({"id": 8, "at": months[:17], "y": 900.0 + 10 * np.arange(17)})
+    orders = pd.DataFrame({"id": 9, "at": weeks[:17], "y": 5.0})
+    frame = pd.concat([shops()[["id", "at", "y"]], rent, orders], ignore_index=True)
+    found = (forecaster := learned(frame, 3)).forecast()
+    assert found["at"][-6:].tolist() == [*months[17:], *weeks[17:]]
+    np.testing.assert_allclose(found.prediction[-6:], [1070, 1080, 1090, 5, 5, 5], rtol=0.02)
+
+    between = pd.DataFrame({"id": [9], "at": weeks[16] + pd.Timedelta(days=3), "y": 5.0})
+    in_rows = learned(frame[:800], 3)
+    for row in range(800, len(frame)):
+        in_rows.learn(frame[row : row + 1])
+    in_rows.save(tmp_path / "f")
+    (resumed := load(tmp_path / "f")).learn(between)
+    forecaster.learn(between)
+    found = forecaster.forecast()
+    assert resumed.forecast().equals(found)
+    assert found["at"][-3:].tolist() == [weeks[16] + pd.Timedelta(days=k) for k in (4, 5, 6)]
+
+
 def test_awkward_series_are_ordinary():
     days, rng = pd.date_range("2020-01-01", periods=300), np.random.default_rng(0)
     assert (single(days, 0.1, interval=0.9)[["prediction", "low", "high"]] == 0.1).all(axis=None)
@@ -96,6 +135,21 @@ def test_awkward_series_are_ordinary():
     np.testing.assert_allclose(found.prediction, WEEK[found["at"].dt.day_of_week], atol=0.1)
     counted = single(np.arange(60), np.resize([1.0, 5, 3], 60), season=3)
     assert counted.round(2).to_numpy().tolist() == [[60, 1], [61, 5], [62, 3]]
+
+
+@pytest.mark.parametrize("share", [0.03, 0.3])
+def test_forecasts_of_sales_that_are_mostly_0_add_up(share):
+    frame, rng = shops(250, 60)[["id", "at"]], np.random.default_rng(1)
+    frame["y"] = (rng.random(len(frame)) < share) * (1.0 + rng.poisson(2, len(frame)))
+    predictions = learned(frame, 14).forecast().prediction
+    assert predictions.mean() == pytest.approx(3 * share, rel=0.15)
+    assert predictions.std() < 0.6 * 3 * share
+
+
+def test_a_series_that_is_0_on_all_days_but_one_keeps_that_day():
+    days = pd.date_range("2024-01-01", periods=140)
+    found = single(days, 50.0 * (days.day_of_week == 0), 7)
+    np.testing.assert_allclose(found.prediction, [50, 0, 0, 0, 0, 0, 0], atol=0.1)
 
 
 def test_a_new_series_is_forecast_at_once():
@@ -174,7 +228,7 @@ def test_a_bad_row_is_named_and_changes_nothing(change, cause, at):
     with pytest.raises(RowError, match=cause) as caught:
         stopped.learn(spoilt)
     stopped.learn(frame[at:])
-    assert [caught.value.row] == [own.row for own in skipping.learn(spoilt, "skip")] == [at]
+    assert [caught.value.row] == [error.row for error in skipping.learn(spoilt, "skip")] == [at]
     assert stopped.forecast().equals(wanted := learned(frame).forecast())
     assert skipping.forecast().equals(wanted)
 
@@ -201,7 +255,7 @@ def test_stored_files_forecast_as_they_did(name):
 
 
 def test_the_command_writes_what_python_gives_and_goes_on(cli):
-    frame = shops(107).assign(id=lambda own: "0" + own.id.astype(str))
+    frame = shops(107).assign(id=lambda rows: "0" + rows.id.astype(str))
     for name, rows in {"a": frame[:300], "b": frame[300:400], "c": frame[400:]}.items():
         rows.drop(columns=["y", "town"] if name == "c" else []).to_csv(f"{name}.csv", index=False)
     flags = shlex.split("--time at --target y --series id --horizon 7 --interval 0.9")
