@@ -22,6 +22,7 @@ from omdkit.readers.date_orders import with_date_orders
 from omdkit.readers.folders import DataFile, parts_of
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import STDIN, PipeEnd, Source, open_source
+from omdkit.readers.totals import without_totals
 from omdkit.readers.trail import ReadProgress
 
 _SUFFIXES = {
@@ -92,7 +93,9 @@ class Stream:
 
     def _as_read(self) -> Generator[Batch, None, None]:
         with closing(ahead(self._work())) as batches:
-            yield from filter(len, batches)
+            filled = filter(len, batches)
+            is_scored = self.options.predicting  # and then every row has its line of output
+            yield from filled if is_scored else without_totals(filled, self.table.notes)
 
     def look_ahead(self) -> Generator[Batch, None, None]:
         """Read from the start again. Errors are left for the main reading to report in turn."""
@@ -265,16 +268,9 @@ def read(
         encoding=encoding,
         labelled=labelled,
     )
-    report: Callable[[RowError], object] | None = None
-    if callable(on_bad):
-        report = on_bad
-    elif skips_bad_rows(on_bad):
-        report = _ignore
-    return _readable(Stream(several(paths), options), report)
-
-
-def _ignore(error: RowError) -> None:
-    pass
+    report = on_bad if callable(on_bad) else None
+    skips = callable(on_bad) or skips_bad_rows(on_bad)
+    return _readable(Stream(several(paths), options), skips, report)
 
 
 def read_options(**options: Any) -> ReadOptions:
@@ -287,10 +283,12 @@ def several(given: Any) -> tuple[Any, ...]:
     return (given,) if isinstance(given, str | int | os.PathLike) else tuple(given)
 
 
-def _readable(stream: Stream, report: Callable[[RowError], object] | None) -> Iterator[Batch]:
+def _readable(
+    stream: Stream, skips: bool, report: Callable[[RowError], object] | None
+) -> Iterator[Batch]:
     with closing(stream.batches()) as batches:
         for batch in batches:
-            first = None if report else min(batch.problems, default=None)
+            first = None if skips else min(batch.problems, default=None)
             if report:
                 for row in sorted(batch.problems):
                     report(batch.error(row))

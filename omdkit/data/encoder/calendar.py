@@ -33,9 +33,11 @@ _EACH = [[f"{part}={k}" for k in labels] if labels else [part] for part, labels 
 _NAMES, _MARKS = packed([name.encode() for names in _EACH for name in names])
 _FIRST_NAMES = np.array([*accumulate(map(len, _EACH), initial=0)], np.int64)
 _YEAR_2000 = 946_684_800
+_DAY_OF_1928, _DAY_OF_2100 = 10_228, 73_051
+"""As spreadsheets count."""
 
 _LONGEST = 100
-_COLON, _SPACE, _MINUS, _ZERO, _NINE, _A, _Z, _PERIOD, _TIME = b": -09azPT"
+_COLON, _SPACE, _MINUS, _POINT, _ZERO, _NINE, _A, _Z, _PERIOD, _TIME = b": -.09azPT"
 _LONGEST_DURATION = 32
 _MINUTES, (_, _MINUTES_SIZE) = packed([b"minutes"])
 _OPENINGS = np.array([int.from_bytes(name.encode()) for name in (*_WEEKDAYS, *MONTH_OF)], np.int64)
@@ -129,6 +131,27 @@ def compact_date(draft: Draft, value: CellValue) -> tuple[int, int]:
                 return -1, 0
             number = 10 * number + (byte_at(draft.text.data, i) - _ZERO)
     return date_in_digits(number) if number and number // 10**4 != 9999 else (-1, 0)
+
+
+@kernel
+def spreadsheet_date(draft: Draft, value: CellValue) -> tuple[int, int]:
+    """As in 45352.75, which is what a sheet saves once a date has lost its format."""
+    days = value.number
+    if value.kind != NUMBER:
+        days, divisor = 0.0, 0.0
+        for i in range(value.start, value.end):
+            byte = byte_at(draft.text.data, i)
+            if byte == _POINT and not divisor:
+                divisor = 1.0
+            elif _ZERO <= byte <= _NINE:
+                days, divisor = 10 * days + (byte - _ZERO), 10 * divisor
+            else:
+                return 0, 0
+        days /= max(divisor, 1.0)
+    if not _DAY_OF_1928 <= days < _DAY_OF_2100:
+        return 0, 0
+    known, clock, _ = date_from_count(days, DAY)
+    return known, clock
 
 
 @kernel

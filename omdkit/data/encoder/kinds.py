@@ -77,7 +77,9 @@ def _kind_after_text(draft: Draft, columns: Columns, value: CellValue, kind: int
     if kind == TEXTS:
         if shape == _DECIMAL and not _has_role(columns, value.column):
             return NUMBERS
-        return TEXTS if shape == _OTHER else CODES
+        may_count_days = trait_of(columns, value.column, IS_DATED) != 0
+        may_count_days = may_count_days and not trait_of(columns, value.column, IS_PROSE)
+        return TEXTS if shape == _OTHER or may_count_days else CODES
     shown = DIGITS if shape == _WHOLE else _kind_shown(draft, value)
     if kind == DIGITS and shown in (NO_KIND, TEXTS):
         return DIGITS if shown == NO_KIND or is_young(columns, value.column) else CODES

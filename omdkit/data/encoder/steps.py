@@ -22,6 +22,7 @@ from omdkit.data.encoder.calendar import (
     counted_date,
     may_be_date,
     may_be_duration,
+    spreadsheet_date,
     written_date,
 )
 from omdkit.data.encoder.columns import (
@@ -30,6 +31,7 @@ from omdkit.data.encoder.columns import (
     KIND,
     MAYBE_DATED,
     NO_KIND,
+    TEXTS,
     Columns,
     is_young,
     propose_trait,
@@ -118,12 +120,21 @@ def _add_calendar(
 
 
 @kernel
-def _add_compact_date(draft: Draft, columns: Columns, step: EncoderStep, value: CellValue) -> bool:
-    """A number such as 20240325 is a date only in a column that has started with dates."""
+def _add_number_as_date(
+    draft: Draft, columns: Columns, step: EncoderStep, value: CellValue
+) -> bool:
+    """A number such as 20240325 is a date only in a column that has started with dates.
+
+    One such as 45352 is a date only among written dates, with no other numbers and no prose.
+    """
     column, dated = value.column, trait_of(columns, value.column, IS_DATED)
     if not (dated or trait_of(columns, column, KIND) == NO_KIND):
         return False
-    known, clock = compact_date(draft, value)
+    known = clock = 0
+    if trait_of(columns, column, KIND) == TEXTS and not trait_of(columns, column, IS_PROSE):
+        known, clock = spreadsheet_date(draft, value)
+    if not known:
+        known, clock = compact_date(draft, value)
     if known > 0:
         propose_trait(columns, column, IS_DATED, 1)
         for part in step.parts:
@@ -137,7 +148,7 @@ def _add_compact_date(draft: Draft, columns: Columns, step: EncoderStep, value: 
 @kernel
 def _add_auto(draft: Draft, columns: Columns, step: EncoderStep, value: CellValue) -> bool:
     """Gives whether its features take the value's place."""
-    if _add_compact_date(draft, columns, step, value):
+    if _add_number_as_date(draft, columns, step, value):
         return True
     if value.kind == NUMBER:
         return False
