@@ -38,7 +38,9 @@ def spaced(letter):
 
 def words(column, value, pairs=True, characters=0):
     text = value if isinstance(value, str) else f"{value:.15g}"
-    text = "".join(f" {own} " if unicodedata.category(own) == "So" else own for own in text)
+    text = "".join(
+        f" {letter} " if unicodedata.category(letter) == "So" else letter for letter in text
+    )
     text = composed("".join(map(spaced, unicodedata.normalize("NFKC", text).casefold())))
     tokens = re.findall(f"[^ {UNSPACED}]+", text)
     tokens += [*map(" ".join, pairwise(tokens))] if pairs else []
@@ -53,7 +55,7 @@ def words(column, value, pairs=True, characters=0):
 
 def is_free(text):
     pieces = text.split()
-    ideographs, letters = (len(re.findall(f"[{own}]", text)) for own in (IDEOGRAPHS, LETTERS))
+    ideographs, letters = (len(re.findall(f"[{script}]", text)) for script in (IDEOGRAPHS, LETTERS))
     if len(pieces) > 3 or ideographs >= 6 or letters >= 16:
         return True
     are_words = all(re.match(r"[^\W\d]", piece) for piece in pieces[1:])
@@ -73,11 +75,11 @@ def calendar(column, date, parts=("hour", "weekday", "month", "hour_of_week", "e
         found["hour_of_week"] = f"={day} {at.hour}"
         found["time_of_year"] = (at.timetuple().tm_yday - 1) / 366
         found["elapsed"] = since.total_seconds() / (365.25 * 86_400)
-    own = ((part, found[part]) for part in parts if part in found and date.known)
+    wanted = ((part, found[part]) for part in parts if part in found and date.known)
     prefix = composed(str(column))
     return dict(
         (f"{prefix}:{part}{v}", 1.0) if isinstance(v, str) else (f"{prefix}:{part}", v)
-        for part, v in own
+        for part, v in wanted
     )
 
 
@@ -168,7 +170,8 @@ class PlainEncoder:
             return shown if shown and shown[0] == "0" else "codes"
         if kind == "texts" and shape == "decimal" and not (seen.is_prose or seen.is_dated):
             return "numbers"
-        if is_categorical or kind == "codes" or (kind == "texts" and shape):
+        may_count_days = seen.is_dated and not seen.is_prose
+        if is_categorical or kind == "codes" or (kind == "texts" and shape and not may_count_days):
             return "codes"
         shown = "texts" if kind == "texts" else "digits" if shape == "whole" else kind_shown(cell)
         if kind == "digits" and shown in (None, "texts"):
@@ -203,6 +206,12 @@ class PlainEncoder:
     def auto(self, name, value, seen, new):
         """Its features, and whether they take its place."""
         is_text = isinstance(value, str)
+        is_plain_number = not is_text or re.fullmatch(r"[0-9]+\.?[0-9]*", value)
+        has_written_dates = seen.is_dated and seen.kind == "texts" and not seen.is_prose
+        if has_written_dates and is_plain_number and 10_228 <= float(value) < 73_051:
+            new.is_dated = True
+            since = datetime(1899, 12, 30) + timedelta(float(value)) - datetime(1970, 1, 1)
+            return calendar(name, Dates(Known.DATE, round(since.total_seconds()), 0)), True
         if (seen.is_dated or not seen.kind) and (not is_text or re.fullmatch("[0-9]+", value)):
             if date := date_in_digits(float(value)):
                 new.is_dated = True
@@ -233,8 +242,8 @@ class PlainEncoder:
 
     def gap(self, name, kind):
         is_category = kind not in (None, "numbers") or name in (*self.categorical, *self.replaced)
-        own = {composed(f"{name}="): 1.0} if is_category else {name: math.nan}
-        return own if self.takes_gaps else {}
+        features = {composed(f"{name}="): 1.0} if is_category else {name: math.nan}
+        return features if self.takes_gaps else {}
 
     def features(self, x):
         """It leaves in `shown` what the row's columns would become."""
@@ -246,7 +255,7 @@ class PlainEncoder:
             self.shown[name] = new = attrs.evolve(seen, count=seen.count + 1)
             if isinstance(cell, list):
                 new.kind = "codes" if seen.kind in (None, "texts", "digits") else seen.kind
-                yield from ({composed(f"{name}={own}"): 1.0} for own in sorted(set(cell)))
+                yield from ({composed(f"{name}={item}"): 1.0} for item in sorted(set(cell)))
                 continue
             is_gap = cell is None or cell == "" or cell != cell
             values[name] = value = None if is_gap else self.value(name, cell, seen, new)
@@ -286,4 +295,6 @@ class PlainEncoder:
         self.names |= dict.fromkeys(self.row(x))
         self.rows += 1
         is_open = len(self.columns) < self.hashing.get("max_names", math.inf)
-        self.columns |= {n: own for n, own in self.shown.items() if is_open or n in self.columns}
+        self.columns |= {
+            n: column for n, column in self.shown.items() if is_open or n in self.columns
+        }

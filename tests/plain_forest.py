@@ -16,7 +16,7 @@ class Candidate:
     def gain(self):
         is_right, g, h = np.array(self.rows or [(0, 0, 0)], float).T
         sides = is_right == 0, is_right == 1, slice(None)
-        left, right, both = (g[own].sum() ** 2 / (h[own].sum() + 0.1) for own in sides)
+        left, right, both = (g[side].sum() ** 2 / (h[side].sum() + 0.1) for side in sides)
         return (left + right - both) * h.sum() / max(g @ g, 1e-300)
 
 
@@ -66,11 +66,11 @@ class PlainForest:
         after = brentq(
             lambda v: v - score + weight * chi * self.loss(v, y)[0], -1e3, 1e3, xtol=1e-15
         )
-        g, h = (weight * own for own in self.loss(after, y))
+        g, h = (weight * term for term in self.loss(after, y))
         for node, value in features:
             node.weight -= g * node.variance * value
             node.variance -= h * (node.variance * value) ** 2 / (1 + h * chi)
-        g, h = (weight * own for own in self.loss(score, y))
+        g, h = (weight * term for term in self.loss(score, y))
         # Leaves of equal depth take their turns in the order of their trees.
         order = sorted(range(self.count), key=lambda tree: len(paths[tree]))
         stuck = np.mean([not self.grow(tree, *paths[tree][-1], x, g, h) for tree in order])
@@ -91,8 +91,8 @@ class PlainForest:
             return False
         if turn % (1 if turn < 8 else 2 if turn < 32 else 4):
             return True
-        for own in leaf.candidates.values():
-            own.rows.append((x[own.column] >= own.threshold, g, h))
+        for candidate in leaf.candidates.values():
+            candidate.rows.append((x[candidate.column] >= candidate.threshold, g, h))
         if leaf.vacant:
             self.below(20)  # between heads, or for the offset: there is neither here
             column = np.flatnonzero(x)[self.below(np.count_nonzero(x))]

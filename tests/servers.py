@@ -136,29 +136,29 @@ def kill_under_load(folder, kills, *flags):
     for turn in range(kills + 1):
         with (server := Server(folder, *flags)) as client:
             has_changed = bool(change) and change.has_happened(client)
-            for own in callers:
-                own.send(client)
-            labels = [label for own in callers for label in own.learned]
+            for caller in callers:
+                caller.send(client)
+            labels = [label for caller in callers for label in caller.learned]
             undone = _send_again(labels, client)
             assert not undone or (has_changed and change.path == "/rollback")
             if has_changed and change.path == "/model":
                 given_up = len(labels) - client("/status")["rounds"]
-            counts = [len(labels) - given_up, sum(len(own.tickets) for own in callers)]
+            counts = [len(labels) - given_up, sum(len(caller.tickets) for caller in callers)]
             assert [client("/status")[key] for key in ("rounds", "pending")] == counts
             if turn == kills:
-                for own in callers:
-                    _check_tickets(own, client)
+                for caller in callers:
+                    _check_tickets(caller, client)
                 return len(labels), counts[1]
             change = _Change(client, turn % 4) if turn % 4 else None
             with ThreadPoolExecutor(len(callers) + 1) as pool:
-                sending = [pool.submit(own.keep_sending, server.port) for own in callers]
+                sending = [pool.submit(caller.keep_sending, server.port) for caller in callers]
                 time.sleep(rng.uniform(0.05, 1.0))
                 if change:
                     sending.append(pool.submit(change.send, client))
                     time.sleep(rng.uniform(0, 0.6))
                 server.kill()
-            for own in sending:
-                own.result()
+            for caller in sending:
+                caller.result()
     raise AssertionError
 
 
@@ -180,8 +180,10 @@ class _Change:
             self.is_answered = self.method != "GET"
 
     def has_happened(self, client):
-        later = (own for own in client("/snapshots") if own["snapshot"] > self.number)
-        has_happened = any(own["rounds"] == self.rounds for own in later)
+        later = (
+            snapshot for snapshot in client("/snapshots") if snapshot["snapshot"] > self.number
+        )
+        has_happened = any(snapshot["rounds"] == self.rounds for snapshot in later)
         assert has_happened or not self.is_answered
         return has_happened
 
@@ -189,7 +191,7 @@ class _Change:
 def _send_again(labels, client):
     """Gives how many were not yet learned."""
     lists = (labels[start : start + 5000] for start in range(0, len(labels), 5000))
-    return sum(not own["repeat"] for some in lists for own in client("/label", some))
+    return sum(not answer["repeat"] for some in lists for answer in client("/label", some))
 
 
 def _check_tickets(caller, client):

@@ -119,6 +119,9 @@ def floored_loss(task, scores, y):
     else:
         rows = zip(scores, map(str, y), strict=True)
         chances = np.array(
-            [expit(own[c]) / expit([*own.values()]).sum() if c in own else 0 for own, c in rows]
+            [
+                expit(scores[c]) / expit([*scores.values()]).sum() if c in scores else 0
+                for scores, c in rows
+            ]
         )
     return float(-np.log(np.maximum(chances, 0.001))[pd.Series(y).duplicated()].mean())

@@ -86,7 +86,7 @@ def covering_sample():
     sample = []
     for reg in itertools.cycle(every("regularizer")):
         if len(sample) >= len(every("regularizer")) and not any(
-            unseen & set(spec.values()) for own in every("regularizer") for spec in defined(own)
+            unseen & set(spec.values()) for other in every("regularizer") for spec in defined(other)
         ):
             return sample
         sample.append(

@@ -63,7 +63,7 @@ def shown(page):
 
 def test_links_lead_somewhere():
     texts = {page: page.read_text(encoding="utf-8") for page in PAGES}
-    links = [(page, own) for page in PAGES for own in re.findall(r"\]\(([^)]+)", texts[page])]
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)]+)", texts[page])]
     assert len(links) > len(PAGES)
     for page, link in links:
         name, _, anchor = link.partition("#")
@@ -97,7 +97,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             out = done.stderr + done.stdout
         for line in block.splitlines() if is_output else ():
             assert is_among(line, out), out
-    for test in (own for name, own in namespace.items() if name.startswith("test_")):
+    for test in (value for name, value in namespace.items() if name.startswith("test_")):
         for case in test.pytestmark[0].args[1]:
             test(case)
     if page.name == "tutorial.md":
@@ -142,11 +142,13 @@ def parts_page():
                 "| Name | Parameters | What it is |",
                 "|---|---|---|",
             ]
-            for own in (own for own in catalogue() if (own.kind, own.package) == (kind, "omdkit")):
+            for entry in (
+                entry for entry in catalogue() if (entry.kind, entry.package) == (kind, "omdkit")
+            ):
                 cells = (
-                    f"`{own.name}`",
-                    own.signature,
-                    own.summary.replace("|", r"\|").replace("*", r"\*"),
+                    f"`{entry.name}`",
+                    entry.signature,
+                    entry.summary.replace("|", r"\|").replace("*", r"\*"),
                 )
                 lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"

@@ -44,7 +44,7 @@ def imports(source):
 
 
 IMPORTS = {name: set(imports(path.read_text(encoding="utf-8"))) for name, path in MODULES.items()}
-OURS = {name: own & MODULES.keys() for name, own in IMPORTS.items()}
+OURS = {name: imported & MODULES.keys() for name, imported in IMPORTS.items()}
 
 
 def package(module):
@@ -83,7 +83,7 @@ def test_only_the_native_package_knows_numba():
     knowing = {
         name
         for name, imported in IMPORTS.items()
-        if any(own.split(".")[0] in ("numba", "llvmlite") for own in imported)
+        if any(module.split(".")[0] in ("numba", "llvmlite") for module in imported)
     }
     assert knowing
     assert all(name.startswith("omdkit.engine.native.") for name in knowing)

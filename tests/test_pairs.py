@@ -63,8 +63,8 @@ REFUSED_USES["on_dask"] = REFUSED_USES["merged"]
 def spec_of(pair):
     loss = "squared" if "interval" in pair else "logistic"
     spec = {"reg": "diagonal", "rule": {"name": "gradient", "loss": loss}}
-    spec |= {key: own for name in pair for key, own in FEATURES[name].items()}
-    spec["features"] = [own for name in pair for own in FEATURES[name].get("features", ())]
+    spec |= {key: value for name in pair for key, value in FEATURES[name].items()}
+    spec["features"] = [stage for name in pair for stage in FEATURES[name].get("features", ())]
     if "mix" not in pair:
         return spec
     member = {key: spec.pop(key) for key in ("reg", "rule", "features")}
@@ -106,7 +106,9 @@ def late(spec, X, y, wanted):
         if t == 20:
             model = pickle.loads(pickle.dumps(model))
         tickets.append(model.issue(x))
-    np.testing.assert_allclose([own.score for own in tickets[12:]], result.scores[12:], atol=1e-12)
+    np.testing.assert_allclose(
+        [ticket.score for ticket in tickets[12:]], result.scores[12:], atol=1e-12
+    )
     ranked = omdkit.compare([spec], X, y, delay=7).winner
     assert ranked.metrics.items() <= result.metrics.items()
     assert ranked.model.rounds == ROWS

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from omdkit.errors import needs_extra
+from omdkit.evaluation.curves import axes_or_new
 from omdkit.evaluation.tables import html_table, text_table
 from omdkit.protocols.state import Array
 
@@ -112,10 +112,7 @@ class Report:
 
     def plot(self, ax: Any = None) -> Any:
         """Each observed quantity (solid) and its bound (dashed) against t. Gives the axes."""
-        with needs_extra("plot"):
-            from matplotlib import pyplot
-
-        ax = ax or pyplot.subplots(figsize=(8, 5), layout="constrained")[1]
+        ax = axes_or_new(ax)
         # Lemma 1 is in units of its own, so it is drawn only if it is alone or has failed.
         shown = [
             b for b in self.bounds.values() if b.measures != "linearised regret" or not b.holds

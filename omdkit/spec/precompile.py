@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from importlib import import_module
@@ -78,12 +78,17 @@ def _compile(place: int) -> None:
         write_code(unit.name, code, shipped.FOLDER)
 
 
+def for_each_unit(work: Callable[[int], None]) -> None:
+    """In a process for each core. `work` is given a unit's place in `units()`."""
+    with ProcessPoolExecutor(core_count(), multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(work, range(len(units()))))
+
+
 def main() -> None:
     for name in [name for name in os.environ if name.startswith("NUMBA_")]:
         del os.environ[name]
     os.environ.update(NUMBA_CPU_NAME=shipped.baseline()[0], NUMBA_CPU_FEATURES="")
-    with ProcessPoolExecutor(core_count(), multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(_compile, range(len(units()))))
+    for_each_unit(_compile)
     shipped.write_manifest()
 
 

@@ -95,7 +95,7 @@ def test_late_labels_as_river_has_them(task, by_time):
     X, signs = stream(80, 4)
     rows, y = as_dicts(X), (signs > 0 if task == "binary" else X[:, 0] + signs).tolist()
     seconds = np.cumsum(np.random.default_rng(0).choice([0, 30, 60, 600], 80)).tolist()
-    times = [datetime(2024, 3, 20) + timedelta(seconds=own) for own in seconds]
+    times = [datetime(2024, 3, 20) + timedelta(seconds=second) for second in seconds]
     delay, moments = timedelta(minutes=10) if by_time else 9, iter(times)
     steps = evaluate.iter_progressive_val_score(
         zip(rows, y, strict=True),
@@ -105,7 +105,7 @@ def test_late_labels_as_river_has_them(task, by_time):
         delay=delay,
     )
     power = 1 if task == "binary" else 2
-    totals = [0, *(k * next(iter(own.values())).get() ** power for k, own in enumerate(steps, 1))]
+    totals = [0, *(k * next(iter(step.values())).get() ** power for k, step in enumerate(steps, 1))]
     model = omdkit.preset("auto", task=task)
     result = omdkit.evaluate(model, rows, y, delay=delay, time=times if by_time else None)
     found = result.metrics["log_loss" if task == "binary" else "rmse"]

@@ -31,9 +31,11 @@ def _losses(name):
 
     members = list(omdkit.from_spec(TRACKING).spec["mix"].values())
     loss = "squared" if task == "regression" else "logistic"
-    members = [own | {"rule": {"name": "newton", "loss": loss}} for own in members]
-    wild = [{"preset": own, "loss": loss, "eta": 1e6} for own in ("adagrad", "dual_averaging")]
-    alone = [loss_of([own]) for own in members]
+    members = [member | {"rule": {"name": "newton", "loss": loss}} for member in members]
+    wild = [
+        {"preset": preset, "loss": loss, "eta": 1e6} for preset in ("adagrad", "dual_averaging")
+    ]
+    alone = [loss_of([member]) for member in members]
     row = [name, f"{peer:.4g}"]
     for auto, delay in (alone[0], None), (loss_of(members[:1], DELAY), DELAY):
         mixed = loss_of(members, delay)
@@ -47,7 +49,7 @@ def _cost(loss, size):
     specs = [{"preset": "adagrad", "loss": loss, "eta": 0.1 * k} for k in range(1, size + 1)]
     mixed, apart = race(
         lambda: omdkit.mix(specs).learn(X, y),
-        lambda: [omdkit.from_spec(own).learn(X, y) for own in specs],
+        lambda: [omdkit.from_spec(spec).learn(X, y) for spec in specs],
         repeats=5,
     )
     return f"{(mixed - apart) / size / y.size * 1e9:.0f} ns ({mixed / apart - 1:.2f})"

@@ -25,7 +25,7 @@ def run(folder):
         ),
         "Vowpal Wabbit --coin": lambda delay: _vowpal_wabbit(rows, y, delay),
     }
-    on_time, late = ({n: _losses(own(d), y) for n, own in models.items()} for d in (1, DELAY))
+    on_time, late = ({n: _losses(make(d), y) for n, make in models.items()} for d in (1, DELAY))
     means = ([name, f"{on_time[name].mean():.3f}", f"{late[name].mean():.3f}"] for name in models)
     table(["Log loss on elec2", "Labels at once", f"{DELAY} rows late"], means)
     _draw(on_time)
@@ -62,9 +62,9 @@ def _vowpal_wabbit(rows, y, delay):
 def _draw(losses):
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "omdkit"})
     figure, axes = plt.subplots(figsize=(8, 2.8), layout="constrained")
-    for k, (name, own) in enumerate(losses.items()):
-        recent = pd.Series(own).rolling(WINDOW).mean()[WINDOW::200]
-        axes.plot(recent, linewidth=1.2 if k else 2.5, label=f"{name} ({own.mean():.2f})")
+    for k, (name, by_row) in enumerate(losses.items()):
+        recent = pd.Series(by_row).rolling(WINDOW).mean()[WINDOW::200]
+        axes.plot(recent, linewidth=1.2 if k else 2.5, label=f"{name} ({by_row.mean():.2f})")
     axes.set(xlabel="rows of the electricity market (elec2), with labels at once", ylim=(0, None))
     axes.set_ylabel(f"log loss, last {WINDOW:,} rows")
     axes.spines[["top", "right"]].set_visible(False)

@@ -16,7 +16,7 @@ from omdkit.adapters.river import OMDRegressor
 LEVEL, TAILS, LATE = 0.9, (0.05, 0.95), 48
 FIRST, REFITS = 200, 20
 """Scores are counted from the first, where LightGBM is first fitted."""
-NAMES = [name for name, own in (STREAMS | RAW_TABLES).items() if "regression" in own]
+NAMES = [name for name, traits in (STREAMS | RAW_TABLES).items() if "regression" in traits]
 
 
 def judge(intervals, y):
@@ -90,6 +90,8 @@ def run(folder):
         cells = [f"{share:.1%}, {score:.2f}" for share, score in zip(shares, scores, strict=True)]
         rows.append([real.name, *cells])
         ratios.append(scores)
-    rows.append(["geometric mean", *(f"{own:.2f}" for own in np.exp(np.log(ratios).mean(axis=0)))])
+    rows.append(
+        ["geometric mean", *(f"{mean:.2f}" for mean in np.exp(np.log(ratios).mean(axis=0)))]
+    )
     models = "`live`", f"{LATE} rows late", "River's jackknife", "Quantile LightGBM"
     table(["Stream", *models], rows)

@@ -54,5 +54,5 @@ def run(folder):
             ratios = np.array([way(task, preset) / np.array(task.peers) for task in tasks])
             means = np.exp(np.log(ratios.clip(0.1, 10)).mean(axis=0))
             blunders = np.count_nonzero(ratios.min(axis=1) > BLUNDER)
-            rows.append([f"`{preset}`, {name}", *(f"{own:.3f}" for own in means), str(blunders)])
+            rows.append([f"`{preset}`, {name}", *(f"{mean:.3f}" for mean in means), str(blunders)])
     table(["Model", "Over the linear model", "Over LightGBM", f"Blunders in {len(tasks)}"], rows)

@@ -48,7 +48,7 @@ def race_row(work, peer, seconds, unit):
     return [
         work,
         peer,
-        *(f"{_rounded(own)} {unit}" for own in (ours, theirs)),
+        *(f"{_rounded(figure)} {unit}" for figure in (ours, theirs)),
         f"{theirs / ours:.2f}",
     ]
 

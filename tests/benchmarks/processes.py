@@ -43,8 +43,8 @@ def _vw(path, flags=""):
 
 def _vw_lines(labels, texts):
     """The peer is handed the words that omdkit has to find."""
-    words = (" ".join(re.findall(r"\w+", own.lower())) for own in texts)
-    return "".join(f"{y} |t {own}\n" for y, own in zip(labels, words, strict=True)).encode()
+    words = (" ".join(re.findall(r"\w+", text.lower())) for text in texts)
+    return "".join(f"{y} |t {line}\n" for y, line in zip(labels, words, strict=True)).encode()
 
 
 def numbers(folder):
@@ -72,7 +72,7 @@ def new_headlines(folder):
     frame, rng = pd.read_csv(data_file("streams/clickbait.csv.gz")), random.Random(0)
     frame = pd.concat([frame] * 28)
     words = map(str.split, frame["headline"])
-    frame["headline"] = [" ".join(rng.sample(own, len(own))) for own in words]
+    frame["headline"] = [" ".join(rng.sample(headline, len(headline))) for headline in words]
     frame.to_csv(raw := folder / "new.csv", index=False)
     (text := folder / "new.vw").write_bytes(
         _vw_lines(2 * frame["clickbait"] - 1, frame["headline"])

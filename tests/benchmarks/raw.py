@@ -17,7 +17,7 @@ def run(folder):
             target,
             "--task",
             task,
-            *(f"--categorical={own}" for own in ids),
+            *(f"--categorical={column}" for column in ids),
         ]
         train = *OMDKIT, "train", data_file(f"streams/{name}.csv.gz"), *flags
         result = json.loads(process(*train, "--json", "--scores", folder / "scores")().stdout)

@@ -27,7 +27,7 @@ class Real:
         if self.task == "multiclass":
             names = list(map(str, classes))
             scores = [
-                {c: s for c, s in zip(names, own, strict=True) if s > -np.inf} for own in scores
+                {c: s for c, s in zip(names, row, strict=True) if s > -np.inf} for row in scores
             ]
         measure = mean_loss if self.name in STREAMS else floored_loss
         return measure(self.task, scores, self.y[rows])

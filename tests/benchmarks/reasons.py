@@ -29,7 +29,7 @@ def agreement(real):
         real.name,
         f"{np.corrcoef(ours.ravel(), theirs.ravel())[0, 1]:.2f}",
         f"{is_among.mean():.0%}",
-        *(f"{1e6 * own:.0f} µs" for own in seconds),
+        *(f"{1e6 * duration:.0f} µs" for duration in seconds),
     ]
 
 

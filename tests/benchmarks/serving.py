@@ -92,7 +92,7 @@ def throughput(folder):
             jobs = [(empty.port, _scored), *((served.port, work) for work in WORK.values())]
             turns = [[load(*job, size, connections) for job in jobs] for _ in range(TURNS)]
             (rate, late), *best = map(max, zip(*turns, strict=True))
-            cells = [f"{own:,.0f} ({own / rate:.2f}), {p99:.1f} ms" for own, p99 in best]
+            cells = [f"{served:,.0f} ({served / rate:.2f}), {p99:.1f} ms" for served, p99 in best]
             yield [str(size), str(connections), f"{rate:,.0f}, {late:.1f} ms", *cells]
 
 
@@ -129,7 +129,7 @@ def _longest_waits(server, path, body):
     with ThreadPoolExecutor(3) as pool:
         slow = pool.submit(_drained, server.port, path, body)
         waits = [pool.submit(longest, *asked) for asked in (("/learn", row), ("/health",))]
-        return slow.result(), *(own.result() for own in waits)
+        return slow.result(), *(wait.result() for wait in waits)
 
 
 def _drained(port, path, body):
@@ -161,8 +161,8 @@ def million_rows(folder):
         size = client("/snapshots")[-1]["bytes"] / 1e6
         asked = ("/snapshots", {}), ("/model", None), ("/rollback", {"snapshot": current})
         rows = [
-            [f"`{own[0]}`", *(f"{seconds:.3f}" for seconds in _longest_waits(server, *own))]
-            for own in asked
+            [f"`{request[0]}`", *(f"{seconds:.3f}" for seconds in _longest_waits(server, *request))]
+            for request in asked
         ]
         table([f"With {size:.0f} MB", "Seconds", "Longest `/learn`", "Longest `/health`"], rows)
 

@@ -177,7 +177,7 @@ def test_resume_keeps_its_meaning(cli):
 
 
 def test_a_bookmark_holds_no_row(cli):
-    table = frame().assign(a=lambda own: own.a + 0.000123456)
+    table = frame().assign(a=lambda rows: rows.a + 0.000123456)
     cli(
         "train",
         write("d.csv", table.to_csv(index=False)),

@@ -33,14 +33,14 @@ def test_every_way_of_predicting_follows_the_threshold():
     model.learn(X, LABELS)
     assert model.threshold == 0.5
     model.threshold = 0.2
-    for own in model, model.frozen(), pickle.loads(pickle.dumps(model)):
-        chances = own.predict_proba(ROWS)[:, 1]
+    for twin in model, model.frozen(), pickle.loads(pickle.dumps(model)):
+        chances = twin.predict_proba(ROWS)[:, 1]
         assert ((chances > 0.2) & (chances < 0.5)).any()
         wanted = np.where(chances >= 0.2, "late", "fine").tolist()
-        assert own.predict(ROWS).tolist() == [own.predict_one(x) for x in ROWS] == wanted
-        assert own.interpret(own.decision_function(ROWS))[0].tolist() == wanted
+        assert twin.predict(ROWS).tolist() == [twin.predict_one(x) for x in ROWS] == wanted
+        assert twin.interpret(twin.decision_function(ROWS))[0].tolist() == wanted
     for tickets in model.issue_many(ROWS), map(model.issue, ROWS):
-        assert [own.prediction for own in tickets] == model.predict(ROWS).tolist()
+        assert [ticket.prediction for ticket in tickets] == model.predict(ROWS).tolist()
 
 
 def test_the_adapters_take_both():
@@ -77,7 +77,7 @@ def test_a_threshold_with_no_meaning_is_refused(model, threshold, cause):
 def test_the_summarys_thresholds_are_scikit_learns(cli):
     flags = "--threshold", 0.25, "--json", "--scores", "s.txt", "--plot", "p.png"
     result, chances = train(cli, LABELS, *flags).json, 1 / (1 + np.exp(-np.loadtxt("s.txt")))
-    assert 0.25 in [own["threshold"] for own in result["thresholds"]]
+    assert 0.25 in [line["threshold"] for line in result["thresholds"]]
     for line in result["thresholds"]:
         truth, is_flagged = LABELS == "late", chances >= line["threshold"]
         assert line["recall"] == pytest.approx(recall_score(truth, is_flagged))

@@ -185,6 +185,6 @@ def test_kept_cells_and_names_cannot_be_mistaken(cli):
 
 def test_compare_under_a_delay_gives_trains_figures(cli):
     flags = ROOT / "docs/examples/tickets.csv", "--delay", "9h", "--time", "sent", "--json"
-    late, on_time = (cli("train", *own).json for own in (flags, (flags[0], "--json")))
+    late, on_time = (cli("train", *arguments).json for arguments in (flags, (flags[0], "--json")))
     (ranked,) = cli("compare", *flags, "--preset", "live").json["results"]
     assert ranked["log_loss"] == late["log_loss"] != on_time["log_loss"]

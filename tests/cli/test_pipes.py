@@ -30,12 +30,12 @@ def table(rows=200):
 
 def lines_of(kind, rows=200):
     """Any header is part of the first."""
-    own = table(rows)
+    frame = table(rows)
     if kind == "svmlight":
-        return [f"{int(y == 'yes')} 1:{x}\n" for x, y in zip(own.x, own.y, strict=True)]
+        return [f"{int(y == 'yes')} 1:{x}\n" for x, y in zip(frame.x, frame.y, strict=True)]
     if kind == "jsonl":
-        return own.to_json(orient="records", lines=True).splitlines(keepends=True)
-    header, first, *rest = own.to_csv(index=False).splitlines(keepends=True)
+        return frame.to_json(orient="records", lines=True).splitlines(keepends=True)
+    header, first, *rest = frame.to_csv(index=False).splitlines(keepends=True)
     return [header + first, *rest]
 
 
@@ -154,8 +154,8 @@ def test_a_row_with_no_label_is_scored_and_not_learned(cli, task, suffix):
     rows, model = table(), omdkit.preset("live", task=task)
     rows["y"] = rows.x * 2 + 0.5 if task == "regression" else rows.y
     rows.loc[3::4, "y"] = None
-    for name, own in ("all", rows), ("labelled", rows.dropna()):
-        save = {"csv": own.to_csv, "jsonl": own.to_json, "parquet": own.to_parquet}[suffix]
+    for name, part in ("all", rows), ("labelled", rows.dropna()):
+        save = {"csv": part.to_csv, "jsonl": part.to_json, "parquet": part.to_parquet}[suffix]
         save(
             f"{name}.{suffix}",
             index=False,
@@ -211,7 +211,7 @@ def run_into(path, mode, *arguments, **options):
             "list",
             "--help",
         ],
-        lambda own: own.endswith("new.omd"),
+        lambda path: path.endswith("new.omd"),
     ),
 )
 @pytest.mark.full

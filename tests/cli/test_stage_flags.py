@@ -47,7 +47,8 @@ def test_train_says_how_it_reads_columns_and_flags_overrule_it(cli, tmp_path):
     assert "takes no new stage" in cli("train", "a.csv", "--text=0", "--resume=m.omd", code=2).err
     results = cli("compare", "a.csv", *flags, "--preset=auto", "--preset=adagrad", "--json").json
     stages = {
-        own["name"]: [s["name"] for s in own["spec"]["features"]] for own in results["results"]
+        entry["name"]: [s["name"] for s in entry["spec"]["features"]]
+        for entry in results["results"]
     }
     assert stages["auto"] == ["auto", *stages["adagrad"]] == ["auto", "words", "calendar", "cross"]
     assert "Features: words(column=city" in cli("explain", *flags[2:]).out
@@ -91,8 +92,8 @@ def test_each_file_may_show_its_own_order_or_borrow_anothers(cli):
     starts = {"2024-03-01": 48, "2024-03-03": 400, "2024-04-01": 400}
 
     def files(*formats):
-        own = zip(formats, starts.items(), strict=True)
-        return [hourly(f"{start}.csv", format, hours, start) for format, (start, hours) in own]
+        pairs = zip(formats, starts.items(), strict=True)
+        return [hourly(f"{start}.csv", format, hours, start) for format, (start, hours) in pairs]
 
     clean = scores(cli, *files(*["%F %T"] * 3))
     assert scores(cli, *files(DAY_FIRST, DAY_FIRST, MONTH_FIRST)) == pytest.approx(clean)
@@ -147,7 +148,7 @@ def test_raw_tables_come_near_peers_with_features_made_by_hand(
     cli, name, tmp_path, unchecked_types
 ):
     target, task, ids, peer = RAW_TABLES[name]
-    flags = "--target", target, "--task", task, *(f"--categorical={own}" for own in ids)
+    flags = "--target", target, "--task", task, *(f"--categorical={column}" for column in ids)
     cli("train", data_file(f"streams/{name}.csv.gz"), *flags, "--scores", "scores")
     found = list(map(json.loads, (tmp_path / "scores").read_text().splitlines()))
     most = 0.9 if name in ("clickbait", "banking77", "metro_traffic") else 1.2

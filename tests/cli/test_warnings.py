@@ -39,8 +39,8 @@ def test_one_row_that_outweighs_all_the_others(cli):
         warnings = cli("train", "d.csv", "--target", "y", "--weight", "w", "--json").json[
             "warnings"
         ]
-        assert sum("one row has a weight of 1e+09" in own for own in warnings) == count
-        assert count or not any("weight" in own for own in warnings)
+        assert sum("one row has a weight of 1e+09" in warning for warning in warnings) == count
+        assert count or not any("weight" in warning for warning in warnings)
 
 
 def test_the_way_out_of_a_missing_class_works(cli):

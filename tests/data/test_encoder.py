@@ -41,6 +41,7 @@ DATES = [
         "1.2.10",
     ),
     *("2024-03-25T20:05+09:00", "00:36:26", "36:26", "PT5M", "20240325", 20240325, 202403252005),
+    *(45352, "45352", 45352.75, "45352.1"),
 ]
 NUMBERS = [0, 1, -1, -33, 255, 70_000, -(2**31) - 1, 2**53 + 1, -(2**63), 10**30, 2.5, 3.0, True]
 SHORT = ["Oslo", "Zu\u0308rich", "01", "1", "2.50", "-0", "NA", " 12 ", "$1,200", "true", "a=b"]
@@ -154,12 +155,12 @@ def test_replies_that_are_forgotten_are_asked_for_again(monkeypatch):
 
 def test_a_vocabulary_keeps_its_numbers_as_it_grows_and_shrinks():
     names = list(dict.fromkeys([7, "7", "", -7, *(str(x["at"]) * 2 for x in rows(0, 3000))]))
-    own = Names(Vocabulary())
+    numbered = Names(Vocabulary())
     for stop in 1, 40, 2000, 500, 3000:
-        own.vocabulary.kept = min(len(own), stop)
-        own.extend(names[:stop])
-        assert list(own) == names[:stop]
-        assert own[-1] == names[stop - 1]
+        numbered.vocabulary.kept = min(len(numbered), stop)
+        numbered.extend(names[:stop])
+        assert list(numbered) == names[:stop]
+        assert numbered[-1] == names[stop - 1]
 
 
 def test_nested_objects_give_dotted_names_and_lists_categories():

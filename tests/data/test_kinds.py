@@ -61,7 +61,7 @@ def test_amounts_stay_amounts_in_every_form(later):
 @pytest.mark.parametrize("first", ["12.5", "12", "$12.50", "n/a", "unknown", None])
 @pytest.mark.parametrize("form", [float, int])
 def test_an_odd_first_value_does_not_make_amounts_codes(first, form):
-    amounts = [form(own) for own in np.random.default_rng(0).uniform(1, 99, 300)]
+    amounts = [form(amount) for amount in np.random.default_rng(0).uniform(1, 99, 300)]
     model = learned(column([first, *amounts]), [25, *np.multiply(2, amounts)])
     np.testing.assert_allclose(model.predict(column([70, "70", "70.0"])), 140, atol=1)
 
@@ -176,7 +176,9 @@ def test_a_ticket_keeps_the_zone():
 
 @pytest.mark.parametrize(("zone", "offset"), [("WEST", "+01:00"), ("MSK", "+03:00"), ("QQT", "")])
 def test_abbreviations(zone, offset):
-    models = [learned(column([f"2024-07-01 20:05{own}"]), [1]) for own in (f" {zone}", offset)]
+    models = [
+        learned(column([f"2024-07-01 20:05{ending}"]), [1]) for ending in (f" {zone}", offset)
+    ]
     assert "t:hour=20" in models[0].feature_names
     assert state_of(models[0]) == state_of(models[1])
 
@@ -280,3 +282,20 @@ def test_the_presets_take_gaps_and_compose_does_not(preset):
     for model in omdkit.preset(preset, missing="error"), omdkit.compose("robust", "newton"):
         with pytest.raises(omdkit.errors.RowError, match="missing"):
             model.learn_one({"a": 1.0, "b": None}, 1)
+
+
+@pytest.mark.parametrize("form", [float, str])
+def test_dates_that_a_spreadsheet_saved_as_numbers_are_still_dates(form):
+    times = pd.date_range("2024-01-01 06:00", periods=60, freq="18h")
+    days = (times - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    written, counted = [{"at": str(at)} for at in times], [{"at": form(day)} for day in days]
+    clean, mixed = (omdkit.preset("auto", task="regression") for _ in range(2))
+    wanted = clean.learn(written, y := np.array(times.day_of_week))
+    np.testing.assert_array_equal(mixed.learn(written[:30] + counted[30:], y), wanted)
+    np.testing.assert_array_equal(clean.predict(counted), clean.predict(written))
+
+
+def test_a_stray_date_does_not_make_dates_of_postcodes():
+    model = omdkit.preset("auto", task="regression")
+    model.learn([{"zip": code} for code in ("45352", "2024-03-01", "45353", "45354")], np.ones(4))
+    assert {"zip=45353", "zip=45354"} < set(model.feature_names)

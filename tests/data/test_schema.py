@@ -107,7 +107,7 @@ def test_every_kind_of_text_column_reads_alike():
         pl.Series(cities, dtype=pl.Categorical),
     ]
     tables = [pl.DataFrame({"amount": 1, "city": column}) for column in columns]
-    chunks = [pa.array(own).dictionary_encode() for own in (cities[:2], cities[2:])]
+    chunks = [pa.array(chunk).dictionary_encode() for chunk in (cities[:2], cities[2:])]
     for column in (pa.array(cities, pa.string_view()), pa.chunked_array(chunks), with_null):
         tables.append(pa.table({"amount": [1] * 4, "city": column}))
     for table in tables:

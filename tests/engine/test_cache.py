@@ -137,7 +137,9 @@ def test_an_edit_to_anything_that_a_kernel_reads_takes_effect(tmp_path):
 def test_every_built_in_kernel_is_covered_by_the_key():
     for part in (part for kind in KINDS for part in every(kind)):
         assert Fingerprint(shape_of(getattr(part, "kernels", part)).kernels).is_whole, part
-    assert Fingerprint([own.function for own in (run_plan, scan_lines, _scan_cells)]).is_whole
+    assert Fingerprint(
+        [routine.function for routine in (run_plan, scan_lines, _scan_cells)]
+    ).is_whole
 
 
 def test_code_is_not_stored_once_a_constant_has_changed_in_the_process():

@@ -36,7 +36,9 @@ def settings(cls):
 
 def units_of(parts):
     engine = Engine(parts, "compiled", is_native=True)
-    return {Unit.of(own, engine.layout.shape(k)) for k, own in engine.interfaces.items()}
+    return {
+        Unit.of(interface, engine.layout.shape(k)) for k, interface in engine.interfaces.items()
+    }
 
 
 @pytest.mark.usefixtures("unchecked_types")

@@ -28,7 +28,7 @@ LABELS = {
     "regression": X @ [1.0, -2.0, 3.0, 0.0] + SIGNS,
 }
 SECONDS = np.cumsum(np.random.default_rng(0).choice([0, 30, 60, 600], 80))
-MOMENTS = [datetime(2024, 3, 20) + timedelta(seconds=own) for own in SECONDS.tolist()]
+MOMENTS = [datetime(2024, 3, 20) + timedelta(seconds=second) for second in SECONDS.tolist()]
 
 
 def blank(kind, task="binary", **options):
@@ -50,7 +50,7 @@ def by_tickets(model, rows, y, weight, clock, delay):
 @kinds
 @pytest.mark.parametrize("task", LABELS)
 @pytest.mark.parametrize(
-    "lateness", few_of([(7, None), (500, None), (900, SECONDS)], lambda own: own[0] == 7)
+    "lateness", few_of([(7, None), (500, None), (900, SECONDS)], lambda case: case[0] == 7)
 )
 def test_evaluate_is_a_loop_over_tickets(kind, task, lateness, monkeypatch):
     delay, time = lateness
@@ -61,8 +61,8 @@ def test_evaluate_is_a_loop_over_tickets(kind, task, lateness, monkeypatch):
     looped, model = blank(kind, task, **options), blank(kind, task, **options)
     wanted = by_tickets(looped, rows, y, weight, range(80) if time is None else time, delay)
     result = omdkit.evaluate(model, rows, y, weight, delay=delay, time=time)
-    assert [own[own > -np.inf].tolist() for own in result.scores.reshape(80, -1)] == [
-        np.ravel(own).tolist() for own in wanted
+    assert [row[row > -np.inf].tolist() for row in result.scores.reshape(80, -1)] == [
+        np.ravel(score).tolist() for score in wanted
     ]
     assert state_of(model) == state_of(looped)
 
@@ -134,7 +134,7 @@ def test_a_wrong_ticket_or_label_changes_nothing():
         ({"f0": 1.0}, "takes a ticket from `issue`"),
         (blank("single").issue(X[0]), "other members"),
         ({**ticket, "notes": 3}, "damaged"),
-        ({k: own for k, own in ticket.items() if k != "values"}, "damaged"),
+        ({k: value for k, value in ticket.items() if k != "values"}, "damaged"),
     ]:
         with pytest.raises(DataError, match=message):
             model.redeem(wrong, 1.0)
@@ -151,8 +151,8 @@ def test_a_wrong_ticket_or_label_changes_nothing():
         (MOMENTS, "10m"),
         (np.array(MOMENTS, "M8[ns]"), np.timedelta64(10, "m")),
         (pd.Series(MOMENTS).dt.tz_localize("Asia/Tokyo"), pd.Timedelta("10min")),
-        ([own.isoformat() for own in MOMENTS], "600 s"),
-        ([own.strftime("%d/%m/%Y %H:%M:%S") for own in MOMENTS], "10 minutes"),
+        ([moment.isoformat() for moment in MOMENTS], "600 s"),
+        ([moment.strftime("%d/%m/%Y %H:%M:%S") for moment in MOMENTS], "10 minutes"),
         (SECONDS + 1.7e9, "10min"),
         (SECONDS * 1000 + 1.7e12, 600_000),
         (SECONDS.astype(str), "600"),

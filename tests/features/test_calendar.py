@@ -119,8 +119,8 @@ def test_every_part():
     st.sampled_from(["%Y-%m-%d %H:%M:%S", "%d/%m/%Y %I:%M:%S %p", "%B %d %Y %H%M%S", "%Y %j %T"]),
 )
 def test_moments_are_those_of_datetime(moments, format):
-    texts = [own.strftime(format) for own in moments]
-    seconds = [(own - EPOCH) // dt.timedelta(seconds=1) for own in moments]
+    texts = [moment.strftime(format) for moment in moments]
+    seconds = [(moment - EPOCH) // dt.timedelta(seconds=1) for moment in moments]
     assert read_dates(Column("t", texts), format).clock.tolist() == seconds
     assert [read_date(Cell("t", text), format).clock for text in texts] == seconds
 
@@ -139,9 +139,9 @@ def test_moments_are_those_of_datetime(moments, format):
 def test_a_column_reads_as_its_cells_do(texts, order):
     column = Column("t", texts, order)
     for k, (known, *rest) in enumerate(zip(*read_dates(column), strict=True)):
-        own = read_date(column.cell(k))
-        assert own.known == known
-        assert known == Known.NOTHING or [*own[1:]] == rest
+        date = read_date(column.cell(k))
+        assert date.known == known
+        assert known == Known.NOTHING or [*date[1:]] == rest
 
 
 @pytest.mark.parametrize(

@@ -75,9 +75,9 @@ def test_only_auto_has_stages_by_default_and_without_them_dates_are_refused():
 
 def test_cross_takes_each_pair_that_the_row_has():
     x = {"city": "Oslo", "device": "ios", "price": 3.0}
-    own = {"city=Oslo": 1, "device=ios": 1, "price": 3}
+    itself = {"city=Oslo": 1, "device=ios": 1, "price": 3}
     pairs = {"city=Oslo*device=ios": 1, "city=Oslo*price": 3, "device=ios*price": 3}
-    assert features_of(x, CROSS) == own | pairs
+    assert features_of(x, CROSS) == itself | pairs
     assert features_of({"city": 2, "price": 3}, CROSS) == {"city": 2, "price": 3, "city*price": 6}
     assert features_of({"city": 2, "price": 3}, CROSS, categorical=["city"])["city=2*price"] == 3
     coded = pd.DataFrame({"city": pd.Categorical([2]), "price": [3]})
@@ -89,7 +89,7 @@ def test_a_stage_sees_what_the_schema_makes_of_a_cell():
     model.learn([{"city": "Oslo", "price": 2.0}, {"city": "Oslo", "price": "$1,000"}], [1, 9])
     assert model.feature_names == ["city=Oslo", "price", "city=Oslo*price"]
     for given, meant in (("990", 990.0), ("n/a", None)):
-        x, plain = ({"city": "Oslo", "price": own} for own in (given, meant))
+        x, plain = ({"city": "Oslo", "price": price} for price in (given, meant))
         assert model.decision_one(x) == model.decision_function([x]) == model.decision_one(plain)
 
 
@@ -103,7 +103,7 @@ def test_crossed_probabilities_are_calibrated(levels):
     model = omdkit.preset("auto", features=[stage], categorical=["a", "b"])
     late = slice(rows // 2, None)
     scores = model.learn(pd.DataFrame({"a": a, "b": b, "x": x}), y)[late]
-    loss, least = (np.logaddexp(0, -y[late] * own).mean() for own in (scores, truth[late]))
+    loss, least = (np.logaddexp(0, -y[late] * guess).mean() for guess in (scores, truth[late]))
     assert loss < 1.04 * least
     bins = pd.DataFrame({"said": 1 / (1 + np.exp(-scores)), "seen": y[late] > 0})
     means = bins.groupby(pd.qcut(scores, 10), observed=True).mean()

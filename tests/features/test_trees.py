@@ -121,7 +121,7 @@ def test_on_a_million_rows_the_last_of_ten_rules_is_learned_like_the_second():
         a, b, c, d = (X[:, rng.permutation(10)[:4]] * rng.choice([-1, 1], 4)).T
         y = 2 * (a > 0) * (b > -0.5) + np.abs(c) * (d > 0) + 0.3 * rng.normal(size=100_000)
         errors.append(np.sqrt(np.mean(np.square(model.learn(X, y) - y))))
-        sizes.append(sum(own.nbytes for own in driver_of(model).snapshot().arrays.values()))
+        sizes.append(sum(array.nbytes for array in driver_of(model).snapshot().arrays.values()))
     assert max(errors[1:]) < 1.1 * errors[1] < 0.45
     assert max(sizes) < 11e6
 

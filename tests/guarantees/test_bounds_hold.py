@@ -21,19 +21,19 @@ from support import (
 import omdkit
 from omdkit.engine import reference
 from omdkit.models.model import driver_of
-from omdkit.protocols import composite
+from omdkit.protocols import composite, run
 from omdkit.spec.building import label
 
 # Without it the worst u is not searched for.
 SEARCH_EVERYWHERE = bool(os.environ.get("OMDKIT_EXHAUSTIVE"))
 
 
-def adversarial(spec, rows, seed):
-    """Rows that repeat, grow and vanish, each with the label that hurts the learner most."""
-    rng, model = (
-        np.random.default_rng(seed),
-        omdkit.compose(**spec, classes=classes_of(spec), engine="reference"),
-    )
+def adversarial(spec, rows, seed, model=None):
+    """Rows that repeat, grow and vanish, each with the label that hurts the model most.
+
+    The model, which is by default a new one, learns them.
+    """
+    rng, model = np.random.default_rng(seed), model or composed(spec)
     X, y = stream_for(spec, rows, seed)[0], np.ones(rows)
     if spec["rule"].loss.name != "log_wealth":
         X = X[rng.integers(0, 3, rows)] * rng.choice([0, 0.1, 1, 1, 3], (rows, 1))
@@ -45,13 +45,13 @@ def adversarial(spec, rows, seed):
     return X, y
 
 
-def classes_of(spec):
-    return (-1, 1) if spec["rule"].loss.task == "binary" else None
+def composed(spec, **options):
+    classes = (-1, 1) if spec["rule"].loss.task == "binary" else None
+    return omdkit.compose(**spec, classes=classes, **options)
 
 
-def assert_holds(spec, X, y, u, engine="reference"):
-    model = omdkit.compose(**spec, classes=classes_of(spec), engine=engine)
-    report = omdkit.certify(model, X, y, u)
+def assert_holds(spec, X, y, u, **options):
+    report = omdkit.certify(composed(spec, **options), X, y, u)
     assert report.holds, f"{name_of(spec)}\n{report}"
     assert "linear_regret" in report.bounds
     assert not any("too large" in why for why in report.skipped.values())
@@ -63,7 +63,7 @@ def playing_once():
 
     def play(reg, theta, state, round):
         arrays = theta, state.row, *state._arrays.values()
-        key = *(np.asarray(own).tobytes() for own in arrays), round.t, round.scale
+        key = *(np.asarray(array).tobytes() for array in arrays), round.t, round.scale
         if key not in played:
             played[key] = composite.play(reg, theta, state, round)
         return played[key].copy()
@@ -78,12 +78,17 @@ def playing_once():
 )
 @pytest.mark.usefixtures("unchecked_types")
 def test_every_composition(reg, monkeypatch):
+    """On the engine that users get. test_grid.py holds each against the other engine."""
     for seed, spec in enumerate(defined(reg)):
-        monkeypatch.setattr(reference, "play", playing_once())
-        X, y = adversarial(spec, 8, seed) if seed % 2 else stream_for(spec, 8, seed)
+        monkeypatch.setattr(reference, "play", play := playing_once())
+        monkeypatch.setattr(run, "play", play)
+        model = composed(spec)
+        if seed % 2:
+            X, y = adversarial(spec, 8, seed, model)
+        else:
+            X, y = stream_for(spec, 8, seed)
+            model.learn(X, y)
         # Where the run ends is the worst u for Lemma 1, from which all the others follow.
-        model = omdkit.compose(**spec, classes=classes_of(spec), engine="reference")
-        model.learn(X, y)
         ending = [*model.weights, *[model.bias] * model.spec["intercept"]]
         assert_holds(spec, X, y, "tightest" if SEARCH_EVERYWHERE else ending)
 
@@ -92,7 +97,7 @@ def test_every_composition(reg, monkeypatch):
 @pytest.mark.parametrize("spec", covering_sample(), ids=name_of)
 def test_the_worst_u_found_on_the_compiled_engine(spec):
     for X, y in (stream_for(spec, 60), adversarial(spec, 60, 1)):
-        assert_holds(spec, X, y, "tightest", "compiled")
+        assert_holds(spec, X, y, "tightest", engine="compiled")
 
 
 @pytest.mark.parametrize("name", presets("auto", "vaw", "perceptron", but=WITH_TREES))
@@ -100,7 +105,7 @@ def test_the_worst_u_found_for_each_preset(name):
     parts = driver_of(omdkit.preset(name)).blueprint.parts
     spec = {key: getattr(parts, key) for key in ("reg", "rule", "schedule", "penalty")}
     for X, y in (stream_for(spec, 80), adversarial(spec, 80, 2)):
-        assert_holds(spec, X, y, "tightest")
+        assert_holds(spec, X, y, "tightest", engine="reference")
 
 
 def a1a():

@@ -66,7 +66,7 @@ def test_predict_reports_the_same(cli):
 def test_check_raises_what_learn_does(x, y, weight):
     model = omdkit.preset("auto", features=["auto", {"name": "calendar", "column": "t"}])
     given = [{"a": 1}, {"a": 2}, x], ["yes", "no", y], [1, 1, weight]
-    model.check(*(own[:2] for own in given))
+    model.check(*(argument[:2] for argument in given))
     with pytest.raises(RowError) as checked:
         model.check(*given)
     assert (model.rounds, model.classes) == (0, [-1, 1])

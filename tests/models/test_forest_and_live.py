@@ -41,9 +41,9 @@ def test_one_stream_one_model(task, tmp_path):
     (X, y), weight = table(task, 150), np.random.default_rng(0).choice([0, 0.5, 1, 1, 2], 150)
     whole, single, resumed, ticketed = (live(task) for _ in range(4))
     scores, rows = whole.learn(X, y, weight), X.to_dict("records")
-    for x, label, own in zip(rows, y, weight, strict=True):
-        single.learn_one(x, label, own)
-        ticketed.redeem(json.loads(json.dumps(ticketed.issue(x))), label, own)
+    for x, label, row_weight in zip(rows, y, weight, strict=True):
+        single.learn_one(x, label, row_weight)
+        ticketed.redeem(json.loads(json.dumps(ticketed.issue(x))), label, row_weight)
     for start in range(0, 150, 50):
         resumed.save(tmp_path / "live.omd")
         resumed = pickle.loads(pickle.dumps(omdkit.load(tmp_path / "live.omd")))
@@ -80,8 +80,8 @@ def test_no_unit_matters(task):
 def test_frozen_live_is_frozen_forest_and_learns_nothing_more(task):
     (X, y), model = table(task, 600), live(task)
     forest = omdkit.preset("forest", task=task, missing="absent")
-    for own in model, forest:
-        omdkit.evaluate(own, X[:500], y[:500], delay=7)
+    for learner in model, forest:
+        omdkit.evaluate(learner, X[:500], y[:500], delay=7)
     before, frozen = state_of(model), pickle.loads(pickle.dumps(model.frozen()))
     assert state_of(frozen) == state_of(forest.frozen()) == state_of(frozen.frozen())
     assert frozen.decision_function(X).tolist() == forest.decision_function(X).tolist()
@@ -184,7 +184,7 @@ def test_among_many_columns_a_linear_mix_has_the_effects_of_its_weights(cli, tmp
         (tmp_path / "rows.svm").write_text("".join(map("{} {}\n".format, y, cells)))
     spec = ROOT / "docs/examples/tracking.yaml"
     found = cli("train", f"rows.{suffix}", "--spec", spec, "--json").json["heaviest"]
-    found = {int(str(own["name"]).lstrip("x")): own["effect"] for own in found[:3]}
+    found = {int(str(reason["name"]).lstrip("x")): reason["effect"] for reason in found[:3]}
     assert found == pytest.approx(effects, rel=0.1)
 
 
@@ -200,7 +200,9 @@ def test_single_rows_and_tickets_in_batches_agree_to_the_bit(task, options):
         tickets = batched.issue_many(rows[late])
         assert [single.issue(x) for x in rows[late]] == tickets
         frame = pd.DataFrame(rows[late])
-        assert [own["score"] for own in batched.issue_many(frame)] == [t["score"] for t in tickets]
+        assert [ticket["score"] for ticket in batched.issue_many(frame)] == [
+            t["score"] for t in tickets
+        ]
         batched.learn(rows[now], y[now])
         batched.redeem_many(tickets[::-1], y[late][::-1])
         for x, label in zip(rows[now], y[now], strict=True):
@@ -256,5 +258,5 @@ def test_rows_of_numbers_one_by_one_give_the_batch(form, labels):
         (apart.decision_one(x), apart.learn_one(x, label))
         for x, label in zip(X, y.tolist(), strict=True)
     ]
-    assert scores == [(own, own) for own in batch.learn(X, y).tolist()]
+    assert scores == [(score, score) for score in batch.learn(X, y).tolist()]
     assert state_of(apart) == state_of(batch)

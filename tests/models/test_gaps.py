@@ -133,8 +133,8 @@ def test_a_name_that_a_line_of_vowpal_wabbit_lacks_is_zero(tmp_path):
     assert model.predict_one(asked.X[0]) == pytest.approx(0, abs=0.5)
     assert model.predict_one({"b": 1.0}) == pytest.approx(15, abs=1)
     at_once, late = (omdkit.preset("auto", task="regression") for _ in range(2))
-    for own in at_once, late:
-        own.learn([{"a": value} for value in values], values)
+    for learner in at_once, late:
+        learner.learn([{"a": value} for value in values], values)
     at_once.learn(asked.X, [7])
     late.redeem(json.loads(json.dumps(late.issue(asked.X[0]))), 7)
     assert state_of(late) == state_of(at_once)

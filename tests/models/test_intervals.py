@@ -143,7 +143,7 @@ def test_evaluate_with_a_delay_is_issuing_and_redeeming():
         if k >= 7:
             model.redeem(tickets[k - 7], Y[k - 7])
         tickets.append(model.issue(X[k]))
-    np.testing.assert_array_equal([own.interval for own in tickets], result.intervals)
+    np.testing.assert_array_equal([ticket.interval for ticket in tickets], result.intervals)
 
 
 def test_a_bad_row_changes_nothing():

@@ -21,7 +21,7 @@ def texts(rows, classes):
     rng = np.random.default_rng(0)
     y = rng.integers(0, 2 + np.arange(rows) * classes // rows).tolist()
     words = (" ".join(f"w{k}" for k in rng.zipf(1.2, 6)) for _ in y)
-    return [{"text": f"topic{c} {own}"} for c, own in zip(y, words, strict=True)], y
+    return [{"text": f"topic{c} {text}"} for c, text in zip(y, words, strict=True)], y
 
 
 def test_each_class_scores_as_a_model_of_its_own_would():
@@ -111,8 +111,8 @@ def test_a_dropped_model_is_freed_at_once_and_keeps_no_rows_alive(preset, task, 
             model.learn(X, y)
         rows, X = weakref.ref(X), None
         assert rows() is None
-        held = [weakref.ref(own) for own in (model, *driver_of(model).plan.record.nodes)]
+        held = [weakref.ref(part) for part in (model, *driver_of(model).plan.record.nodes)]
         del model
-        assert not any(own() for own in held)
+        assert not any(reference() for reference in held)
     finally:
         gc.enable()

@@ -56,7 +56,9 @@ def test_shards_that_each_saw_one_class():
     labels = np.array([*"abc"])[X[:, :3].argmax(axis=1)]
     for task, y in (("multiclass", labels), ("binary", np.where(labels == "a", "cat", "dog"))):
         spec = {"preset": "rls", "task": task}
-        merged = omdkit.merge(trained(spec, X[y == own], y[y == own]) for own in np.unique(y)[::-1])
+        merged = omdkit.merge(
+            trained(spec, X[y == label], y[y == label]) for label in np.unique(y)[::-1]
+        )
         assert merged.classes == np.unique(y).tolist()
         np.testing.assert_allclose(merged.weights, trained(spec, X, y).weights, atol=1e-10)
 
@@ -115,6 +117,6 @@ def test_refusals():
     with pytest.raises(DataError, match="named features and others positional"):
         omdkit.merge(trained({"preset": "vaw"}, rows, y) for rows in (X, as_dicts(X)))
     with pytest.raises(DataError, match="third label"):
-        omdkit.merge(trained({"preset": "arow"}, X, own) for own in (y, y > 0))
+        omdkit.merge(trained({"preset": "arow"}, X, labels) for labels in (y, y > 0))
     with pytest.raises(DataError, match="one or more models"):
         omdkit.merge([])

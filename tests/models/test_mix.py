@@ -49,12 +49,12 @@ def test_one_stream_one_model(task, monkeypatch, tmp_path):
     (X, y), weight = labelled(task), np.random.default_rng(0).choice([0, 0.5, 1, 1, 2], 90)
     whole, single, resumed, cut = (omdkit.mix(LAYERED, task=task) for _ in range(4))
     scores = whole.learn(X, y, weight)
-    for x, label, own, wanted in zip(X, y, weight, scores, strict=True):
+    for x, label, row_weight, wanted in zip(X, y, weight, scores, strict=True):
         if single.rounds > 3:
             before = state_of(single)
             assert set(np.ravel(single.decision_one(x))) <= set(np.ravel(wanted))
             assert state_of(single) == before
-        single.learn_one(x, label, own)
+        single.learn_one(x, label, row_weight)
     for start in range(0, 90, 30):
         resumed.save(tmp_path / "mix.omd")
         resumed = pickle.loads(pickle.dumps(omdkit.load(tmp_path / "mix.omd")))
@@ -89,8 +89,8 @@ def test_a_mix_of_one_is_that_member(task):
 def test_without_stack_or_forgetting_it_is_bayes_rule():
     X, y = stream(200, 4)
     specs = [{"reg": {"name": "robust", "a": a}, "rule": "newton"} for a in (30, 100, 300)]
-    specs = [own | {"rule": {"name": "newton", "loss": "logistic"}} for own in specs]
-    said = np.transpose([omdkit.from_spec(own).learn(X, y) for own in specs])
+    specs = [spec | {"rule": {"name": "newton", "loss": "logistic"}} for spec in specs]
+    said = np.transpose([omdkit.from_spec(spec).learn(X, y) for spec in specs])
     losses = np.logaddexp(0, -y[:, None] * said)
     posterior = softmax(losses - np.cumsum(losses, axis=0), axis=1)
     model = omdkit.mix(specs, stack=None, experts="entropy", engine="reference")
@@ -127,7 +127,7 @@ def test_within_5_percent_of_the_best_beside_wild_members(name):
     (X, y), task = load(name), STREAMS[name][2]
     loss, options = "logistic" if task == "binary" else "squared", {"missing": "absent"}
     tame = [AUTO | {"task": task}, TRACKER | {"task": task}]
-    best = min(mean_loss(task, omdkit.from_spec(own | options).learn(X, y), y) for own in tame)
+    best = min(mean_loss(task, omdkit.from_spec(spec | options).learn(X, y), y) for spec in tame)
     wild = [adagrad(1e3, loss), adagrad(1e100, loss), adagrad(1e6, loss) | {"preset": "rda"}]
     model = omdkit.mix([*wild, *tame], **options)
     assert mean_loss(task, model.learn(X, y), y) < 1.05 * best
@@ -136,8 +136,8 @@ def test_within_5_percent_of_the_best_beside_wild_members(name):
 @pytest.mark.parametrize("delay", [None, 48])
 def test_trackers_beat_the_best_linear_peer_on_elec2_and_cost_nothing_when_labels_are_late(delay):
     (X, y), (*_, peer) = load("elec2"), STREAMS["elec2"]
-    scores = [omdkit.evaluate(own, X, y, delay=delay).scores for own in (TRACKING, "auto")]
-    mixed, auto = (mean_loss("binary", own, y) for own in scores)
+    scores = [omdkit.evaluate(model, X, y, delay=delay).scores for model in (TRACKING, "auto")]
+    mixed, auto = (mean_loss("binary", by_row, y) for by_row in scores)
     assert mixed < (auto if delay else peer)
 
 
@@ -148,7 +148,7 @@ def test_a_member_that_overflows_is_set_aside_with_one_warning():
     model, single = omdkit.mix(members), omdkit.mix(members)
     with pytest.warns(DataWarning) as caught:
         scores = model.learn(X, y)
-    assert [str(own.message).partition(" after")[0] for own in caught] == [
+    assert [str(warning.message).partition(" after")[0] for warning in caught] == [
         "the member 'wild' is set aside",
         "the member 'rest' is set aside",
     ]
@@ -298,7 +298,7 @@ def test_every_command_takes_a_mix(cli):
     assert f"{trained['shares']['slow']:7.3f}  slow" in cli("explain", "--resume", "m.omd").out
     assert cli("predict", "m.omd", data, "--json").json["error_rate"] < 0.05
     ranked = cli("compare", data, "--spec", TRACKING, "--preset", "auto", "--json").json["results"]
-    assert trained["log_loss"] in [pytest.approx(own["log_loss"]) for own in ranked]
+    assert trained["log_loss"] in [pytest.approx(entry["log_loss"]) for entry in ranked]
     assert "one composition" in cli("certify", data, "--spec", TRACKING, code=2).err
 
 

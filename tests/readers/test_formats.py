@@ -251,9 +251,9 @@ def test_a_folders_keys_keep_their_zeros():
 def test_a_column_that_starts_empty_has_no_kind_yet(cli, monkeypatch, late, suffix):
     monkeypatch.setattr(source, "CHUNK", 300)
     frame = pd.DataFrame({"x": 1.5, "note": [None] * 1500 + [late] * 9, "y": np.arange(1509) % 2})
-    for name, own in ("all", frame), ("start", frame[:1500]):
-        lines = own.to_json(orient="records", lines=True)
-        written(f"{name}.{suffix}", own.to_csv(index=False) if suffix == "csv" else lines)
+    for name, part in ("all", frame), ("start", frame[:1500]):
+        lines = part.to_json(orient="records", lines=True)
+        written(f"{name}.{suffix}", part.to_csv(index=False) if suffix == "csv" else lines)
     assert rows_of(f"all.{suffix}")[-1] == {"x": 1.5, "note": late}
     cli("train", f"start.{suffix}", "--preset=auto", "--save=m.omd")
     assert cli("predict", "m.omd", f"all.{suffix}", "--json").json["rows"] == 1509

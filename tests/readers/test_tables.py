@@ -269,3 +269,30 @@ def test_a_repeated_key_is_named_among_many(tmp_path):
     wide = "{" + "".join(f'"k{k}": 1, ' for k in range(40_000)) + '"k39999": 2}'
     with pytest.raises(omdkit.RowError, match="line 2: the key 'k39999' appears twice"):
         rows_in(saved(tmp_path, '{"a": 1, "y": 1}\n' + wide, "d.jsonl"))
+
+
+@pytest.mark.parametrize("rows", [12, 60_000])
+@pytest.mark.parametrize(
+    "total", ["Total,{a},{y:.1f}", "Summe,,{y}", ",{a},", "All,{a},17.5", "合計,{a},{y}"]
+)
+def test_a_last_row_of_sums_is_left_out_with_a_note(cli, tmp_path, rows, total):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": "Oslo", "a": rng.integers(5, 20, rows)})
+    frame["y"] = rng.uniform(10, 30, rows).round(2)
+    frame.to_csv("clean.csv", index=False)
+    text = frame.to_csv(index=False) + total.format(a=frame.a.sum(), y=frame.y.sum()) + "\n"
+    (tmp_path / "total.csv").write_text(text)
+    clean, found = (
+        cli("train", f"{name}.csv", "--preset", "auto", "--save", f"{name}.omd")
+        for name in ("clean", "total")
+    )
+    assert f"left out total.csv, line {rows + 2}, which holds the sums" in found.err
+    assert "left out" not in clean.err
+    weights = [omdkit.load(f"{name}.omd").weights for name in ("clean", "total")]
+    np.testing.assert_array_equal(*weights)
+
+
+@pytest.mark.parametrize("column", [[1, 1, 1, 3], [1, 2, 3, 6, 12, 24], [5, -5, 1, 1], [0] * 9])
+def test_a_row_that_is_a_sum_by_chance_stays(tmp_path, column):
+    (tmp_path / "f.csv").write_text("a,y\n" + "".join(f"{a},7\n" for a in column))
+    assert sum(map(len, omdkit.read(tmp_path / "f.csv"))) == len(column)

@@ -87,11 +87,11 @@ def test_made_up_lines_read_as_in_vowpal_wabbit(lines):
 def test_names_are_readable_and_text_values_are_categories(tmp_path):
     (path := tmp_path / "rows.txt").write_text("\ufeff1 |user:2 age:3 city:Oslo | new\r\n\r\n0 |")
     batches = list(omdkit.read(path))
-    assert [x for own in batches for x in own.X] == [
+    assert [x for batch in batches for x in batch.X] == [
         {"user^age": 6, "user^city=Oslo": 2, "new": 1},
         {},
     ]
-    assert [line for own in batches for line in own.lines] == [1, 3]
+    assert [line for batch in batches for line in batch.lines] == [1, 3]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,10 @@ def test_what_is_not_read_is_named_with_its_line(tmp_path, line, cause):
     (path := tmp_path / "rows.vw").write_text(f"1 | a\n{line}\n0 | b\n", errors="surrogateescape")
     with pytest.raises(RowError, match=f"rows.vw, line 2: .*{cause}"):
         list(omdkit.read(path))
-    assert [x for own in omdkit.read(path, on_bad="skip") for x in own.X] == [{"a": 1}, {"b": 1}]
+    assert [x for batch in omdkit.read(path, on_bad="skip") for x in batch.X] == [
+        {"a": 1},
+        {"b": 1},
+    ]
 
 
 @pytest.mark.parametrize(

@@ -131,5 +131,5 @@ def test_a_factor_out_of_range_is_refused(forget):
 
 def test_a_factor_of_one_forgets_nothing():
     X, y = stream()
-    scores = [omdkit.preset("rls", **own).learn(X, y) for own in ({}, {"forget": 1})]
+    scores = [omdkit.preset("rls", **options).learn(X, y) for options in ({}, {"forget": 1})]
     np.testing.assert_array_equal(*scores)

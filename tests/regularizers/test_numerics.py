@@ -59,7 +59,8 @@ def exact_pnorm_score(theta, x, p):
         theta, p = [mpmath.mpf(float(v)) for v in theta], mpmath.mpf(p)
         norm = sum(abs(v) ** p for v in theta) ** (1 / p)
         terms = [
-            mpmath.sign(v) * abs(v) ** (p - 1) * float(own) for v, own in zip(theta, x, strict=True)
+            mpmath.sign(v) * abs(v) ** (p - 1) * float(entry)
+            for v, entry in zip(theta, x, strict=True)
         ]
         return float(sum(terms) * norm ** (2 - p) / (p - 1))
 

@@ -92,8 +92,8 @@ def test_a_counter_or_an_id_costs_under_a_tenth(task, numbers, texts):
     y = y + np.take_along_axis(rng.normal(0, 0.2, (5, texts)), levels, 0).sum(axis=1)
     y = np.sign(y) if task == "binary" else y + 20
     rows = [
-        dict(enumerate(x)) | {f"kind{k}": f"v{v}" for k, v in enumerate(own)}
-        for x, own in zip((X + 6).tolist(), levels, strict=True)
+        dict(enumerate(x)) | {f"kind{k}": f"v{v}" for k, v in enumerate(kinds)}
+        for x, kinds in zip((X + 6).tolist(), levels, strict=True)
     ]
 
     def losses(rows):

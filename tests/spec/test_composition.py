@@ -20,8 +20,8 @@ def test_a_part_is_a_name_a_mapping_or_an_object():
 def test_a_spec_is_fully_resolved_and_makes_the_same_model(name):
     spec = omdkit.preset(name).spec
     assert "preset" not in spec
-    for own in spec.get("mix", {name: spec}).values():
-        assert {own[key]["package"] for key in ("reg", "rule", "schedule")} == {"omdkit"}
+    for member in spec.get("mix", {name: spec}).values():
+        assert {member[key]["package"] for key in ("reg", "rule", "schedule")} == {"omdkit"}
     assert omdkit.from_spec(spec).spec == spec
     assert omdkit.from_spec(short_spec(resolve_mapping(spec))).spec == spec
 

@@ -184,9 +184,9 @@ def test_the_packages_use_only_the_public_api_and_hypentropy_fits_in_40_lines():
 
 
 def test_the_built_in_parts_keep_to_their_protocols_as_plugins_must():
-    own = [e for e in registry().entries if e.package == "omdkit" and e.kind != "preset"]
-    assert len(own) > 30
-    for entry in own:
+    built_in = [e for e in registry().entries if e.package == "omdkit" and e.kind != "preset"]
+    assert len(built_in) > 30
+    for entry in built_in:
         check_signatures(entry.target)
 
 

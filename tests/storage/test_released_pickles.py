@@ -49,8 +49,8 @@ def game_goes_on(game):
 def plugin_names():
     """cloudpickle stores a notebook's part whole, with the names of all that it takes from here."""
     things = {name: getattr(plugin, name) for name in plugin.__all__}
-    is_named = {name: getattr(own, "__name__", None) == name for name, own in things.items()}
-    return {name: own for name, own in things.items() if is_named[name]}
+    is_named = {name: getattr(thing, "__name__", None) == name for name, thing in things.items()}
+    return {name: thing for name, thing in things.items() if is_named[name]}
 
 
 def refusal():
