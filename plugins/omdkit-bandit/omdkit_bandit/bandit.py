@@ -151,12 +151,12 @@ class Bandit:
 
     def _take(self, outcome: Outcome, chosen_at: Any) -> None:
         delays, now = self._delays, self._now
-        # A choice that was built by hand, or by another bandit, tells nothing of delays.
+        # A choice that was built by hand has no time, and one from before a rollback a later one.
         is_timed = isinstance(chosen_at, int) and 0 <= chosen_at <= now
         if is_timed and (delays.held or now - chosen_at < delays.wait()):
             # A bad row is refused now, and not when its turn comes.
             self._estimates(outcome.x, {outcome.action: outcome.offers[outcome.action]})
-            delays.hold(outcome, chosen_at, now)
+            delays.hold(outcome, chosen_at)
         else:
             self._learn(outcome)
         if is_timed:

@@ -7,6 +7,7 @@ Time is counted in the bandit's draws and rewards, so no result depends on a clo
 """
 
 import heapq
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from omdkit_bandit.rows import Cells
 
 _RECENT, _FEWEST = 100, 10
 """How many delays of each kind are compared: at most, and at least."""
+_SLOW_SHARES = 0.5, 0.25, 0.1
+"""Of the worse rewards, since some may be reported at once too."""
 _MEAN_RATE = 0.005
 _MOST_CELLS = 1_000_000
 """Of the choices that are held. Past it, the oldest are learned early."""
@@ -39,27 +42,34 @@ class Delays:
         self._better = deque[int](state.get("better", ()), _RECENT)
         self._worse = deque[int](state.get("worse", ()), _RECENT)
         """The recent delays of the rewards above the mean, and of the others."""
-        self.held = [(chosen, came, Outcome(*rest)) for chosen, came, rest in state.get("held", ())]
-        """A heap of outcomes, by the times of their choice and their reward."""
+        self.held = [(time, k, Outcome(*rest)) for time, k, rest in state.get("held", ())]
+        """A heap of outcomes, by the time of their choice and then in their order of coming."""
+        self._count: int = state.get("count", 0)
         self._cells = sum(outcome.cells for *_, outcome in self.held)
 
     def state(self) -> dict[str, Any]:
         delays = {"better": list(self._better), "worse": list(self._worse)}
-        return {"mean_share": self._mean_share, **delays, "held": self.held}
+        return {"mean_share": self._mean_share, **delays, "count": self._count, "held": self.held}
 
     def note(self, delay: int, share: float) -> None:
         (self._better if share > self._mean_share else self._worse).append(delay)
         self._mean_share += _MEAN_RATE * (share - self._mean_share)
 
     def wait(self) -> int:
-        """The median delay of the worse rewards, if nine in ten of the better ones are quicker."""
-        if min(len(self._better), len(self._worse)) < _FEWEST:
+        """The usual delay of the slower worse rewards, if hardly any better one takes as long."""
+        if len(self._worse) < _FEWEST or not any(self._worse):
             return 0
-        usual = sorted(self._worse)[len(self._worse) // 2]
-        return usual if sorted(self._better)[len(self._better) * 9 // 10] < usual else 0
+        better, worse = sorted(self._better), sorted(self._worse)
+        for share in _SLOW_SHARES:
+            delay = worse[-round(share * len(worse))]
+            by_chance, as_slow = share * len(better), len(better) - bisect_left(better, delay)
+            if by_chance >= _FEWEST / 2 and as_slow <= by_chance / 10:
+                return delay
+        return 0
 
-    def hold(self, outcome: Outcome, chosen_at: int, now: int) -> None:
-        heapq.heappush(self.held, (chosen_at, now, outcome))
+    def hold(self, outcome: Outcome, chosen_at: int) -> None:
+        self._count += 1
+        heapq.heappush(self.held, (chosen_at, self._count, outcome))
         self._cells += outcome.cells
 
     def release(self, now: int) -> Iterator[Outcome]:

@@ -116,6 +116,24 @@ def test_clicks_that_come_before_the_silences_do_not_mislead_it(seed):
     assert bandit.estimates({}, ["c"])["c"] == pytest.approx(0.2, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    ("better", "worse", "wait"),
+    [
+        ([0], [900], 900),
+        (range(0, 900, 100), [900], 900),
+        ([0], [0, 0, 0, 900, 900], 900),
+        ([900], [0], 0),
+        (range(7), range(7), 0),
+    ],
+)
+def test_it_waits_as_long_as_silences_take(better, worse, wait):
+    seen = delays.Delays({})
+    for k in range(100):
+        seen.note(better[k % len(better)], 1.0)
+        seen.note(worse[k % len(worse)], 0.0)
+    assert seen.wait() == wait
+
+
 def test_held_rewards_are_bounded_and_saved(monkeypatch):
     monkeypatch.setattr(delays, "_MOST_CELLS", 3 * 20)
     bandit, silences = Bandit("auto"), deque()
