@@ -20,7 +20,8 @@ Places = NDArray[np.intp]
 _TRIALS, _CYCLES, _LEVEL_TERMS = 32, (7, 4), 24
 _LEAST_SCALE = 1e-3
 """Of the series' spread, so that one whose anchors have made no error can still surprise."""
-_MOST_LABEL = 4.0
+_MOST_LABEL, _SPARSE_KNEE = 4.0, 4.0
+"""In knees, and in scales."""
 _FAR_PRIOR = 16.0
 """The weight of a mostly-zero series' long mean, beside another anchor that does as well."""
 
@@ -191,7 +192,7 @@ class Past:
         known = {
             name: np.nan_to_num(feature, posinf=0, neginf=0) for name, feature in features.items()
         }
-        return Examples(known, blend, scale, np.where(is_sparse, 4.0, 1.0))
+        return Examples(known, blend, scale, np.where(is_sparse, _SPARSE_KNEE, 1.0))
 
     def _sparse_blend(
         self, origins: Places, anchors: Array, truth: Array, errors: Array

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import Any, Literal
@@ -162,11 +163,11 @@ class Forecaster:
         everyone = learner.series.values()
         lasts = np.repeat([(series.instant, series.clock) for series in everyone], self.horizon, 0)
         ahead = np.tile(np.arange(1, self.horizon + 1), len(everyone))
-        numbers: dict[Step, int] = {}
-        kinds = [numbers.setdefault(one.step or learner.step, len(numbers)) for one in everyone]
-        found, kind_of_row = np.zeros((3, ahead.size)), np.repeat(kinds, self.horizon)
-        for step, kind in numbers.items():
-            rows = kind_of_row == kind
+        by_step = defaultdict[Step, list[int]](list)
+        for k, series in enumerate(everyone):
+            by_step[series.step or learner.step] += range(k * self.horizon, (k + 1) * self.horizon)
+        found = np.zeros((3, ahead.size))
+        for step, rows in by_step.items():
             found[:, rows] = self._later(step, lasts[rows, 0], lasts[rows, 1], ahead[rows])
         return found[0], found[1], found[2].astype(np.intp)
 

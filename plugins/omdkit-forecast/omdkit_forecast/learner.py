@@ -121,7 +121,7 @@ class Learner:
         assert series.step
         place = series.step.place(clock)
         gap = place - series.first_place - series.tick
-        is_between = gap < 0.5 or abs(gap - round(gap)) > 0.25
+        is_between = gap < 0.5 or abs(gap - round(gap)) > 0.4
         if is_between and round(shared_place - self.step.place(series.clock)) >= 1:
             return self._with_step(series, piece, None), shared_place
         return series, place
@@ -129,10 +129,25 @@ class Learner:
     def _with_step(self, series: Series, piece: _Piece, step: Step | None) -> Series:
         """A new record takes its place, since the piece's rows still need the old one."""
         values = np.append(series.window, piece.values.get(series, []))[-self.lags.window :]
+        window = values[~np.isnan(values)] if step else self._spread_out(series, values)
         first_place = (step or self.step).place(series.clock) - series.tick
-        new = replace(series, step=step, first_place=first_place, window=values[~np.isnan(values)])
+        # Its next times may show again that it has a step of its own.
+        clocks = series.first_clocks if step else []
+        new = replace(
+            series, step=step, first_place=first_place, window=window, first_clocks=clocks
+        )
         self.series[str(series.name)] = new
         return new
+
+    def _spread_out(self, series: Series, values: Array) -> Array:
+        """Values that were a step of its own apart, with gaps for the shared steps between them."""
+        assert series.step
+        places = self.step.places(series.step.later(np.full(2, series.clock), np.arange(2)))
+        stride = self.lags.shortened(round(places[1] - places[0]))
+        values = values[-1 - self.lags.window // stride :]
+        window = np.full(stride * (values.size - 1) + 1, np.nan)
+        window[::stride] = values
+        return window[-self.lags.window :]
 
     def _refusal(self, row: int, series: Series, instant: float) -> RowError:
         if instant <= series.instant:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from omdkit.plugin import Array
+
 Dates: TypeAlias = NDArray[np.datetime64]
 _LAST, _MOST_DAYS = 31, 4
 _LEAST_SHARE = 0.75
@@ -33,13 +35,17 @@ class MonthDays(NamedTuple):
         dates: Dates = np.minimum(first + np.array(self.days)[which] - 1, last)
         return np.busday_offset(dates, 0, roll=self.roll) if self.roll else dates
 
-    def places(self, dates: Dates) -> NDArray[np.int64]:
-        """Those of the rule's nearest dates."""
-        count = len(self.days)
-        first = dates.astype("datetime64[M]").astype(np.int64) * count - 1
-        near = self.dates(first[:, None] + np.arange(count + 2))
-        places: NDArray[np.int64] = first + np.abs(near - dates[:, None]).argmin(axis=1)
-        return places
+    def places(self, dates: Dates) -> Array:
+        """A date between two of the rule's has a place between theirs."""
+        months = dates.astype("datetime64[M]").astype(np.int64)
+        first, last = (months.min() - 1, months.max() + 2) if months.size else (0, 1)
+        around = np.arange(first * len(self.days), last * len(self.days))
+        return np.interp(dates.astype(np.int64), self.dates(around).astype(np.int64), around)
+
+    def is_near(self, offsets: Array) -> NDArray[np.bool_]:
+        """Whether a holiday could have moved a date so many days from the rule's."""
+        earliest, latest = {"backward": (-4, 0), "forward": (0, 4), None: (-2, 2)}[self.roll]
+        return (earliest <= offsets) & (offsets <= latest)
 
 
 def _fit(dates: Dates, roll: str | None) -> tuple[int, MonthDays]:

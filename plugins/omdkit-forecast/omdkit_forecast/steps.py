@@ -29,6 +29,24 @@ def _clocks(dates: np.ndarray) -> Array:
     return dates.astype("datetime64[us]").astype(np.int64).astype(np.float64)
 
 
+def _months_later(clocks: Array, months: np.ndarray) -> Array:
+    month = _dates(clocks, "M")
+    last_day = _clocks(month + months + 1) - DAY + clocks % DAY
+    same_day = np.minimum(_clocks(month + months) + clocks - _clocks(month), last_day)
+    return np.where(_clocks(month + 1) - clocks <= DAY, last_day, same_day)
+
+
+def _keeps_its_days(days: np.ndarray) -> bool:
+    """Whether days of the month recur. Each is taken a day later, so that month ends are alike."""
+    later = np.unique(days) + 1
+    return 2 * np.unique(later - later.astype("datetime64[M]")).size <= later.size + 1
+
+
+def _keeps_its_weekday(days: np.ndarray) -> bool:
+    weekdays = np.unique(days).astype(np.int64) % 7
+    return bool(np.bincount(weekdays).max() >= 0.75 * weekdays.size)
+
+
 class Step(NamedTuple):
     unit: str
     """One of time, weekday and month; or number, if the times are plain numbers."""
@@ -49,15 +67,16 @@ class Step(NamedTuple):
         if is_number:
             return cls("number", float(f"{size:.10g}"))
         nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / size)).argmin()]
-        is_exact = common.size >= 4 and not np.ptp(common)
-        size = float(nearest) if abs(size / nearest - 1) < 0.12 and not is_exact else size
         days = _dates(clocks, "D")
+        is_exact = common.size >= 4 and not np.ptp(common)
+        is_exact = is_exact and not (nearest in _MONTHS and _keeps_its_days(days))
+        size = float(nearest) if abs(size / nearest - 1) < 0.12 and not is_exact else size
         is_uneven = size > 5 * DAY and np.any(gaps % gaps.min())
         rule = MonthDays.of(days) if is_uneven else None
         if size in _MONTHS:
             avoids_weekends = rule and rule.roll and len(rule.days) == 1
             return cls("month", round(size / MONTH), rule if avoids_weekends else None)
-        if rule and len(rule.days) > 1 and size < MONTH:
+        if rule and len(rule.days) > 1 and size < MONTH and not _keeps_its_weekday(days):
             return cls("month", 1 / len(rule.days), rule)
         is_weekly_work = np.ptp(clocks) >= 14 * DAY and np.is_busday(days).all()
         return cls("weekday", 1) if size == DAY and is_weekly_work else cls("time", size)
@@ -110,17 +129,16 @@ class Step(NamedTuple):
         if self.unit != "month":
             later: Array = clocks + steps * self.size
             return later
-        if rule := self.month_days:
-            places = rule.places(_dates(clocks, "D"))
-            shift = clocks - _clocks(rule.dates(places))
-            # A holiday moves one date. A series that is further off has days of its own.
-            shift = np.where(np.abs(shift) < 4 * DAY, clocks % DAY, shift)
-            return _clocks(rule.dates(places + steps * round(self.size * len(rule.days)))) + shift
-        month = _dates(clocks, "M")
-        then = month + steps * int(self.size)
-        last_day = _clocks(then + 1) - DAY + clocks % DAY
-        same_day = np.minimum(_clocks(then) + clocks - _clocks(month), last_day)
-        return np.where(_clocks(month + 1) - clocks <= DAY, last_day, same_day)
+        if not (rule := self.month_days):
+            return _months_later(clocks, steps * int(self.size))
+        places = rule.places(_dates(clocks, "D")).round().astype(np.int64)
+        offsets = clocks - _clocks(rule.dates(places))
+        by_rule = _clocks(rule.dates(places + steps * round(self.size * len(rule.days))))
+        # A series that is not near the rule's dates keeps to days of its own.
+        own_days = (
+            by_rule + offsets if self.size < 1 else _months_later(clocks, steps * int(self.size))
+        )
+        return np.where(rule.is_near(offsets // DAY), by_rule + clocks % DAY, own_days)
 
     def calendar(self, clocks: Array) -> Array:
         """Errors are larger at some hours, or on some days, than at others."""

@@ -90,6 +90,30 @@ def test_times_keep_to_their_days_of_the_month(freq, count):
     assert found["at"].tolist() == times[count:].tolist()
 
 
+@pytest.mark.parametrize("day", [1, 15])
+def test_a_series_keeps_its_own_day_beside_last_working_days(day):
+    ends = pd.date_range("2003-01-01", periods=213, freq="BME")
+    days = pd.date_range("2018-01-01", periods=39, freq="MS") + pd.Timedelta(days=day - 1)
+    frame = pd.DataFrame({"id": [0] * 210 + [1] * 36, "at": [*ends[:210], *days[:36]], "y": 1.0})
+    assert learned(frame, 3).forecast()["at"].tolist() == [*ends[210:], *days[36:]]
+
+
+@pytest.mark.parametrize("freq", ["YS", "MS", "ME"])
+def test_short_series_with_equal_gaps_still_follow_the_calendar(freq):
+    times = pd.date_range("2020-06-30", periods=6, freq=freq)
+    frame = pd.DataFrame({"id": [0, 1, 2] * 3, "at": times[:3].repeat(3), "y": 1.0})
+    assert learned(frame, 3).forecast()["at"].tolist() == [*times[3:]] * 3
+
+
+@pytest.mark.parametrize("daily", [0, 300])
+def test_one_moved_date_does_not_end_a_weekly_step(daily):
+    weeks = pd.date_range("2023-02-03", periods=13, freq="7D")
+    times = [*pd.date_range("2022-01-01", periods=daily), *weeks[:10]]
+    times[daily + 6] -= pd.Timedelta(days=1)
+    frame = pd.DataFrame({"id": [0] * daily + [1] * 10, "at": times, "y": 1.0})
+    assert learned(frame, 3).forecast()["at"][-3:].tolist() == [*weeks[10:]]
+
+
 def test_paydays_that_avoid_weekends_have_a_yearly_season():
     days = pd.date_range("2019-01-01", periods=24 * 5, freq="SME")
     times = pd.DatetimeIndex(map(pd.offsets.BDay().rollback, days))
