@@ -170,7 +170,7 @@ class PlainEncoder:
             return shown if shown and shown[0] == "0" else "codes"
         if kind == "texts" and shape == "decimal" and not (seen.is_prose or seen.is_dated):
             return "numbers"
-        may_count_days = seen.is_dated and not seen.is_prose
+        may_count_days = seen.is_dated is True and not seen.is_prose
         if is_categorical or kind == "codes" or (kind == "texts" and shape and not may_count_days):
             return "codes"
         shown = "texts" if kind == "texts" else "digits" if shape == "whole" else kind_shown(cell)
@@ -207,7 +207,7 @@ class PlainEncoder:
         """Its features, and whether they take its place."""
         is_text = isinstance(value, str)
         is_plain_number = not is_text or re.fullmatch(r"[0-9]+\.?[0-9]*", value)
-        has_written_dates = seen.is_dated and seen.kind == "texts" and not seen.is_prose
+        has_written_dates = seen.is_dated is True and seen.kind == "texts" and not seen.is_prose
         if has_written_dates and is_plain_number and 10_228 <= float(value) < 73_051:
             new.is_dated = True
             since = datetime(1899, 12, 30) + timedelta(float(value)) - datetime(1970, 1, 1)
@@ -229,7 +229,7 @@ class PlainEncoder:
             date = date._replace(clock=date.clock - date.offset + offset, offset=offset)
         made = calendar(name, date) if size <= 100 else {}
         if made and date.known > Known.TIME:
-            new.is_dated = True
+            new.is_dated = "in doubt" if seen.kind and not seen.is_dated else True
         elif size <= 32 and not value[0].isspace() and (found := read_duration(value.strip())):
             key = name if found.is_in_seconds else composed(f"{name}:minutes")
             return made | {key: found.length}, True

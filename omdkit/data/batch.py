@@ -41,7 +41,7 @@ class Batch:
     """Each row's line in `source`, or its row number where there are no lines."""
     unit: str = "line"
     problems: Mapping[int, str] = attrs.Factory(dict)
-    """Rows that could not be read. They hold filler, so that positions stay right."""
+    """Rows that could not be read. Their bad cells hold filler, so that positions stay right."""
     kept: Mapping[str, NDArray[Any]] = attrs.Factory(dict)
     units_line: int = 0
     """A line that, if it turns out bad, is probably the second row of a header."""

@@ -106,15 +106,19 @@ class CsvParser:
         physical = text.split("\n")
         others: list[tuple[int, Any]] = []
         row: list[Any]
-        problems = {}
+        problems: dict[int, str] = {}
         for i, record in enumerate(found):
             first, last = (line - chunk.first_line for line in (record.line, record.last_line))
+            row = [_FILLER[kind] for kind in kinds.values()]
             try:
                 self._check(record, physical[first : last + 1])
-                row = [self.value(_cell(record, position[name]), name) for name in kinds]
             except DataError as error:
                 problems[i] = str(error)
-                row = [_FILLER[kind] for kind in kinds.values()]
+            for slot, name in enumerate(() if i in problems else kinds):
+                try:
+                    row[slot] = self.value(_cell(record, position[name]), name)
+                except DataError as error:  # its other cells may show that the row is a total
+                    problems.setdefault(i, str(error))
             others += enumerate(row)
         kept = {
             name: np.array([_cell(record, position[name]) for record in found], object)

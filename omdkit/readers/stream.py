@@ -94,8 +94,10 @@ class Stream:
     def _as_read(self) -> Generator[Batch, None, None]:
         with closing(ahead(self._work())) as batches:
             filled = filter(len, batches)
-            is_scored = self.options.predicting  # and then every row has its line of output
-            yield from filled if is_scored else without_totals(filled, self.table.notes)
+            if self.options.predicting:  # every row is to have its line of output
+                yield from filled
+            else:
+                yield from without_totals(filled, self.table.notes)
 
     def look_ahead(self) -> Generator[Batch, None, None]:
         """Read from the start again. Errors are left for the main reading to report in turn."""

@@ -295,7 +295,8 @@ def test_dates_that_a_spreadsheet_saved_as_numbers_are_still_dates(form):
     np.testing.assert_array_equal(clean.predict(counted), clean.predict(written))
 
 
-def test_a_stray_date_does_not_make_dates_of_postcodes():
+@pytest.mark.parametrize("first", ["45352", "A17"])
+def test_a_stray_date_does_not_make_dates_of_postcodes(first):
     model = omdkit.preset("auto", task="regression")
-    model.learn([{"zip": code} for code in ("45352", "2024-03-01", "45353", "45354")], np.ones(4))
+    model.learn([{"zip": code} for code in (first, "2024-03-01", "45353", "45354")], np.ones(4))
     assert {"zip=45353", "zip=45354"} < set(model.feature_names)

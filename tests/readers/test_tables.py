@@ -10,6 +10,7 @@ from tables import CLEAN, ROWS, rows_in, saved
 
 import omdkit
 from omdkit.errors import DataError
+from omdkit.readers.totals import without_totals
 
 AS_SAVED = {
     "clean": CLEAN,
@@ -292,7 +293,34 @@ def test_a_last_row_of_sums_is_left_out_with_a_note(cli, tmp_path, rows, total):
     np.testing.assert_array_equal(*weights)
 
 
-@pytest.mark.parametrize("column", [[1, 1, 1, 3], [1, 2, 3, 6, 12, 24], [5, -5, 1, 1], [0] * 9])
-def test_a_row_that_is_a_sum_by_chance_stays(tmp_path, column):
-    (tmp_path / "f.csv").write_text("a,y\n" + "".join(f"{a},7\n" for a in column))
-    assert sum(map(len, omdkit.read(tmp_path / "f.csv"))) == len(column)
+def test_a_total_under_a_column_of_years_is_left_out_of_each_file(tmp_path):
+    rows = "".join(f"{2010 + k},{100 + k},{50 + 2 * k}\n" for k in range(10))
+    (path := tmp_path / "f.csv").write_text(f"year,a,y\n{rows}Total,1045,590\n")
+    assert [batch.y.sum() for batch in omdkit.read([path, path])] == [590, 590]
+
+
+@pytest.mark.parametrize(
+    ("row", "column"),
+    [
+        ("Oslo,{a}", [1, 1, 1, 1, 1, 5]),
+        ("Oslo,{a}", [1, 2, 3, 6, 12, 24]),
+        ("Oslo,{a}", [5, -5, 1, 1]),
+        ("Oslo,{a}", [0] * 9),
+        ("2024-01-1{k},{a}", [1, 2, 2, 2, 2, 9]),
+        ("{k},{a}", [1, 2, 2, 2, 2, 9]),
+        ("Oslo,web,{a}", [1, 2, 2, 2, 2, 9]),
+        ("Oslo,3{k},2.5,{a}", [1, 2, 2, 2, 2, 9]),
+    ],
+)
+def test_a_row_that_is_a_sum_by_chance_stays(tmp_path, row, column):
+    lines = "".join(row.format(k=k, a=a) + "\n" for k, a in enumerate(column))
+    (tmp_path / "f.csv").write_text(lines)
+    assert sum(map(len, omdkit.read(tmp_path / "f.csv", header=False))) == len(column)
+
+
+def test_sums_that_other_rows_follow_stay_wherever_a_batch_ends(tmp_path):
+    (tmp_path / "f.csv").write_text("a,y\n" + "x,1\nx,2\n" * 5 + "Total,15\nx,1\n")
+    (batch,) = omdkit.read(tmp_path / "f.csv")
+    for cut in range(1, 12):
+        halves = map(batch.take, np.split(np.arange(12), [cut]))
+        assert sum(map(len, without_totals(halves, []))) == 12

@@ -22,7 +22,8 @@ NO_KIND, NUMBERS, TEXTS, DIGITS, CODES = range(5)
 numbers as text; or other codes. Higher kinds are codes with a spelling. See `kinds.py`."""
 KIND, IS_PROSE, IS_DATED, ZONE, FIRST_TIME, LAST_TIME, COUNT, STAMP, LINE = range(9)
 MAYBE_DATED = 2
-"""A value of `IS_DATED`: the column has held dates, but its last number was none."""
+"""A value of `IS_DATED`: the column has held one date among other values, or its last number was
+none."""
 _YOUNG = 20
 
 
@@ -154,6 +155,13 @@ def trait_of(columns: Columns, column: int, trait: int) -> int:
 def is_young(columns: Columns, column: int) -> bool:
     """Whether it has had so few rows that the first may have been the odd one."""
     return trait_of(columns, column, COUNT) < _YOUNG
+
+
+@kernel
+def has_written_dates(columns: Columns, column: int) -> bool:
+    """Whether it is a column of dates as text, and not one of codes or prose with a stray date."""
+    is_dated = trait_of(columns, column, IS_DATED) == 1 and trait_of(columns, column, KIND) == TEXTS
+    return is_dated and not trait_of(columns, column, IS_PROSE)
 
 
 @kernel

@@ -20,6 +20,7 @@ from omdkit.data.encoder.columns import (
     NUMBERS,
     TEXTS,
     Columns,
+    has_written_dates,
     is_young,
     propose_trait,
     trait_of,
@@ -77,8 +78,7 @@ def _kind_after_text(draft: Draft, columns: Columns, value: CellValue, kind: int
     if kind == TEXTS:
         if shape == _DECIMAL and not _has_role(columns, value.column):
             return NUMBERS
-        may_count_days = trait_of(columns, value.column, IS_DATED) != 0
-        may_count_days = may_count_days and not trait_of(columns, value.column, IS_PROSE)
+        may_count_days = has_written_dates(columns, value.column)
         return TEXTS if shape == _OTHER or may_count_days else CODES
     shown = DIGITS if shape == _WHOLE else _kind_shown(draft, value)
     if kind == DIGITS and shown in (NO_KIND, TEXTS):

@@ -31,8 +31,8 @@ from omdkit.data.encoder.columns import (
     KIND,
     MAYBE_DATED,
     NO_KIND,
-    TEXTS,
     Columns,
+    has_written_dates,
     is_young,
     propose_trait,
     trait_of,
@@ -125,13 +125,13 @@ def _add_number_as_date(
 ) -> bool:
     """A number such as 20240325 is a date only in a column that has started with dates.
 
-    One such as 45352 is a date only among written dates, with no other numbers and no prose.
+    One such as 45352 is a date only among written dates.
     """
     column, dated = value.column, trait_of(columns, value.column, IS_DATED)
     if not (dated or trait_of(columns, column, KIND) == NO_KIND):
         return False
     known = clock = 0
-    if trait_of(columns, column, KIND) == TEXTS and not trait_of(columns, column, IS_PROSE):
+    if has_written_dates(columns, column):
         known, clock = spreadsheet_date(draft, value)
     if not known:
         known, clock = compact_date(draft, value)
@@ -157,7 +157,9 @@ def _add_auto(draft: Draft, columns: Columns, step: EncoderStep, value: CellValu
     if may_be_date(data, value.start, value.end):
         known, clock = _add_calendar(draft, columns, step, value)
     if known >= Known.EITHER_ORDER.value:
-        propose_trait(columns, value.column, IS_DATED, 1)
+        is_stray = trait_of(columns, value.column, KIND) != NO_KIND
+        is_stray = is_stray and not trait_of(columns, value.column, IS_DATED)
+        propose_trait(columns, value.column, IS_DATED, MAYBE_DATED if is_stray else 1)
     elif may_be_duration(data, value.start, value.end) and add_duration(draft, value):
         return True
     elif known == Known.TIME.value:
