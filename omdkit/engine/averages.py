@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omdkit.engine.bits import scrambled
+from omdkit.engine.matrix import NO_INDICES
 from omdkit.engine.records import Record
 from omdkit.engine.rows import RowBuffer, slot_at
 from omdkit.protocols.state import Array, is_gap, kernel
 
 SLOT, COUNT, MEAN, GAPS, LINE = range(5)
-"""A feature's line in the hash table: slot + 1, the count and mean of its nonzero values, and the
-count of its missing ones."""
+"""A feature's line: slot + 1, the count and mean of its nonzero values, and its count of gaps."""
 _ROWS, _USED = range(2)
 _ALL_ROWS, _WIDEST_STRIDE = 4096, 32
 """The first `_ALL_ROWS` rows all count. Later ones are sampled, down to 1 in `_WIDEST_STRIDE`."""
@@ -18,14 +18,14 @@ MOST_FEATURES = 4096
 
 
 class Averages(Record):
-    most: int
-    """The most features that are tracked. Any further one is taken to average 0."""
     lines: Array
+    """In their order of arrival. A feature that finds no room is taken to average 0."""
     totals: Array
+    places: NDArray[np.uint32] = NO_INDICES
+    """Each slot's line. It is never cleared: a place counts only if that line names the slot."""
 
     def __init__(self, most: int = MOST_FEATURES) -> None:
-        places = 1 << (most + most // 4).bit_length()
-        Record.__init__(self, most, np.zeros(LINE * places), np.zeros(2))
+        Record.__init__(self, np.zeros(LINE * most), np.zeros(2))
 
     @property
     def rows(self) -> float:
@@ -33,10 +33,22 @@ class Averages(Record):
 
     def table(self) -> tuple[NDArray[np.intp], Array]:
         """The slots in order, and their lines."""
-        lines = self.lines.reshape(-1, LINE)
-        lines = lines[lines[:, SLOT] > 0]
+        lines = self._used_lines()
         lines = lines[np.argsort(lines[:, SLOT])]
         return lines[:, SLOT].astype(np.intp) - 1, lines
+
+    def _used_lines(self) -> Array:
+        return self.lines.reshape(-1, LINE)[: int(self.totals[_USED])]
+
+    def reserve(self, slots: int) -> None:
+        if slots != self.places.size:
+            self._index(slots)
+
+    def _index(self, slots: int) -> None:
+        places, found = np.zeros(slots, np.uint32), self._used_lines()[:, SLOT].astype(np.intp) - 1
+        (lines,) = np.nonzero(found < slots)
+        places[found[lines]] = lines
+        self.places = places
 
     def keep_first(self, slots: int) -> None:
         found, lines = self.table()
@@ -46,36 +58,26 @@ class Averages(Record):
         self.lines[:] = self.totals[:] = 0.0
 
     def fill(self, lines: Array, rows: float) -> None:
-        """Replace the table's content by the `most` most frequent of these lines."""
+        """Replace the content by the most frequent of these lines, as many as there is room for."""
+        order = np.argsort(-lines[:, COUNT] - lines[:, GAPS], kind="stable")
+        kept = lines[order[: self.lines.size // LINE]]
         self.clear()
-        self.totals[_ROWS] = rows
-        kept = np.argsort(-lines[:, COUNT] - lines[:, GAPS], kind="stable")[: self.most]
-        table, lines = self.lines.reshape(-1, LINE), lines[kept]
-        self.totals[_USED] = len(lines)
-        places = lines[:, SLOT].astype(np.int64)
-        while len(lines):  # linear probing, as in `_line_of`
-            places %= len(table)
-            (free,) = np.nonzero(table[places, SLOT] == 0)
-            taken = free[np.unique(places[free], return_index=True)[1]]
-            table[places[taken]] = lines[taken]
-            lines, places = np.delete(lines, taken, axis=0), np.delete(places, taken) + 1
+        self.lines[: kept.size], self.totals[:] = kept.ravel(), (rows, len(kept))
+        self._index(self.places.size)
 
 
 @kernel
 def _line_of(averages: Averages, slot: int) -> int:
-    """Where a slot's line starts. A new slot gets one, or −1 if the table is full."""
-    lines, key = averages.lines, slot + 1
-    mask = lines.size // LINE - 1
-    place = key & mask
-    while lines[LINE * place + SLOT] != key:
-        if lines[LINE * place + SLOT] == 0:
-            if averages.totals[_USED] >= averages.most:
-                return -1
-            lines[LINE * place + SLOT] = key
-            averages.totals[_USED] += 1
-        else:
-            place = (place + 1) & mask
-    return LINE * place
+    """Where a slot's line starts. A new slot gets one, or −1 if there is no room."""
+    lines, used = averages.lines, int(averages.totals[_USED])
+    line = LINE * int(np.int64(averages.places[np.uint64(slot)]))
+    if lines[np.uint64(line + SLOT)] == slot + 1:
+        return line
+    if LINE * used == lines.size:
+        return -1
+    lines[LINE * used + SLOT], averages.places[slot] = slot + 1, used
+    averages.totals[_USED] += 1
+    return LINE * used
 
 
 @kernel

@@ -71,6 +71,8 @@ class Node(Record):
             return
         if self.loop:
             self.loop.bind(heads)
+        if self.loop and self.averages:
+            self.averages.reserve(self.loop.first.capacity)
         if self.stage and self.input:
             self.stage.bind(len(heads), self.input.columns)
         for mixer in self.mixers:

@@ -60,10 +60,12 @@ def _add_variance(state: State, n: int, spare: float) -> None:
     """A⁻¹ += spare·vvᵀ, for v the first n entries of `column` (Agee and Turner 1972)."""
     lower, variances, lost = state.lower, state.variances, state.column
     for r in range(n - 1, -1, -1):
-        total = variances[r] + spare * lost[r] * lost[r]
+        entry = lost[r]
+        total = variances[r] + spare * entry * entry
+        gain = spare * entry / total
         for k in range(r):
-            lost[k] -= lost[r] * lower[r, k]
-            lower[r, k] += spare * lost[r] / total * lost[k]
+            lost[k] -= entry * lower[r, k]
+            lower[r, k] += gain * lost[k]
         spare, variances[r] = spare * variances[r] / total, total
 
 

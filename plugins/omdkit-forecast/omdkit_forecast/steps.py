@@ -39,7 +39,8 @@ def _months_later(clocks: Array, months: np.ndarray) -> Array:
 def _keeps_its_days(days: np.ndarray) -> bool:
     """Whether days of the month recur. Each is taken a day later, so that month ends are alike."""
     later = np.unique(days) + 1
-    return 2 * np.unique(later - later.astype("datetime64[M]")).size <= later.size + 1
+    days_of_month = np.unique(later - later.astype("datetime64[M]"))
+    return 2 * len(days_of_month) <= len(later) + 1
 
 
 def _keeps_its_weekday(days: np.ndarray) -> bool:
