@@ -37,6 +37,8 @@ _DAY_OF_1928, _DAY_OF_2100 = 10_228, 73_051
 """As spreadsheets count."""
 
 _LONGEST = 100
+_MOST_LETTERS = 20
+"""In a date of under four digits, such as Wednesday, September 5th, 24."""
 _COLON, _SPACE, _MINUS, _POINT, _ZERO, _NINE, _A, _Z, _PERIOD, _TIME = b": -.09azPT"
 _LONGEST_DURATION = 32
 _MINUTES, (_, _MINUTES_SIZE) = packed([b"minutes"])
@@ -55,23 +57,24 @@ def may_be_date(data: Bytes, start: int, end: int) -> bool:
     i, starts_with_digit = start, _ZERO <= byte_at(data, start) <= _NINE
     while i < end and not _A <= byte_at(data, i) | 32 <= _Z:
         i += 1
-    letters = byte_at(data, i) << 16 | byte_at(data, i + 1) << 8 | byte_at(data, i + 2) | 0x202020
+    word = byte_at(data, i) << 16 | byte_at(data, i + 1) << 8 | byte_at(data, i + 2) | 0x202020
     is_fit = False
     for opening in _OPENINGS:
-        is_fit |= letters == opening
+        is_fit |= word == opening
     is_fit = is_fit and (starts_with_digit or i == start)
     if starts_with_digit:
-        is_fit |= i == end or i - start > 4 or letters >> 16 == _Z
+        is_fit |= i == end or i - start > 4 or word >> 16 == _Z
         for ending in _AFTER_A_DAY:
-            is_fit |= letters >> 8 == ending and byte_at(data, i - 1) != _SPACE
+            is_fit |= word >> 8 == ending and byte_at(data, i - 1) != _SPACE
         for ending in _AFTER_AN_HOUR:
-            is_fit |= letters >> 8 == ending
+            is_fit |= word >> 8 == ending
     if not is_fit:
         return False
-    has_digit = False
+    digits = letters = 0
     for k in range(start, end):
-        has_digit |= _ZERO <= byte_at(data, k) <= _NINE
-    return bool(has_digit)
+        digits += _ZERO <= byte_at(data, k) <= _NINE
+        letters += _A <= byte_at(data, k) | 32 <= _Z
+    return digits >= (1 if letters <= _MOST_LETTERS else 4)
 
 
 @kernel
