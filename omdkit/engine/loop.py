@@ -209,7 +209,7 @@ def commit_heads(loop: Loop) -> int:
 def fetch_lines(loop: Loop, head: int) -> None:
     """Start to fetch the row's lines of a head's table, if there is such a head."""
     row = loop.row
-    if loop.is_large and head < len(loop.heads) and not row.is_dense:
+    if loop.is_large and 0 <= head < len(loop.heads) and not row.is_dense:
         table = loop.heads[head].table
         for k in range(row.size):
             prefetch(table, slot_at(row, k) * loop.columns)

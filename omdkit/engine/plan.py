@@ -207,10 +207,11 @@ def _score_node(node: Node, example: Example, coming: int) -> int:
 
 @kernel
 def _score_composition(loop: Loop, example: Example, below: Floats | None, scores: Array) -> int:
-    for k in range(example.heads):
+    # Updates go the other way, so each pass starts with the heads that are still in the cache.
+    for k in range(example.heads - 1, -1, -1):
         head = loop.heads[k]
         offset = below.values[k] if below else 0.0
-        fetch_lines(loop, k + 1)
+        fetch_lines(loop, k - 1)
         status = score_head(loop, head, example.weight)
         if status:
             return status
@@ -226,7 +227,7 @@ def _score_composition(loop: Loop, example: Example, below: Floats | None, score
 
 @kernel
 def _fetch_row(loop: Loop, given: MatrixInput, i: int) -> None:
-    table, shared = loop.heads[0].table, loop.shared
+    table, shared = loop.heads[len(loop.heads) - 1].table, loop.shared
     for k in range(np.uint64(given.indptr[i]), np.uint64(given.indptr[i + 1])):
         slot = int(np.int64(given.indices[k])) + loop.row.intercept
         prefetch(table, slot * loop.columns)
