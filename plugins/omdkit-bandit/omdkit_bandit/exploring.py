@@ -15,8 +15,8 @@ _PRIOR_TRIES = 20
 def hopes(models: RewardModels, actions: Iterable[str], estimates: Iterable[float]) -> list[float]:
     """From 0 to 1 over the rewards so far, so that a loose stated range costs nothing."""
     start, width = models.least, models.most - models.least
-    if width <= 0:
-        start, width = 0.0, 1.0
+    if width <= 0:  # as when clicks have come and no silence yet: nothing tells the actions apart
+        return [0.0 for _ in actions]
     pairs = zip(map(models.records.get, actions), estimates, strict=True)
     return [_hope((estimate - start) / width, record, width) for record, estimate in pairs]
 

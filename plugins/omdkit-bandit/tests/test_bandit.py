@@ -116,6 +116,16 @@ def test_clicks_that_come_before_the_silences_do_not_mislead_it(seed):
     assert bandit.estimates({}, ["c"])["c"] == pytest.approx(0.2, abs=0.03)
 
 
+def test_it_favours_no_action_while_only_clicks_have_come():
+    bandit, rng = Bandit("auto"), np.random.default_rng(0)
+    for _ in range(300):
+        choice = bandit.choose({}, rates := ["a", "b", "c"])
+        assert choice.probability == pytest.approx(1 / 3)
+        if rng.random() < 0.05 + 0.1 * rates.index(choice.action):
+            bandit.reward(choice, 1)
+    assert bandit.rounds > 20
+
+
 @pytest.mark.parametrize(
     ("better", "worse", "wait"),
     [
