@@ -84,7 +84,7 @@ def _judged(
     truth = np.where((later >= 0) & (instants > origin), rows.values[later], np.nan)
     future = None
     if forecaster.known:
-        future = rows._replace(others=rows.others.select(forecaster.known)).take(later)
+        future = frames.rows_or_gaps(rows.others.select(forecaster.known), later)
     prediction, *ends = learner.forecast(clocks, steps, future).T
     naive = np.hstack(
         [

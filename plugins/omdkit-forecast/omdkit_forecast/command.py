@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,16 @@ from omdkit_forecast.backtest import backtest
 from omdkit_forecast.forecaster import Forecaster, load
 from omdkit_forecast.plots import plot_forecast
 
+Tables = Iterator[tuple[Any, list[str]]]
 _console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
 @click.command()
 @click.argument("data", nargs=-1, required=True)
 @click.option("--time", metavar="COLUMN", help="The times, dates or numbers of the rows.")
+@click.option(
+    "--date-order", type=click.Choice(["day_first", "month_first"]), help="If dates are unclear."
+)
 @click.option("--target", metavar="COLUMN", help="What to forecast.")
 @click.option("--series", metavar="COLUMN", help="What tells the series apart.")
 @click.option("--horizon", type=int, help="How many steps ahead.")
@@ -40,6 +45,7 @@ _console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 @click.option("--skip-bad", is_flag=True, help="Leave out bad rows, and count them.")
 def forecast(
     data: Sequence[str],
+    date_order: str | None,
     future: str | None,
     is_backtest: bool,
     output: str | None,
@@ -69,6 +75,12 @@ def forecast(
 
     skipped: list[RowError] | None = [] if skip_bad else None
     tables = _tables(data, forecaster.columns.series, forecaster.columns.target, skipped)
+    if date_order:
+        dated = partial(frames.with_date_order, name=forecaster.columns.time, order=date_order)
+        tables = ((dated(table), places) for table, places in tables)
+        ahead = ahead and dated(ahead)
+    if not future:
+        tables = _noting_empty_end(tables, forecaster)
     errors = _learn(forecaster, tables, is_backtest, skipped)
     if skipped:
         _console.print(f"skipped {len(skipped):,} rows, such as {skipped[0]}")
@@ -88,7 +100,7 @@ def forecast(
 
 def _tables(
     paths: Sequence[str], series: str | None, target: str | None, skipped: list[RowError] | None
-) -> Iterator[tuple[Any, list[str]]]:
+) -> Tables:
     """With each row's place. The target is read as any column is, so that it can have gaps."""
     codes, numbers = ([name] if name else [] for name in (series, target))
     on_bad: Any = "raise" if skipped is None else skipped.append
@@ -101,6 +113,17 @@ def _tables(
             str(error).replace("--categorical:", "--series:").replace("--numeric:", "--target:")
         )
         raise DataError(message.partition(". If it marks")[0]) from None
+
+
+def _noting_empty_end(tables: Tables, forecaster: Forecaster) -> Tables:
+    """Last rows with no target are often meant as the future."""
+    seems_future = False
+    for table, places in tables:
+        yield table, places
+        has_others = not set(table.column_names) <= set(forecaster.columns)
+        seems_future = has_others and not table[forecaster.columns.target][-1].is_valid
+    if seems_future:
+        _console.print("note: the last rows have no target; to use their columns, pass --future")
 
 
 def _joined(tables: Any) -> Any:

@@ -156,6 +156,13 @@ class Past:
         last = anchors["last"]
         return [last, *(np.where(np.isnan(naive), last, naive) for naive in seasonal)]
 
+    def are_closed(self, origins: Places, ahead: Places) -> NDArray[np.bool_]:
+        anchors = self._anchors(origins, ahead, np.zeros_like(ahead))
+        are_closed = np.zeros(origins.size, np.bool_)
+        for k, season in enumerate(self._lags.seasons):
+            are_closed |= np.isnan(anchors[f"profile {k}"]) & (self.ages[origins] >= 2 * season)
+        return are_closed
+
     @np.errstate(all="ignore")
     def examples(self, origins: Places, ahead: Places) -> Examples:
         lags, column, steps = self._lags, origins[:, None], ahead[:, None]

@@ -149,7 +149,9 @@ class Forecaster:
         instants, clocks, steps = self.coming(learner)
         names = [series.name for series in learner.series.values() for _ in range(self.horizon)]
         times = frames.time_column(instants, self.form["time"], self.form["zone"])
-        ahead = None if future is None else self._matched(future, learner, names, instants, times)
+        ahead = None
+        if future is not None:
+            ahead = self._matched(future, learner, names, instants, steps)
         columns = {self.columns.time: times}
         if self.columns.series:
             is_mixed = len(set(map(type, names))) > 1
@@ -185,9 +187,9 @@ class Forecaster:
         return instants, clocks, steps.clip(1, self.horizon + 1)
 
     def _matched(
-        self, future: Any, learner: Learner, names: list[Any], instants: Array, times: Any
-    ) -> Rows | None:
-        """The row of `future` for each forecast, or None if it has no column to tell."""
+        self, future: Any, learner: Learner, names: list[Any], instants: Array, steps: Places
+    ) -> Any:
+        """The known columns for each forecast, or None if none of them varies."""
         table = frames.as_table(future)
         wanted = [name for name in learner.known if name in learner.varying]
         if lacking := [name for name in wanted if name not in table.column_names]:
@@ -205,11 +207,16 @@ class Forecaster:
         given = zip(map(str, rows.names), rows.instants.round(6).tolist(), strict=True)
         by_key = {key: row for row, key in enumerate(given)}
         asked = zip(map(str, names), instants.round(6).tolist(), strict=True)
-        if None in (places := list(map(by_key.get, asked))):
-            k = places.index(None)
+        places = np.array([by_key.get(key, -1) for key in asked])
+        is_lacking = places < 0
+        if is_lacking.any() and not is_lacking.all():
+            is_lacking &= ~learner.are_closed(steps)
+        if is_lacking.any():
+            k = int(is_lacking.argmax())
+            (time,) = frames.time_column(instants[[k]], self.form["time"], self.form["zone"])
             whose = f" in series {names[k]!r}" if self.columns.series else ""
-            raise DataError(f"the future rows have none for {times[k]}{whose}")
-        return rows.take(places) if wanted else None
+            raise DataError(f"the future rows have none for {time}{whose}")
+        return frames.rows_or_gaps(rows.others, places) if wanted else None
 
     def backtest(self, frame: Any, on_bad: Literal["raise", "skip"] = "raise") -> Any:
         """Learn the rows, forecasting from up to 30 times in their last third as it goes.

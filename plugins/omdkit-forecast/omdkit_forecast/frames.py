@@ -71,6 +71,20 @@ def floats(column: Any) -> Array:
     return values
 
 
+def numbers_in(table: Any) -> dict[str, list[float]]:
+    columns = zip(table.column_names, table.columns, strict=True)
+    return {name: floats(column).tolist() for name, column in columns if is_number(column)}
+
+
+def rows_or_gaps(table: Any, rows: np.ndarray) -> Any:
+    """A row of gaps stands for each −1."""
+    return table.take(pa.array(rows, mask=rows < 0))
+
+
+def with_date_order(table: Any, name: str, order: str) -> Any:
+    return table.replace_schema_metadata({_ORDERS: json.dumps({name: order})})
+
+
 def amounts_of(table: Any, name: str) -> tuple[Array, dict[int, str]]:
     """NaN for an empty cell; and why each bad row is bad."""
     column = column_of(table, name)
@@ -103,6 +117,7 @@ class Times(NamedTuple):
                 floats(column),
             )
             values = np.where(np.isinf(values), np.nan, values)
+            _check_not_weeks(name, values)
             return cls(kind, None, values, values)
         if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
             kind = "date" if pa.types.is_date(column.type) else "time"
@@ -116,7 +131,10 @@ class Times(NamedTuple):
         texts = [str(cell or "") for cell in column.to_pylist()]
         dates = read_dates(Column(name, texts, orders.get(name)))
         if (dates.known == Known.EITHER_ORDER).any():
-            raise DataError(f"the dates in {name!r} could have the day or the month first")
+            raise DataError(
+                f"the dates in {name!r} could have the day or the month first; give them as "
+                "dates, or pass --date-order to the command"
+            )
         clocks = np.where(dates.known == Known.DATE, dates.clock * SECOND, np.nan)
         kind = "time" if (clocks % DAY > 0).any() or dates.offset.any() else "date"
         zone = "UTC" if dates.offset.any() else None
@@ -133,6 +151,14 @@ def _as_dates(column: Any) -> Any:
             if pc.strftime(dates, format).equals(texts):
                 return dates.cast(pa.date32())
     return column
+
+
+def _check_not_weeks(name: str, values: Array) -> None:
+    """As plain numbers, 202452 and 202501 would be 49 steps apart."""
+    years, weeks = np.divmod(values[~np.isnan(values)], 100)
+    are_weeks = np.all((abs(years - 2000) <= 100) & np.isin(weeks, range(1, 54)))
+    if are_weeks and np.unique(years).size > 1:
+        raise DataError(f"{name!r} seems to hold years and weeks; give a date for each week")
 
 
 def _stamps(times: Array, zone: str | None = None) -> Any:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from omdkit.errors import RowError
 from omdkit.plugin import Array
 from omdkit_forecast.corrector import Corrector
 from omdkit_forecast.features import Examples, Lags, Past, Places
-from omdkit_forecast.frames import as_texts
+from omdkit_forecast.frames import as_texts, numbers_in
 from omdkit_forecast.rows import Rows, order_error
 from omdkit_forecast.series import Series
 from omdkit_forecast.steps import Step
@@ -67,7 +68,7 @@ class Learner:
         """
         ahead = rows if known is None else rows._replace(others=rows.others.select(known))
         self.known += [name for name in ahead.others.column_names if name not in self.known]
-        piece, numbers = _Piece(), dict(ahead.numbers())
+        piece, numbers = _Piece(), numbers_in(ahead.others)
         arrays = rows.instants, rows.clocks, self.step.places(rows.clocks), rows.values
         cells = zip(rows.names, *(array.tolist() for array in arrays), strict=True)
         try:
@@ -169,12 +170,12 @@ class Learner:
             examples, taken = past.examples(starts + origins, np.array(steps)), rows.take(places)
             labels, has_moved = examples.labels(taken.values), examples.scale > 0
             columns = self._columns(examples, owners, taken.clocks)
-            self.plain.learn(columns, labels, has_moved)
+            uninformed = self.plain.learn(columns, labels, has_moved)
             if self.known:
                 self._note_varying(taken.others, owners)
                 unusual = dict(zip(numbers, np.transpose(piece.unusual[part]), strict=True))
                 columns |= _known_columns(taken.others, unusual)
-                self.informed.learn(columns, labels, has_moved)
+                self.informed.learn(columns, labels, has_moved, uninformed)
 
     def _note_varying(self, others: Any, owners: Sequence[Series]) -> None:
         names = [name for name in others.column_names if name not in self.varying]
@@ -198,15 +199,29 @@ class Learner:
             rows = slice(start * self.horizon, (start + count) * self.horizon)
             yield rows, Past(windows[start : start + count], self.lags)
 
-    def forecast(self, clocks: Array, steps: Places, future: Rows | None) -> Array:
-        """A line for each series and step: the prediction, and any interval's ends."""
-        predict, found = (self.informed if future else self.plain).frozen(), []
+    def are_closed(self, steps: Places) -> NDArray[np.bool_]:
+        """For each series and step, whether no recent season has had a value at such a time."""
+        return np.concatenate(
+            [
+                past.are_closed(np.repeat(past.ends - 1, self.horizon), steps[rows])
+                for rows, past in self.pasts()
+            ]
+        )
+
+    def forecast(self, clocks: Array, steps: Places, future: Any) -> Array:
+        """A line for each series and step: the prediction, and any interval's ends.
+
+        `future` is None, or a table with the known columns for each line.
+        """
+        plain, found = self.plain.frozen(), []
+        informed = None if future is None else self.informed.frozen()
         everyone = [series for series in self.series.values() for _ in range(self.horizon)]
-        numbers = dict(future.numbers()) if future else {}
+        numbers = numbers_in(future) if informed else {}
         for rows, past in self.pasts():
             examples = past.examples(np.repeat(past.ends - 1, self.horizon), steps[rows])
             columns = self._columns(examples, everyone[rows], clocks[rows])
-            if future:
+            labels = plain(columns, None)
+            if informed:
                 unusual = {
                     name: list(
                         map(Series.unusual, everyone[rows], [name] * len(amounts), amounts[rows])
@@ -217,8 +232,9 @@ class Learner:
                     columns[f"known {name}"] = [
                         series.first_cells.get(name) for series in everyone[rows]
                     ]
-                columns |= _known_columns(future.others[rows], unusual)
-            found.append(examples.values(predict(columns)))
+                columns |= _known_columns(future[rows], unusual)
+                labels = informed(columns, labels[0])
+            found.append(examples.values(labels))
         floors = [0.0 if series.least >= 0 else -np.inf for series in everyone]
         lines: Array = np.maximum(np.hstack(found), floors).T
         return lines

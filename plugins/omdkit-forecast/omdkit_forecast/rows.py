@@ -1,6 +1,5 @@
 """A frame's rows, checked one by one against the rows before them."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import pyarrow as pa
 
 from omdkit.errors import DataError, RowError
 from omdkit.plugin import Array
-from omdkit_forecast.frames import Times, amounts_of, column_of, floats, is_number
+from omdkit_forecast.frames import Times, amounts_of, column_of, is_number
 
 
 class Columns(NamedTuple):
@@ -31,11 +30,6 @@ class Rows(NamedTuple):
         others = self.others.take(rows) if self.others.num_columns else self.others
         names = [self.names[row] for row in rows.tolist()]
         return Rows(names, self.instants[rows], self.clocks[rows], self.values[rows], others)
-
-    def numbers(self) -> Iterator[tuple[str, list[float]]]:
-        for name, column in zip(self.others.column_names, self.others.columns, strict=True):
-            if is_number(column):
-                yield name, floats(column).tolist()
 
 
 def _name(cell: Any) -> Any:

@@ -278,6 +278,51 @@ def test_stored_files_forecast_as_they_did(name):
     np.testing.assert_allclose(found, np.loadtxt(STORED / f"{name}.txt"), rtol=1e-6)
 
 
+def test_the_band_follows_a_known_column():
+    rng, times = np.random.default_rng(0), pd.date_range("2024-01-01", periods=214).repeat(20)
+    frame = pd.DataFrame({"id": np.arange(times.size) % 20, "at": times})
+    frame["offer"] = rng.random(times.size) < 0.15
+    frame["y"] = rng.poisson(50 + 50 * frame.offer)
+    later = frame[-14 * 20 :]
+    found = learned(frame[: -14 * 20], 14, interval=0.9).forecast(later).merge(later)
+    covered = found.y.between(found.low, found.high).groupby(found.offer).mean()
+    assert covered.min() > 0.85
+    assert found.low[found.offer].mean() > 65
+    assert found.high[~found.offer].mean() < 80
+
+
+def test_days_that_never_come_need_no_future_row():
+    frame = shops(207).query("at.dt.day_of_week < 6")
+    past, later = frame[frame["at"] < "2024-07-19"], frame[frame["at"] >= "2024-07-19"]
+    forecaster = learned(past, known=["offer"])
+    found = forecaster.forecast(later).merge(later)
+    np.testing.assert_allclose(found.prediction, found.y, rtol=0.3)
+    assert len(found) == 4 * 6
+    with pytest.raises(DataError, match="none for 2024-07-19"):
+        forecaster.forecast(later[1:])
+    errors = Forecaster(7, "at", "y", "id", known=["offer"]).backtest(frame).mean()
+    assert errors.model < errors["seasonal naive 7"]
+
+
+def test_years_with_weeks_are_refused():
+    weeks = pd.date_range("2023-11-06", periods=20, freq="7D").strftime("%G%V").astype(int)
+    with pytest.raises(DataError, match="years and weeks"):
+        single(weeks, np.ones(20))
+
+
+@pytest.mark.parametrize(("order", "format"), [("day", "%d/%m/%Y"), ("month", "%m/%d/%Y")])
+def test_the_command_is_told_the_order_of_unclear_dates(cli, order, format):
+    months = pd.date_range("2020-01-01", periods=31, freq="MS").strftime(format)
+    frame = pd.DataFrame({"at": months, "offer": np.arange(31) % 2, "y": [*range(30), None]})
+    frame.to_csv("a.csv", index=False)
+    flags = shlex.split("a.csv --time at --target y --horizon 1")
+    assert "--date-order" in cli("forecast", *flags, code=2).err
+    flags += "--date-order", f"{order}_first"
+    plain, informed = (cli("forecast", *flags, *more) for more in ((), ("--future", "a.csv")))
+    assert all("2022-07-01" in run.out for run in (plain, informed))
+    assert ("pass --future" in plain.err, "pass --future" in informed.err) == (True, False)
+
+
 def test_the_command_writes_what_python_gives_and_goes_on(cli):
     frame = shops(107).assign(id=lambda rows: "0" + rows.id.astype(str))
     for name, rows in {"a": frame[:300], "b": frame[300:400], "c": frame[400:]}.items():
