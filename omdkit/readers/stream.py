@@ -22,7 +22,7 @@ from omdkit.readers.date_orders import with_date_orders
 from omdkit.readers.folders import DataFile, parts_of
 from omdkit.readers.options import ReadOptions
 from omdkit.readers.source import STDIN, PipeEnd, Source, open_source
-from omdkit.readers.totals import without_totals
+from omdkit.readers.totals import with_totals_unlabelled, without_totals
 from omdkit.readers.trail import ReadProgress
 
 _SUFFIXES = {
@@ -94,10 +94,12 @@ class Stream:
     def _as_read(self) -> Generator[Batch, None, None]:
         with closing(ahead(self._work())) as batches:
             filled = filter(len, batches)
-            if self.options.predicting:  # every row is to have its line of output
-                yield from filled
-            else:
+            if not self.options.predicting:
                 yield from without_totals(filled, self.table.notes)
+            elif self.is_stored:
+                yield from with_totals_unlabelled(filled)
+            else:  # whoever writes the pipe may wait for each row's answer
+                yield from filled
 
     def look_ahead(self) -> Generator[Batch, None, None]:
         """Read from the start again. Errors are left for the main reading to report in turn."""

@@ -287,10 +287,52 @@ def test_a_last_row_of_sums_is_left_out_with_a_note(cli, tmp_path, rows, total):
         cli("train", f"{name}.csv", "--preset", "auto", "--save", f"{name}.omd")
         for name in ("clean", "total")
     )
-    assert f"left out total.csv, line {rows + 2}, which holds the sums" in found.err
+    assert f"left out total.csv, line {rows + 2}, which sums up" in found.err
     assert "left out" not in clean.err
     weights = [omdkit.load(f"{name}.omd").weights for name in ("clean", "total")]
     np.testing.assert_array_equal(*weights)
+
+
+NORTH, SOUTH = "n,1,2.5\nn,3,4\nn,2,1.5\n", "s,4,7\n"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"Total,10,15\n{NORTH}{SOUTH}",
+        f"{NORTH}n Total,6,8\n{SOUTH}2024 subtotal,4,7\nGRAND TOTAL,10,15\n",
+        f"{NORTH}{SOUTH}Total:,,15.1\nAverage,2.5,3.75\n",
+        f"{NORTH}{SOUTH}Total,10,15\nSource: the till,x,\n",
+    ],
+)
+def test_sums_that_are_called_a_total_are_left_out_wherever_they_stand(tmp_path, body):
+    (tmp_path / "f.csv").write_text(f"shop,a,y\n{body}")
+    (batch,) = omdkit.read(tmp_path / "f.csv", numeric=["a"], on_bad="skip")
+    assert batch.y.tolist() == [2.5, 4, 1.5, 7]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Shell,2,3\nEsso,4,1\nTotal,5,2\nTotal,11,6\nEsso,1,1\n",
+        "women,2020,3\nmen,2020,4\nTotal,2020,7\nwomen,2021,5\n",
+    ],
+)
+def test_total_may_be_an_ordinary_name(tmp_path, body):
+    (tmp_path / "f.csv").write_text(f"name,a,y\n{body}")
+    assert sum(map(len, omdkit.read(tmp_path / "f.csv"))) == body.count("\n")
+
+
+def test_predict_answers_for_a_total_and_does_not_judge_it(cli, tmp_path):
+    (tmp_path / "clean.csv").write_text(text := f"shop,a,y\n{NORTH}{SOUTH}")
+    (tmp_path / "total.csv").write_text(f"{text}Total,10,15\n")
+    cli("train", "clean.csv", "--preset", "auto", "--task", "regression", "--save", "m.omd")
+    clean, found = (
+        json.loads(cli("predict", "m.omd", f"{name}.csv", "--json").out)
+        for name in ("clean", "total")
+    )
+    assert (found["rows"], found["labelled"]) == (5, 4)
+    assert found["rmse"] == clean["rmse"]
 
 
 def test_a_total_under_a_column_of_years_is_left_out_of_each_file(tmp_path):
@@ -319,7 +361,7 @@ def test_a_row_that_is_a_sum_by_chance_stays(tmp_path, row, column):
 
 
 def test_sums_that_other_rows_follow_stay_wherever_a_batch_ends(tmp_path):
-    (tmp_path / "f.csv").write_text("a,y\n" + "x,1\nx,2\n" * 5 + "Total,15\nx,1\n")
+    (tmp_path / "f.csv").write_text("a,y\n" + "x,1\nx,2\n" * 5 + "Sum,15\nx,1\n")
     (batch,) = omdkit.read(tmp_path / "f.csv")
     for cut in range(1, 12):
         halves = map(batch.take, np.split(np.arange(12), [cut]))
