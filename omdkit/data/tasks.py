@@ -34,7 +34,9 @@ def infer_task(y: NDArray[Any], numbers: bool = True, name: str = "") -> tuple[s
         return "regression", "the target has fractions"
     if len(labels) == 2 or (len(labels) == 1 and set(amounts) <= {-1, 0, 1}):
         return "binary", f"the target starts with only {shown}"
-    if len(amounts) > 100 or len(amounts) > max(20, counts.total() / 2):
+    could_be_codes = min(amounts, default=0) >= -1
+    most_classes = min(100, max(20, counts.total() / 2)) if could_be_codes else 20
+    if len(amounts) > most_classes:
         return "regression", f"the target starts with {len(amounts)} different numbers"
     if amounts == labels and not _NAMES_A_CLASS.search(name) and _tails_off(counts):
         return "regression", "the target tails off as counts do; --task multiclass makes it classes"

@@ -303,6 +303,7 @@ COUNTS = {
     "rarer": lambda rng: rng.poisson(0.1, 1000),
     "common": lambda rng: rng.poisson(6, 1000),
     "spread": lambda rng: rng.negative_binomial(1, 0.12, 1000),
+    "degrees": lambda rng: rng.integers(-15, 60, 1000),
     "claims": lambda rng: (rng.random(3000) < 0.02) * rng.integers(100, 9000, 3000),
 }
 CLASSES = {
