@@ -92,7 +92,7 @@ class _Table:
         self._total_is_a_name = False
 
     def goes_on_in(self, batch: Batch) -> bool:
-        return batch.source == self._source and batch.lines[0] > self._line
+        return batch.source == self._source and int(batch.lines[0]) > self._line
 
     @np.errstate(all="ignore")
     def add(self, batch: Batch) -> tuple[list[int], bool]:

@@ -224,7 +224,7 @@ def test_a_column_of_durations_is_an_amount(written):
 @pytest.mark.parametrize("layout", ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S"])
 def test_dates_in_digits_are_dates(form, layout):
     days = pd.date_range("2019-12-20 00:00", periods=90)
-    y = 5.0 * (days.weekday > 4)
+    y = 5.0 * (days.day_of_week > 4)
     model, wanted = learned(column(map(form, days.strftime(layout))), y), learned(column(days), y)
     assert model.named_weights() == wanted.named_weights()
     assert model.predict_one({"t": 20200404}) == wanted.predict_one({"t": 20200404})
