@@ -22,6 +22,8 @@ from omdkit.engine.native.fingerprint import digest, survey
 from omdkit.engine.native.instructions import INSTRUCTIONS
 from omdkit.engine.native.pipeline import KernelCompiler
 from omdkit.engine.native.vector_math import MATH
+from omdkit.engine.records import Record
+from omdkit.protocols.state import State
 
 INT64, DOUBLE = ir.IntType(64), ir.DoubleType()
 WORDS = INT64.as_pointer()
@@ -95,7 +97,16 @@ def _is_there(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 def kernel_options(function: FunctionType) -> dict[str, Any]:
     fastmath = {"reassoc", "contract"} if _is_fast(function) else False
-    return {**OPTIONS, "forceinline": True, "fastmath": fastmath}
+    return {**OPTIONS, "forceinline": not _works_on_records(function), "fastmath": fastmath}
+
+
+def _works_on_records(function: FunctionType) -> bool:
+    """Records pass as pointers, so a call is cheap, and LLVM may choose whether to inline it.
+
+    Inlining them all makes the Encoder three times as slow to compile, and no faster.
+    """
+    hints = [hint for hint in function.__annotations__.values() if isinstance(hint, type)]
+    return State not in hints and any(issubclass(hint, Record) for hint in hints)
 
 
 def _is_fast(function: FunctionType) -> bool:
