@@ -87,8 +87,9 @@ class _Table:
 
     def __init__(self, source: str) -> None:
         self._source, self._line = source, 0
-        self._all, self._group = _Sums(), _Sums()
-        """Of the ordinary rows: all of them, and those since the last total."""
+        self._all = _Sums()
+        self._before_group, self._rows_before_group = self._all.sums, 0
+        """The sums of the ordinary rows, and what they were at the last total."""
         self._total_is_a_name = False
 
     def goes_on_in(self, batch: Batch) -> bool:
@@ -102,31 +103,28 @@ class _Table:
             return [], False
         numbers, totals, start = _numbers(batch), list[int](), 0
         for row in [] if self._total_is_a_name else _rows_called_total(batch.data):
-            self._add_rows(numbers[start:row])
+            self._all.add(numbers[start:row])
             start = row
             if not (self._is_total(numbers, row) and _is_only_labelled(batch, row)):
                 self._total_is_a_name = True
                 break
             totals.append(row)
-            self._group, start = _Sums(), row + 1
+            self._before_group, self._rows_before_group = self._all.sums, self._all.rows
+            start = row + 1
         if start == len(batch):
             return totals, False
-        self._add_rows(numbers[start:-1])
-        follows_total = self._group.rows == 0 < self._all.rows
+        self._all.add(numbers[start:-1])
+        follows_total = self._all.rows > 0 and self._all.rows == self._rows_before_group
         is_mean = follows_total and _match(numbers[-1], self._all.sums / self._all.rows)
         is_summary = is_mean or self._all.are_clearly_in(numbers[-1])
-        self._add_rows(numbers[-1:])
+        self._all.add(numbers[-1:])
         return totals, is_summary and _is_only_labelled(batch, len(batch) - 1)
-
-    def _add_rows(self, numbers: Array) -> None:
-        self._all.add(numbers)
-        self._group.add(numbers)
 
     def _is_total(self, numbers: Array, row: int) -> bool:
         if not self._all.rows:  # it may stand above its rows
             return len(numbers) > row + 2 and _match(numbers[row], numbers[row + 1 :].sum(axis=0))
-        has_terms = self._all.rows > 1
-        return has_terms and any(_match(numbers[row], of.sums) for of in (self._group, self._all))
+        wanted = self._all.sums - self._before_group, self._all.sums
+        return self._all.rows > 1 and any(_match(numbers[row], sums) for sums in wanted)
 
 
 def _match(row: Array, wanted: Array) -> bool:

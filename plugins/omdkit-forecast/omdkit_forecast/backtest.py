@@ -86,12 +86,7 @@ def _judged(
     if forecaster.known:
         future = frames.rows_or_gaps(rows.others.select(forecaster.known), later)
     prediction, *ends = learner.forecast(clocks, steps, future).T
-    naive = np.hstack(
-        [
-            past.naive(np.repeat(past.ends - 1, horizon), steps[part])
-            for part, past in learner.pasts()
-        ]
-    )
+    naive = np.hstack([past.naive(origins, steps[part]) for part, past, origins in learner.pasts()])
     names = "model", "naive", *(f"seasonal naive {season}" for season in learner.lags.seasons)
     errors = dict(zip(names, np.abs(truth - [prediction, *naive]), strict=True))
     if ends:

@@ -191,21 +191,19 @@ class Learner:
             columns[f"first {name}"] = [series.first_cells.get(name) for series in owners]
         return columns
 
-    def pasts(self) -> Iterator[tuple[slice, Past]]:
-        """For some series at a time: where their forecasts go, and their windows."""
+    def pasts(self) -> Iterator[tuple[slice, Past, Places]]:
+        """For some series at a time: their forecasts' rows, their windows, and the origins."""
         windows = [series.window for series in self.series.values()]
         count = max(min(8 * _ROWS_AT_ONCE // self.horizon, _VALUES_AT_ONCE // self.lags.window), 1)
         for start in range(0, len(windows), count):
             rows = slice(start * self.horizon, (start + count) * self.horizon)
-            yield rows, Past(windows[start : start + count], self.lags)
+            past = Past(windows[start : start + count], self.lags)
+            yield rows, past, np.repeat(past.ends - 1, self.horizon)
 
     def are_closed(self, steps: Places) -> NDArray[np.bool_]:
         """For each series and step, whether no recent season has had a value at such a time."""
         return np.concatenate(
-            [
-                past.are_closed(np.repeat(past.ends - 1, self.horizon), steps[rows])
-                for rows, past in self.pasts()
-            ]
+            [past.are_closed(origins, steps[rows]) for rows, past, origins in self.pasts()]
         )
 
     def forecast(self, clocks: Array, steps: Places, future: Any) -> Array:
@@ -217,8 +215,8 @@ class Learner:
         informed = None if future is None else self.informed.frozen()
         everyone = [series for series in self.series.values() for _ in range(self.horizon)]
         numbers = numbers_in(future) if informed else {}
-        for rows, past in self.pasts():
-            examples = past.examples(np.repeat(past.ends - 1, self.horizon), steps[rows])
+        for rows, past, origins in self.pasts():
+            examples = past.examples(origins, steps[rows])
             columns = self._columns(examples, everyone[rows], clocks[rows])
             labels = plain(columns, None)
             if informed:
