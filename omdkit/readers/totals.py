@@ -1,14 +1,21 @@
 """Finds the rows of sums that spreadsheets put under a table, or under each of its groups."""
 
-import re
 from collections.abc import Iterable, Iterator
+from datetime import date
 
 import attrs
 import numpy as np
 
 from omdkit.data.batch import Batch
 from omdkit.protocols.state import Array
-from omdkit.readers.grid import Grid
+from omdkit.readers.contents import (
+    cells_of,
+    has_columns,
+    number_keys,
+    numbers_of,
+    rows_called_total,
+    says_total,
+)
 
 _MOST_LINES = 2**20
 """No spreadsheet has more, so a longer file is spared the sums."""
@@ -16,7 +23,6 @@ _ROUNDING, _STALE = 1e-3, 1e-2
 """Of a sum. A sheet adds up its cells before it rounds them, and a pasted total may be older."""
 _ALONE, _IN_TWO_COLUMNS = 4, 2
 """A sum is no accident if it is over so many times its largest term, and its terms differ."""
-_TOTAL = re.compile(r"\b(sub)?totals?\b", re.IGNORECASE)
 
 
 def without_totals(batches: Iterable[Batch], notes: list[str]) -> Iterator[Batch]:
@@ -32,8 +38,8 @@ def without_totals(batches: Iterable[Batch], notes: list[str]) -> Iterator[Batch
 def with_totals_unlabelled(batches: Iterable[Batch]) -> Iterator[Batch]:
     """For predicting, where each row has a line of output but a total is not to be judged."""
     for batch, totals in _with_totals(batches):
-        if totals and batch.y is not None and batch.y.dtype == float:
-            y = batch.y.copy()
+        if totals and batch.y is not None and batch.y.dtype.kind in "fiu":
+            y = batch.y.astype(np.float64)
             y[totals] = np.nan
             batch = attrs.evolve(batch, y=y)
         yield batch
@@ -41,14 +47,14 @@ def with_totals_unlabelled(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 def _with_totals(batches: Iterable[Batch]) -> Iterator[tuple[Batch, list[int]]]:
     """A batch that ends in sums waits for the next, which shows whether its table ends there."""
-    table = _Table("")
+    table: _Table | None = None
     waiting: list[tuple[Batch, list[int]]] = []
     for batch in batches:
-        if table.goes_on_in(batch):
+        if table and table.goes_on_in(batch):
             yield from ((earlier, totals[:-1]) for earlier, totals in waiting)
         else:
             yield from waiting
-            table = _Table(batch.source)
+            table = _Table(batch)
         totals, may_end_in_total = table.add(batch)
         waiting = [(batch, [*totals, len(batch) - 1])] if may_end_in_total else []
         if not waiting:
@@ -85,8 +91,8 @@ class _Table:
     A last row needs no such name, if it clearly has sums, or has the means after a total.
     """
 
-    def __init__(self, source: str) -> None:
-        self._source, self._line = source, 0
+    def __init__(self, first: Batch) -> None:
+        self._source, self._keys, self._line = first.source, number_keys(first), 0
         self._all = _Sums()
         self._before_group, self._rows_before_group = self._all.sums, 0
         """The sums of the ordinary rows, and what they were at the last total."""
@@ -99,10 +105,10 @@ class _Table:
     def add(self, batch: Batch) -> tuple[list[int], bool]:
         """Gives its totals, and whether its last row is one more if the table ends there."""
         self._line = int(batch.lines[-1])
-        if not isinstance(batch.data, Grid) or self._line > _MOST_LINES:
+        if not has_columns(batch) or self._line > _MOST_LINES:
             return [], False
-        numbers, totals, start = _numbers(batch), list[int](), 0
-        for row in [] if self._total_is_a_name else _rows_called_total(batch.data):
+        numbers, totals, start = numbers_of(batch, self._keys), list[int](), 0
+        for row in () if self._total_is_a_name else rows_called_total(batch):
             self._all.add(numbers[start:row])
             start = row
             if not (self._is_total(numbers, row) and _is_only_labelled(batch, row)):
@@ -132,31 +138,13 @@ def _match(row: Array, wanted: Array) -> bool:
     return bool(row.any() and np.all((row == 0) | (np.abs(row - wanted) <= _STALE * np.abs(row))))
 
 
-def _numbers(batch: Batch) -> Array:
-    """With 0 for a gap and for text."""
-    columns = [batch.data.values * [kind == "number" for kind in batch.data.kinds]]
-    columns += [one for one in (batch.y, batch.weight) if one is not None and one.dtype == float]
-    numbers = np.column_stack(columns)
-    numbers[np.isnan(numbers)] = 0.0
-    return numbers
-
-
-def _rows_called_total(grid: Grid) -> list[int]:
-    if b"total" not in grid.cells.data.tobytes().lower():
-        return []
-    says_total = np.array([bool(_TOTAL.search(text)) for text in grid.cells.texts()])
-    is_called = says_total[grid.indices] & ~np.isnan(grid.values)
-    rows: list[int] = np.flatnonzero(is_called.any(axis=1)).tolist()
-    return rows
-
-
 def _is_only_labelled(batch: Batch, row: int) -> bool:
     """A total has one label or an empty cell, where an ordinary row has a date, an id or more."""
-    alone = batch.take(np.array([row]))
-    cells = [column[0].as_py() for column in alone.data.export().columns]
-    cells += [] if alone.y is None else alone.y.tolist()
+    cells = cells_of(batch, row)
     texts = [cell for cell in cells if isinstance(cell, str)]
+    if any(isinstance(cell, date) for cell in cells):
+        return False
     if not texts:  # a label in a column of numbers makes the row a bad one
-        return bool(alone.problems or None in cells)
-    is_date_or_id = texts[0][:1].isdigit() and not _TOTAL.search(texts[0])
+        return row in batch.problems or None in cells
+    is_date_or_id = texts[0][:1].isdigit() and not says_total(texts[0])
     return len(texts) == 1 and not is_date_or_id

@@ -323,6 +323,21 @@ def test_total_may_be_an_ordinary_name(tmp_path, body):
     assert sum(map(len, omdkit.read(tmp_path / "f.csv"))) == body.count("\n")
 
 
+@pytest.mark.parametrize("name", ["f.jsonl", "f.json", "f.parquet"])
+@pytest.mark.parametrize(("last", "rows"), [("Summe", 12), ("2024-01-05", 13)])
+def test_totals_are_left_out_of_every_kind_of_table(tmp_path, name, last, rows):
+    frame = pd.DataFrame({"shop": "Oslo", "a": np.arange(12) % 3 + 0.5, "y": np.arange(12) % 4 + 1})
+    sums = [["Subtotal", 9.0, 13], [last, 18.0, 30]]
+    first, second = (pd.DataFrame([row], columns=frame.columns) for row in sums)
+    frame = pd.concat([frame[:6], first, frame[6:], second], ignore_index=True)
+    if name == "f.parquet":
+        frame.to_parquet(tmp_path / name)
+    else:
+        frame.to_json(tmp_path / name, orient="records", lines=name == "f.jsonl")
+    (batch,) = omdkit.read(tmp_path / name)
+    assert batch.y.tolist() == [*[1, 2, 3, 4] * 3, 30][:rows]
+
+
 def test_predict_answers_for_a_total_and_does_not_judge_it(cli, tmp_path):
     (tmp_path / "clean.csv").write_text(text := f"shop,a,y\n{NORTH}{SOUTH}")
     (tmp_path / "total.csv").write_text(f"{text}Total,10,15\n")
